@@ -1,0 +1,1 @@
+"""The values and the judge interface that every other layer builds on."""

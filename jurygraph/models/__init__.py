@@ -1,0 +1,1 @@
+"""Resolving models, calling them and reading their replies."""
