@@ -1,0 +1,43 @@
+"""Put an AI's output, or a hard decision, before a jury."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jurygraph.core.case import Case as Case
+    from jurygraph.core.errors import Incomplete as Incomplete
+    from jurygraph.core.errors import InputError as InputError
+    from jurygraph.core.errors import JurygraphError as JurygraphError
+    from jurygraph.core.errors import SetupError as SetupError
+    from jurygraph.core.judge import Judge as Judge
+    from jurygraph.core.judgment import Judgment as Judgment
+    from jurygraph.core.judgment import Usage as Usage
+    from jurygraph.core.judgment import Verdict as Verdict
+    from jurygraph.core.question import Paused as Paused
+    from jurygraph.core.question import Question as Question
+
+# A name is loaded when it is first used: importing LangGraph takes about a second.
+_HOMES = {
+    "Case": "core.case",
+    "Incomplete": "core.errors",
+    "InputError": "core.errors",
+    "Judge": "core.judge",
+    "Judgment": "core.judgment",
+    "JurygraphError": "core.errors",
+    "Paused": "core.question",
+    "Question": "core.question",
+    "SetupError": "core.errors",
+    "Usage": "core.judgment",
+    "Verdict": "core.judgment",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'jurygraph' has no attribute {name!r}")
+    return getattr(import_module(f"jurygraph.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

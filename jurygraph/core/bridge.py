@@ -1,0 +1,97 @@
+"""Between sync and async code. Our logic is async; a sync caller enters it through `block`."""
+
+import asyncio
+import inspect
+import os
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future
+from contextvars import ContextVar, copy_context
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+# How many `block` calls enclose this code. Each depth has its own loop, so an async judge that
+# makes a sync call of its own can't wait on the very loop that it is holding up.
+_depth: ContextVar[int] = ContextVar("jurygraph_depth", default=0)
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+_starting = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_loops.clear)
+
+
+def _loop(depth: int) -> asyncio.AbstractEventLoop:
+    with _starting:
+        if depth not in _loops:
+            _loops[depth] = loop = asyncio.new_event_loop()
+            threading.Thread(target=loop.run_forever, name="jurygraph-loop", daemon=True).start()
+        return _loops[depth]
+
+
+def block(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine to its end from sync code, also inside a running loop (a notebook)."""
+    context = copy_context()
+    context.run(_depth.set, _depth.get() + 1)
+    loop = _loop(_depth.get())
+    ended = threading.Event()
+
+    async def watched() -> T:
+        try:
+            return await work
+        finally:
+            ended.set()
+
+    future = context.run(asyncio.run_coroutine_threadsafe, watched(), loop)
+    try:
+        return future.result()
+    except KeyboardInterrupt:
+        future.cancel()
+        ended.wait(5)  # lets the work record where it stopped
+        raise
+
+
+async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    """Run blocking code on a thread of its own.
+
+    Not a pool: a pool queues the 20th judge behind the first few, and at exit waits for a judge
+    that hangs, which its deadline has long given up on.
+    """
+    future: Future[T] = Future()
+
+    def work() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(function(*args, **kwargs))
+            except (StopIteration, SystemExit) as error:  # neither can cross into a task
+                future.set_exception(RuntimeError(f"{error!r} was raised"))
+            except BaseException as error:
+                future.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=[work], daemon=True).start()
+    return await asyncio.wrap_future(future)
+
+
+async def call(function: Callable[..., Any], /, *args: Any) -> Any:
+    """Call a user's function, sync or async, without holding up the loop."""
+    result = (
+        function(*args)
+        if inspect.iscoroutinefunction(function)
+        else await in_thread(function, *args)
+    )
+    return await result if inspect.isawaitable(result) else result
+
+
+def is_blocking() -> bool:
+    """Whether the caller came in through a sync method."""
+    return _depth.get() > 0
+
+
+async def either(
+    sync: Callable[..., T], twin: Callable[..., Awaitable[T]], /, *args: Any, **kwargs: Any
+) -> T:
+    """Call the twin that matches how the caller came in, such as `invoke` or `ainvoke`.
+
+    An async client belongs to the loop that first used it, and a sync checkpointer can't be
+    awaited, so a sync caller's objects are only ever used through their sync methods.
+    """
+    return await (in_thread(sync, *args, **kwargs) if is_blocking() else twin(*args, **kwargs))

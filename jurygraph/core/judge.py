@@ -1,0 +1,129 @@
+"""The judge interface. A jury is a judge too, so whatever takes one takes the other."""
+
+import asyncio
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any, ClassVar
+
+from langchain_core.runnables import RunnableConfig, RunnableLambda
+from langgraph.errors import GraphBubbleUp
+from langgraph.graph.state import CompiledStateGraph
+
+from jurygraph.core.bridge import block, call
+from jurygraph.core.case import Case
+from jurygraph.core.checks import positive
+from jurygraph.core.errors import Failure, Incomplete, InputError, SetupError
+from jurygraph.core.judgment import Judgment, errored, to_judgment
+from jurygraph.core.redact import redact
+from jurygraph.core.values import digest
+
+Graph = CompiledStateGraph[Any, Any, Any, Any]
+CaseLike = Case | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where in a tree of juries a judge sits, and what those above it need from it."""
+
+    path: tuple[str, ...] = ()
+    reads_score: bool = False
+    reads_sure: bool = False
+    in_review: bool = False
+    """In a review nothing may block the turn, so a set-up fault is one more `error`."""
+    twins: Counter[str] = field(default_factory=Counter)
+    """Shared by the whole tree: how many identical judges have been seated so far."""
+
+
+class Judge:
+    """Something that rules on a case. To write your own, subclass it and define `assess`.
+
+    >>> class Polite(Judge):
+    ...     def assess(self, case):
+    ...         return "please" in case.output
+    """
+
+    seats: Mapping[str, "Judge"] = MappingProxyType({})
+    """The judges inside this one, by name."""
+    calls: tuple[int, int] = (0, 0)
+    """The fewest and most model calls that it makes for a case, its seats' aside."""
+    volatile: ClassVar[bool] = True
+    """It may read files or run code, so what it said in one run is not reused in another."""
+    scored: bool = True
+    """False for a judge that only ever passes or fails."""
+    given_name: str | None = None
+    deadline: float | None = 300.0
+
+    def __init__(self, *, name: str | None = None, timeout: float | None = 300.0) -> None:
+        if name is not None and not (isinstance(name, str) and name.strip()):
+            raise InputError(f"A judge's name must be a text that isn't blank, not {name!r:.40}.")
+        self.given_name = name
+        self.deadline = None if timeout is None else positive("timeout", timeout)
+
+    @property
+    def name(self) -> str:
+        """The name that was given, or one derived from what the judge is."""
+        return self.given_name or self._derive_name()
+
+    def _derive_name(self) -> str:
+        words = type(self).__name__.removesuffix("Judge") or "judge"
+        return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", words).lower()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(name={self.name!r})"
+
+    def assess(self, case: Case) -> Any:
+        """Return a bool, a score from 0 to 1 or a `Judgment`. It may be `async`."""
+        raise NotImplementedError(f"{type(self).__name__} must define assess(case).")
+
+    def settings(self) -> dict[str, Any]:
+        """All that shapes this judge's rulings, as plain JSON. A change here is a changed judge."""
+        simple = str | int | float | None
+        own = {
+            key: value
+            for key, value in vars(self).items()
+            if isinstance(value, simple) and key not in ("given_name", "deadline") and key[0] != "_"
+        }
+        return {"type": type(self).__name__, **own}
+
+    def fingerprint(self) -> str:
+        """A short hash of `settings`."""
+        return digest(self.settings())[:12]
+
+    def is_sure(self, judgment: Judgment) -> bool:
+        """Whether this judgment of its own ends a cascade stage that stops on `sure`."""
+        return judgment.status in ("pass", "fail")
+
+    def _subgraph(self, place: Place) -> Graph | None:
+        """For a judge made of nodes: its graph, from `{"case": …}` to `{"verdict": …}`."""
+        return None
+
+    def vote(self, case: CaseLike, config: RunnableConfig | None = None) -> Judgment:
+        """Judge one case. A crash or a timeout comes back as an `error` judgment."""
+        return block(self.avote(case, config))
+
+    async def avote(self, case: CaseLike, config: RunnableConfig | None = None) -> Judgment:
+        """The async twin of `vote`."""
+        traced = RunnableLambda(self._rule, name=self.name)
+        return await traced.ainvoke(Case.of(case).blind(), config)
+
+    async def _rule(self, case: Case, name: str | None = None) -> Judgment:
+        name = name or self.name
+        try:
+            async with asyncio.timeout(self.deadline) as clock:
+                judgment = to_judgment(await call(self.assess, case))
+        except (GraphBubbleUp, Incomplete):
+            raise
+        except SetupError as error:
+            raise SetupError(f"Judge {name!r}: {error}") from None
+        except Failure as failure:
+            judgment = errored(failure.kind, redact(failure.message))
+        except Exception as error:
+            judgment = (
+                errored("timeout", f"No ruling within {self.deadline:g} s. Raise `timeout`.")
+                if clock.expired()
+                else errored("exception", redact(f"{type(error).__name__}: {error}"))
+            )
+        return judgment.model_copy(update={"judge": name})

@@ -1,0 +1,122 @@
+"""What the nodes of one run share: its store, its concurrency limit, its meter and its events."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+from weakref import WeakValueDictionary
+
+from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph.config import get_stream_writer
+
+from jurygraph.core.bridge import block
+from jurygraph.core.judgment import Usage
+
+State = dict[str, Any]
+Event = dict[str, Any]
+
+SCOPE_KEY = "__jurygraph_scope"
+"""Where a run's scope travels in `config["configurable"]`. LangGraph checkpoints no `__` key."""
+
+
+class Answers(Protocol):
+    """Where answers are kept. Those kept under a `run` are deleted with it."""
+
+    async def recall(self, key: str, *, run: str | None = None) -> Any: ...
+    async def keep(self, key: str, answer: Any, *, run: str | None = None) -> None: ...
+
+
+class Meter(Protocol):
+    """Sees every model call of a run, and may delay or refuse one."""
+
+    async def admit(self, model: str) -> None: ...
+    def record(self, usage: Usage, *, reused: bool) -> None: ...
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The run that this code is part of, narrowed to one seat as a judge starts."""
+
+    answers: Answers | None = None
+    run_id: str | None = None
+    since: float = 0.0
+    """Model answers stored before this time are asked for anew."""
+    slots: asyncio.Semaphore | None = None
+    meter: Meter | None = None
+    on_event: Callable[[Event], None] | None = None
+    row: str | None = None
+    """Set in a data set run, which has no checkpoints and keeps its progress in the store."""
+    seat: str = ""
+    """Part of every stored answer's key: it tells samples and identical seats apart."""
+    volatile: bool = False
+    """The judge reads files or runs code, so its model's answers hold for this run alone."""
+    asked: Counter[str] = field(default_factory=Counter)
+
+
+_current: ContextVar[Scope | None] = ContextVar("jurygraph_scope", default=None)
+_has_slot: ContextVar[bool] = ContextVar("jurygraph_has_slot", default=False)
+_slots: WeakValueDictionary[tuple[Any, ...], asyncio.Semaphore] = WeakValueDictionary()
+
+
+def current() -> Scope:
+    return _current.get() or Scope()
+
+
+@contextmanager
+def entered(scope: Scope) -> Iterator[None]:
+    token = _current.set(scope)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+@asynccontextmanager
+async def slot() -> AsyncIterator[None]:
+    """Wait for one of the run's slots. Code that holds one already goes straight on."""
+    async with (None if _has_slot.get() else current().slots) or nullcontext():
+        token = _has_slot.set(True)
+        try:
+            yield
+        finally:
+            _has_slot.reset(token)
+
+
+def emit(event: str, **fields: Any) -> None:
+    """Put `{"event": event, ...}` on LangGraph's custom stream. Call it inside a node."""
+    payload = {"event": event, **fields}
+    get_stream_writer()(payload)
+    if listener := current().on_event:
+        listener(payload)
+
+
+def _scope_of(config: RunnableConfig) -> Scope:
+    configurable = config.get("configurable", {})
+    scope: Scope = configurable.get(SCOPE_KEY) or Scope()
+    slots = scope.slots
+    if slots is None and (limit := config.get("max_concurrency")):
+        # LangGraph applies the limit to each level of nesting apart. Nodes that run at the same
+        # time, at any depth, descend from one checkpoint of the outermost graph.
+        step = configurable.get("checkpoint_map", {}).get("")
+        slots = _slots.setdefault(
+            (step, limit, asyncio.get_running_loop()), asyncio.Semaphore(limit)
+        )
+    return replace(scope, slots=slots, asked=Counter())
+
+
+class Node(Runnable[Any, Any]):
+    """A graph node from one async function of the state, for both `invoke` and `ainvoke`."""
+
+    def __init__(self, step: Callable[[State], Awaitable[Any]]) -> None:
+        self.step = step
+        self.name = step.__name__
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return block(self.ainvoke(input, config))
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        with entered(_scope_of(config or {})):
+            return await self.step(input)

@@ -1,0 +1,91 @@
+"""Plain JSON: the one form in which values are checkpointed, stored and compared."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic_core import from_json, to_json
+
+from jurygraph.core.errors import InputError, explain
+
+FORMAT = 1
+"""The version of what we store: records in a store, checkpoints and result files."""
+
+
+def check_format(found: object, what: str) -> None:
+    """Refuse what a later release wrote, rather than misread it."""
+    if found != FORMAT:
+        raise InputError(
+            f"{what} has format {found}, and this jurygraph reads format {FORMAT}. "
+            "Upgrade jurygraph to open it."
+        )
+
+
+def mend_text(text: str) -> str:
+    """Replace half a surrogate pair, which JSON can spell but no file or database can hold."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def plain(value: Any) -> Any:
+    """A copy made of JSON's types alone. NaN becomes None, and any other object its `str`."""
+    return from_json(to_json(value, fallback=str, inf_nan_mode="null"))
+
+
+def digest(*values: Any) -> str:
+    """A hash of JSON values that is the same in every process."""
+    text = json.dumps(values, sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def differences(old: Any, new: Any, place: str = "") -> list[str]:
+    """Where two JSON values differ, one short line each."""
+    if old == new:
+        return []
+    if not (isinstance(old, Mapping) and isinstance(new, Mapping)):
+        return [f"{place} was {old!r:.80} and is now {new!r:.80}"]
+    found = []
+    for key in {**old, **new}:
+        inner = f"{place}.{key}" if place else key
+        if key in old and key in new:
+            found += differences(old[key], new[key], inner)
+        else:
+            found.append(f"{inner} was {'removed' if key in old else 'added'}")
+    return found
+
+
+Text = Annotated[str, AfterValidator(mend_text)]
+Metadata = Annotated[dict[str, Any], BeforeValidator(lambda value: plain(value) if value else {})]
+
+
+class Value(BaseModel):
+    """A frozen pydantic model that refuses unknown fields and complains with `InputError`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def __init__(self, /, **fields: Any) -> None:
+        try:
+            super().__init__(**fields)
+        except ValidationError as error:
+            raise InputError(f"Invalid {type(self).__name__}: {explain(error)}") from None
+
+    # Tells pydantic that validating a nested value needn't go through `__init__`.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+    @classmethod
+    def of(cls, value: Any) -> Self:
+        """Take an instance as it is, or build one from a mapping of its fields."""
+        if isinstance(value, cls):
+            return value
+        if isinstance(value, Mapping):
+            return cls(**{str(key): item for key, item in value.items()})
+        raise InputError(
+            f"Expected a {cls.__name__} or a mapping of its fields, not {value!r:.80}."
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """This value as plain JSON."""
+        return self.model_dump(mode="json")

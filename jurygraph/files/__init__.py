@@ -1,0 +1,1 @@
+"""Jury files, case files and result files."""

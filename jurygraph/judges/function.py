@@ -1,0 +1,59 @@
+"""A plain function as a judge."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from jurygraph.core.bridge import call
+from jurygraph.core.case import Case
+from jurygraph.core.checks import describe_code
+from jurygraph.core.errors import InputError
+from jurygraph.core.judge import Judge
+
+JudgeLike = Judge | Callable[[Case], Any]
+
+
+class FunctionJudge(Judge):
+    """A function of a `Case`, sync or async, that returns a bool, a score or a `Judgment`.
+
+    A jury wraps bare functions itself. Do it yourself to set a name or a timeout.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[Case], Any],
+        *,
+        name: str | None = None,
+        timeout: float | None = 300.0,
+    ) -> None:
+        super().__init__(name=name, timeout=timeout)
+        if isinstance(function, type) and issubclass(function, Judge):
+            raise InputError(f"{function.__name__} is a class. Seat {function.__name__}(…).")
+        if not callable(function):
+            raise InputError(
+                f"{function!r:.60} is not a judge. Give a Judge or a function of one Case; "
+                "for a model, LLMJudge(criteria, model=…)."
+            )
+        self.function = function
+        try:
+            signature = inspect.signature(function)
+        except ValueError:  # some built-ins have none
+            return
+        self.scored = signature.return_annotation not in (bool, "bool")
+        try:
+            signature.bind(None)
+        except TypeError as error:
+            raise InputError(f"The judge {self.name!r} must take one Case: {error}.") from None
+
+    def _derive_name(self) -> str:
+        return str(describe_code(self.function)["function"]).strip("<>")
+
+    def settings(self) -> dict[str, Any]:
+        return {"type": "python", **describe_code(self.function)}
+
+    async def assess(self, case: Case) -> Any:
+        return await call(self.function, case)
+
+
+def as_judge(judge: JudgeLike) -> Judge:
+    return judge if isinstance(judge, Judge) else FunctionJudge(judge)
