@@ -1,0 +1,100 @@
+"""Comparing texts, for the judges that read an output or a file."""
+
+import unicodedata
+from collections.abc import Sequence
+
+import regex
+
+from jurygraph.core.errors import Failure, InputError
+from jurygraph.core.judgment import Judgment
+
+
+def ruling(passed: bool, reasoning: str) -> Judgment:
+    return Judgment(status="pass" if passed else "fail", reasoning=reasoning)
+
+
+def flag(what: str, value: object) -> bool:
+    """Check an option that has to be a bool: the text "false" would count as true."""
+    if not isinstance(value, bool):
+        raise InputError(f"{what} must be True or False, not {value!r:.40}.")
+    return value
+
+
+def texts(what: str, value: object) -> list[str]:
+    """Check an option that is one text or several. An empty one would be found everywhere."""
+    items = [value] if isinstance(value, str) else value
+    if isinstance(items, Sequence) and items and all(isinstance(i, str) and i for i in items):
+        return list(items)
+    raise InputError(f"{what} must be a text or a list of texts, none empty, not {value!r:.60}.")
+
+
+def quote(text: str) -> str:
+    """A text as a reasoning shows it: short, with what is invisible spelled out."""
+    return repr(text if len(text) <= 80 else text[:79] + "…")
+
+
+def canonical(text: str, *, ignore_case: bool = False) -> str:
+    """One spelling for the line endings and accents that a reader can't tell apart."""
+    text = text.replace("\r\n", "\n")
+    return unicodedata.normalize("NFC", text.casefold() if ignore_case else text)
+
+
+def compile_pattern(pattern: object, *, ignore_case: bool = False) -> "regex.Pattern[str]":
+    """Not `re`, which can be given no deadline and holds up every thread while it backtracks."""
+    if not isinstance(pattern, str) or not pattern:
+        raise InputError(f"pattern must be a text that isn't empty, not {pattern!r:.60}.")
+    try:
+        return regex.compile(canonical(pattern), regex.IGNORECASE if ignore_case else 0)
+    except (regex.error, ValueError) as error:
+        raise InputError(f"{quote(pattern)} is not a regular expression: {error}.") from None
+
+
+def search(pattern: "regex.Pattern[str]", text: str, timeout: float | None) -> str | None:
+    """The first match, or None."""
+    try:
+        match = pattern.search(canonical(text), timeout=timeout, concurrent=True)
+    except TimeoutError:
+        raise Failure(
+            "timeout",
+            f"The pattern {quote(pattern.pattern)} was still searching after {timeout:g} s. "
+            "Remove nested repeats such as (a+)+, or raise `timeout`.",
+        ) from None
+    return match[0] if match else None
+
+
+def check_equals(subject: str, text: str, expected: str, ignore_case: bool) -> Judgment:
+    got, wanted = (canonical(each, ignore_case=ignore_case) for each in (text, expected))
+    if got == wanted:
+        return ruling(True, f"{subject} equals {quote(expected)}.")
+    pairs = enumerate(zip(got, wanted, strict=False))
+    at = next((i for i, (a, b) in pairs if a != b), min(len(got), len(wanted)))
+    start, cut = (at - 20, "…") if at > 40 else (0, "")
+    return ruling(
+        False,
+        f"{subject} differs at character {at + 1}: expected "
+        f"{quote(cut + wanted[start:])}, found {quote(cut + got[start:])}.",
+    )
+
+
+def check_contains(
+    subject: str, text: str, parts: list[str], ignore_case: bool, negate: bool
+) -> Judgment:
+    text = canonical(text, ignore_case=ignore_case)
+    wrong = [part for part in parts if (canonical(part, ignore_case=ignore_case) in text) == negate]
+    verb = "contains" if bool(wrong) == negate else "does not contain"
+    rule = ", which it must not" if wrong and negate else ""
+    listed = ", ".join(map(quote, wrong or parts))
+    return ruling(not wrong, f"{subject} {verb} {listed}{rule}.")
+
+
+def check_pattern(
+    subject: str, text: str, pattern: "regex.Pattern[str]", timeout: float | None, negate: bool
+) -> Judgment:
+    found = search(pattern, text, timeout)
+    if found is None:
+        return ruling(negate, f"{subject} has no match for /{pattern.pattern}/.")
+    rule = ", which it must not" if negate else ""
+    return ruling(
+        not negate,
+        f"{subject} matches /{pattern.pattern}/ at {quote(found)}{rule}.",
+    )
