@@ -1,0 +1,101 @@
+"""The cells of an xlsx workbook, as the text that a person sees in them."""
+
+import datetime
+import re
+import warnings
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO
+
+from openpyxl import load_workbook
+from openpyxl.utils.cell import range_boundaries
+
+from jurygraph.core.errors import InputError
+
+_CONTROL = re.compile(r"_x(00[01][0-9A-F])_")
+_MERGED = re.compile(rb"""<(?:\w+:)?mergeCell ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
+
+
+@dataclass
+class Sheet:
+    """A sheet's rows with their places. Its `fault` matters only if this sheet is the table."""
+
+    title: str
+    rows: list[tuple[str, list[str]]] = field(default_factory=list)
+    fault: str = ""
+
+
+def read_sheets(file: BinaryIO, name: str) -> list[Sheet]:
+    """The visible sheets that aren't empty."""
+    try:
+        with (
+            # openpyxl warns of each feature that it would lose on saving, and we never save.
+            warnings.catch_warnings(action="ignore"),
+            closing(load_workbook(file, read_only=True, data_only=True)) as values,
+            closing(load_workbook(file, read_only=True)) as formulas,
+        ):
+            sheets = [
+                _read(sheet, formulas[sheet.title], f"{name}, sheet {sheet.title!r}")
+                for sheet in values.worksheets
+                if sheet.sheet_state == "visible"
+            ]
+    except Exception as error:  # openpyxl lets through whatever its zip and XML readers raise.
+        raise InputError(
+            f"{name} can't be read as an xlsx workbook ({error!s:.100}). "
+            "Unpack it if it is an archive, or save it again as .xlsx or CSV."
+        ) from None
+    return [sheet for sheet in sheets if sheet.fault or any(any(row) for _, row in sheet.rows)]
+
+
+def _read(values: Any, formulas: Any, place: str) -> Sheet:
+    sheet = Sheet(values.title)
+    # Some programs state a wrong size, which would cut the table short.
+    values.reset_dimensions()
+    formulas.reset_dimensions()
+    grid = []
+    for cells, sources in zip(values.rows, formulas.rows, strict=True):
+        for cell, source in zip(cells, sources, strict=True):
+            if source.data_type == "f" and cell.value is None and cell.data_type != "str":
+                sheet.fault = sheet.fault or (
+                    f"{place}, cell {cell.coordinate}: its formula has no saved value. Open the "
+                    "workbook in a spreadsheet program and save it, or store the cell as text."
+                )
+            elif cell.data_type == "e":
+                sheet.fault = sheet.fault or (
+                    f"{place}, cell {cell.coordinate}: it holds the error {cell.value}. "
+                    "Mend or clear the cell."
+                )
+        grid.append([_shown(cell) for cell in cells])
+    width = max(map(len, grid), default=0)
+    for row in grid:
+        row += [""] * (width - len(row))
+    # A cell merged downwards belongs to each of its rows. Read-only sheets don't list merges.
+    with values._get_source() as xml:
+        for area in _MERGED.findall(xml.read()):
+            left, top, _, bottom = (bound or 1 for bound in range_boundaries(area.decode()))
+            for row in grid[top:bottom]:
+                if left <= width and any(row):
+                    row[left - 1] = grid[top - 1][left - 1]
+    sheet.rows = [(f"{place}, row {number}", row) for number, row in enumerate(grid, 1)]
+    return sheet
+
+
+def _shown(cell: Any) -> str:
+    value = cell.value
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return _CONTROL.sub(lambda match: chr(int(match[1], 16)), value)
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, int | float):
+        # The id 007 is stored as 7 with the format 000, and 50% as 0.5.
+        if shape := re.fullmatch(r"(0+)(?:\.(0+))?(%?)", cell.number_format or ""):
+            digits, decimals, percent = len(shape[1]), len(shape[2] or ""), shape[3]
+            number = value * 100 if percent else value
+            shown = f"{number:0{digits}.{decimals}f}"
+            return (shown if float(shown) == number else f"{number:.15g}") + percent
+        return str(value) if isinstance(value, int) else f"{value:.15g}"
+    return str(value)
