@@ -1,0 +1,52 @@
+"""Reaching the files of a workspace, and no others."""
+
+import codecs
+from pathlib import Path
+
+from jurygraph.core.errors import Failure
+from jurygraph.judges.matching import quote
+
+MAX_BYTES = 10_000_000
+
+
+class Refused(Exception):
+    """A path does not lead to what was asked for. The message says why, in one sentence."""
+
+
+def confine(root: Path, path: str) -> Path:
+    """Where `path` really leads, links followed. `root` must itself be resolved."""
+    try:
+        target = (root / path).resolve()
+        if not target.is_relative_to(root):
+            raise Refused(f"{quote(path)} leads outside the workspace.")
+        if not target.exists():
+            raise Refused(f"{quote(path)} does not exist.")
+    except PermissionError:
+        raise  # it may well be there, so this is not for us to rule on
+    except (OSError, RuntimeError, ValueError):  # too long, a loop of links, a NUL
+        raise Refused(f"{quote(path)} is not a usable path.") from None
+    return target
+
+
+def find_file(root: Path, path: str) -> Path:
+    """The regular file at `path`. Reading anything else, such as a pipe, could wait for ever."""
+    target = confine(root, path)
+    if not target.is_file():
+        raise Refused(f"{quote(path)} is {'a folder, ' if target.is_dir() else ''}not a file.")
+    return target
+
+
+def read_text(root: Path, path: str) -> str:
+    """A file's text, whether it was saved as UTF-8, UTF-16 with its mark, or Windows-1252."""
+    with find_file(root, path).open("rb") as file:
+        data = file.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise Failure("too_large", f"{quote(path)} is over the limit of {MAX_BYTES // 10**6} MB.")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace")
+    if b"\0" in data:
+        raise Refused(f"{quote(path)} is not a text file.")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", "replace")

@@ -1,0 +1,166 @@
+"""Running a command: no shell, no keys, bounded output, and nothing left running."""
+
+import asyncio
+import atexit
+import io
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from jurygraph.core.bridge import in_thread
+from jurygraph.core.errors import Failure, InputError
+from jurygraph.core.redact import is_secret, redact
+
+_KEPT_BYTES = 256_000  # of the output's start, and as many of its end
+_CONTROLS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# No watch mode, no colours, messages that we can read, and no bytecode left to go stale.
+_UNATTENDED = {"CI": "true", "NO_COLOR": "1", "LANGUAGE": "en", "PYTHONDONTWRITEBYTECODE": "1"}
+_running: set["subprocess.Popen[bytes]"] = set()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a command ended. `code` is None if its deadline ended it."""
+
+    code: int | None
+    output: str
+
+    @property
+    def ending(self) -> str:
+        if self.code is None:
+            return "ran out of time and was stopped"
+        if self.code < 0:
+            return f"was ended by signal {-self.code}"
+        return f"exited with code {self.code}"
+
+    def excerpt(self, limit: int) -> str:
+        """The output's start and, at greater length, its end, where summaries are."""
+        text = self.output.strip()
+        if len(text) > limit:
+            text = f"{text[: limit // 4]}\n[… output cut …]\n{text[-(limit * 3 // 4) :]}"
+        return redact(text)
+
+
+def read_command(command: object) -> list[str]:
+    """A command's words, from a list of them or from a line with a shell's quoting."""
+    words = command
+    if isinstance(command, str):
+        try:
+            words = shlex.split(command)
+        except ValueError as error:
+            raise InputError(f"The command {command!r:.80} can't be read: {error}.") from None
+        unquoted = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", "_", command.strip())
+        # Run as it stands, `true && false` would pass.
+        if re.search(r"[|&;<>`$\n]|^\w+=", unquoted):
+            raise InputError(
+                f"The command {command!r:.80} needs a shell, and none is used. "
+                "Name one yourself: ['sh', '-c', '…']."
+            )
+    if not (
+        isinstance(words, list | tuple)
+        and all(isinstance(word, str) and "\0" not in word for word in words)
+        and words
+        and words[0].strip()
+    ):
+        raise InputError(f"A command is a text or a list of texts, not {command!r:.80}.")
+    return list(words)
+
+
+def _environment(keep: Sequence[str]) -> dict[str, str]:
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if name in (*keep, "PATH", "HOME") or not (is_secret(name) or redact(value) != value)
+    }
+    if "GIT_CONFIG_KEY_0" not in kept:  # git won't start with the count but not the keys
+        kept.pop("GIT_CONFIG_COUNT", None)
+    return kept | {name: value for name, value in _UNATTENDED.items() if name not in keep}
+
+
+class _Capture(threading.Thread):
+    """Drains a pipe, keeping both ends of what comes through it."""
+
+    def __init__(self, pipe: io.FileIO) -> None:
+        super().__init__(daemon=True)
+        self.pipe, self.head, self.tail, self.size = pipe, b"", b"", 0
+
+    def run(self) -> None:
+        with self.pipe:
+            while chunk := self.pipe.read(65536):
+                self.size += len(chunk)
+                room = _KEPT_BYTES - len(self.head)
+                self.head += chunk[:room]
+                self.tail = (self.tail + chunk[room:])[-_KEPT_BYTES:]
+
+    def text(self) -> str:
+        gap = b"\n[...]\n" if self.size > 2 * _KEPT_BYTES else b""
+        return _CONTROLS.sub("", (self.head + gap + self.tail).decode(errors="replace"))
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    with suppress(ProcessLookupError, PermissionError):  # the group is gone already
+        if sys.platform == "win32":
+            process.kill()
+        else:
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+@atexit.register
+def _end_all() -> None:
+    # A sync caller's loop is a daemon thread, whose `finally` blocks don't run at exit.
+    for process in list(_running):
+        _end(process)
+
+
+async def run(
+    words: Sequence[str],
+    folder: Path,
+    *,
+    timeout: float,
+    stdin: str = "",
+    keep_env: Sequence[str] = (),
+) -> Outcome:
+    """Run a command in a process group of its own, which ends with it however it ends."""
+    with tempfile.TemporaryFile() as source:  # a pipe would block on a command that never reads
+        source.write(stdin.encode())
+        source.seek(0)
+        try:
+            process = subprocess.Popen(
+                words,
+                bufsize=0,
+                cwd=folder,
+                env=_environment(keep_env),
+                stdin=source,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise Failure(
+                "not_installed",
+                f"{words[0]!r} can't be started ({error.strerror}). "
+                "Install it, or give the path of an executable file.",
+            ) from None
+    _running.add(process)
+    assert isinstance(process.stdout, io.FileIO)
+    capture = _Capture(process.stdout)
+    code = None
+    try:
+        capture.start()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                code = await in_thread(process.wait)
+    finally:
+        _end(process)
+        _running.discard(process)
+    await in_thread(capture.join, 1)  # a daemon that left the group may hold the pipe open
+    return Outcome(code, capture.text())

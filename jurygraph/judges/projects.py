@@ -1,0 +1,117 @@
+"""Telling what kind of project a folder holds, and how to build and test it."""
+
+import json
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Literal
+
+from jurygraph.core.errors import Failure
+from jurygraph.judges.paths import Refused, read_text
+
+Goal = Literal["build", "test"]
+
+_MARKERS = {
+    "python": (
+        *("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", "conftest.py"),
+        *("test_*.py", "*_test.py", "test*/**/test_*.py", "test*/**/*_test.py"),
+    ),
+    "npm": ("package.json",),
+    "maven": ("pom.xml",),
+    "gradle": ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"),
+    "cargo": ("Cargo.toml",),
+}
+_NOT_SOURCE = r"[/\\](\.|(venv|node_modules|site-packages)[/\\])"
+
+
+def detect(root: Path, goal: Goal) -> str:
+    """The one tool that the folder calls for. To pick among several could hide a failure."""
+
+    def has(*globs: str) -> bool:
+        return any(file.is_file() for glob in globs for file in root.glob(glob))
+
+    found = [tool for tool, markers in _MARKERS.items() if has(*markers)]
+    # A Makefile often only wraps the real tool, and a package.json may only hold a linter.
+    fallbacks = ["make"] if has("Makefile", "makefile", "GNUmakefile") else []
+    if "npm" in found and not _has_script(root, goal):
+        found.remove("npm")
+        fallbacks.append("npm")
+    found = found or fallbacks[:1] or (["python"] if has("*.py") else [])
+    found = ["pytest" if (tool, goal) == ("python", "test") else tool for tool in found]
+    if not found:
+        raise Failure(
+            "unknown_project",
+            f"Found no Python, npm, Maven, Gradle, Cargo or make project in {root}. "
+            "Give the folder that holds its build file, or use a Command judge.",
+        )
+    if len(found) > 1:
+        raise Failure(
+            "unknown_project",
+            f"The workspace could use {' or '.join(found)}. Set `tool`, with a judge for each.",
+        )
+    return found[0]
+
+
+def missing_part(root: Path, tool: str) -> str | None:
+    """What the folder lacks for this tool, which might else find a project in a folder above."""
+    needs = {**_MARKERS, "python": ("**/*.py",)}.get(tool, ())
+    return needs[0] if needs and not any(any(root.glob(glob)) for glob in needs) else None
+
+
+def _has_script(root: Path, goal: Goal) -> bool:
+    try:
+        return (
+            "no test specified" not in json.loads(read_text(root, "package.json"))["scripts"][goal]
+        )
+    except (KeyError, TypeError, Refused):
+        return False
+    except ValueError:
+        return True  # npm will say what is wrong with the file
+
+
+def command_for(tool: str, goal: Goal, root: Path) -> list[str]:
+    """The command line, with the project's own wrapper or virtual environment if it has one."""
+
+    def own(*paths: str, otherwise: str) -> str:
+        return next((str(root / p) for p in paths if os.access(root / p, os.X_OK)), otherwise)
+
+    python = own(".venv/bin/python", "venv/bin/python", otherwise=sys.executable)
+    # A Gradle daemon would outlive the deadline.
+    gradle = [own("gradlew", otherwise="gradle"), "--no-daemon", "--console=plain"]
+    testing = goal == "test"
+    return {
+        "python": [python, "-I", "-m", "compileall", "-q", "-f", "-x", _NOT_SOURCE, "."],
+        # A project's own -qq would drop the count of passed tests.
+        "pytest": [python, "-m", "pytest", "--verbosity=0", "--tb=short"],
+        "npm": ["npm", "run", goal],
+        "maven": [own("mvnw", otherwise="mvn"), "-B", "test" if testing else "compile"],
+        "gradle": [*gradle, "test", "--rerun-tasks"] if testing else [*gradle, "assemble"],
+        "cargo": ["cargo", goal],
+        "make": ["make", "test"] if testing else ["make"],
+    }[tool]
+
+
+def ran_tests(tool: str, output: str) -> bool:
+    """Whether a run that succeeded ran any test. Most runners also succeed when they find none."""
+    if tool in ("pytest", "cargo"):
+        return bool(re.search(r"\b[1-9]\d* passed\b", output))
+    if tool == "maven":
+        counts = re.findall(r"Tests run: (\d+), Failures: \d+, Errors: \d+, Skipped: (\d+)", output)
+        return any(total != skipped for total, skipped in counts)
+    if tool == "gradle":  # a task with nothing to do has NO-SOURCE or SKIPPED after its name
+        return bool(re.search(r"(?m)^> Task \S*:test(\w*UnitTest)?$", output))
+    # npm and make can run anything, so here only a known way to say "none" counts against them.
+    some = r"\b[1-9]\d* pass(ed|ing)\b|^[#\u2139] pass [1-9]|^Ran [1-9]"
+    none = (
+        r"^[#\u2139] pass 0$|\b0 pass(ed|ing)\b|^Ran 0 tests|no test specified"
+        r"|\bno test(s| files) (were )?(found|ran)"
+        r"|Nothing to be done for .test.\.|[`']test' is up to date"
+    )
+    return bool(re.search(f"(?m){some}", output) or not re.search(f"(?mi){none}", output))
+
+
+def lacks_program(code: int | None, output: str) -> bool:
+    """Whether a command failed because something that it starts is not installed."""
+    missing = r"^make\S*: \*\*\* .* Error 127$|\A\S.*python[\d.]*: No module named pytest$"
+    return code == 127 or (code != 0 and bool(re.search(missing, output, re.MULTILINE)))

@@ -1,0 +1,212 @@
+"""The tools with which a model looks into a workspace."""
+
+import re
+import shlex
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from langchain_core.tools import BaseTool, StructuredTool, ToolException
+from pydantic import ValidationError
+
+from jurygraph.core.bridge import block, in_thread
+from jurygraph.core.checks import positive
+from jurygraph.core.errors import Failure, InputError, explain
+from jurygraph.core.values import mend_text
+from jurygraph.judges import process
+from jurygraph.judges.matching import canonical, quote
+from jurygraph.judges.paths import Refused, confine, read_text
+
+_MAX_CHARACTERS = 12_000
+_MAX_LINE = 2_000
+_SEARCH_SECONDS = 10
+_PRIVATE = re.compile(
+    r"\.(git|hg|svn|jurygraph|ssh|aws|azure|gnupg|kube|docker|secrets?)"
+    r"|\.(envrc|netrc|npmrc|pypirc|pgpass|htpasswd|git-credentials|dev\.vars)"
+    r"|\.env([._~-].*)?(?<!example)(?<!sample)(?<!template)"
+    r"|id_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$).*"
+    r"|.*\.(env|pem|key|p12|pfx|jks|keystore|tfvars|tfstate(\.backup)?)"
+    r"|\.?(secrets?|credentials|client_secret.*|service[_-]account.*)\.(json|ya?ml|toml|ini|txt)",
+    re.IGNORECASE | re.DOTALL,
+)
+_BULK = re.compile(r"node_modules|__pycache__|\.?venv|\.tox|\.\w+_cache")
+
+
+def workspace_tools(
+    root: str | Path,
+    *,
+    commands: Sequence[str | Sequence[str]] = (),
+    timeout: float = 120.0,
+) -> list[BaseTool]:
+    """LangChain tools that list, read and search the files under `root`, and can change none.
+
+    If `commands` names any, `run_command` runs exactly those, for up to `timeout` seconds each.
+
+    >>> workspace_tools(".", commands=["pytest -q"])
+    """
+    if not (isinstance(root, str | Path) and str(root).strip() and Path(root).is_dir()):
+        raise InputError(f"The workspace {str(root)!r:.200} is not a folder.")
+    if isinstance(commands, str):
+        raise InputError(f"commands must be a list, such as [{commands!r:.80}].")
+    allowed = [process.read_command(command) for command in commands]
+    timeout = positive("timeout", timeout)
+    files = _Files(Path(root).resolve())
+    tools = [_tool(each) for each in (files.list_files, files.read_file, files.search_files)]
+    return [*tools, _command_tool(files.root, allowed, timeout)] if allowed else tools
+
+
+class _Files:
+    """The docstrings of the public methods are what the model reads."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def list_files(self, path: Annotated[str, "A folder in the workspace."] = ".") -> str:
+        """List the files in a folder of the workspace and below it, the nearest first."""
+        names = (name + "/" * is_folder for name, is_folder in self._walk(path))
+        return _page(names, lambda _: "List one folder to see more") or "There are no files."
+
+    def read_file(
+        self,
+        path: Annotated[str, "A file's path in the workspace."],
+        start_line: Annotated[int, "The first line to show."] = 1,
+    ) -> str:
+        """Read a text file of the workspace, with line numbers."""
+        lines, start = self._lines(path), max(start_line, 1)
+        numbered = (
+            f"{number}: {_clip(line, 0, _MAX_LINE)}"
+            for number, line in enumerate(lines[start - 1 :], start)
+        )
+        size = f"The file has {len(lines)} lines"
+        page = _page(numbered, lambda shown: f"{size}. Go on with start_line={start + shown}")
+        return page or f"{size}."
+
+    def search_files(
+        self,
+        text: Annotated[str, "Plain text, not a regular expression."],
+        path: Annotated[str, "The folder or file to search."] = ".",
+    ) -> str:
+        """Find the lines in the workspace's files that contain a text, ignoring case."""
+        if not text.strip():
+            raise Refused("Give a text to search for.")
+        hits = self._hits(re.compile(re.escape(canonical(text)), re.IGNORECASE), path)
+        page = _page(hits, lambda _: "Search a smaller folder, or for a longer text")
+        return page or f"No line contains the plain text {quote(text)}."
+
+    def _hits(self, wanted: re.Pattern[str], path: str) -> Iterator[str]:
+        deadline, unread = time.monotonic() + _SEARCH_SECONDS, 0
+        for name, is_folder in self._walk(path):
+            if time.monotonic() > deadline:
+                yield "[Out of time before every file was searched. Search a smaller folder.]"
+                break
+            try:
+                lines = [] if is_folder else self._lines(name)
+            except Refused:  # not text
+                continue
+            except (Failure, OSError):
+                unread += 1
+                continue
+            for number, line in enumerate(lines, 1):
+                if hit := wanted.search(line):
+                    yield f"{name}:{number}: {_clip(line, max(hit.start() - 100, 0), 240)}"
+        if unread:
+            yield f"[Files too large or unreadable, and so not searched: {unread}.]"
+
+    def _admit(self, path: str) -> Path:
+        target = confine(self.root, path)
+        # Where it leads, so that a link is no way round; as written, as `.env` may be a link.
+        names = (*target.relative_to(self.root).parts, Path(path).name * (target != self.root))
+        if any(map(_PRIVATE.fullmatch, names)):
+            raise Refused(f"{quote(path)} is withheld, because it may hold secrets.")
+        return target
+
+    def _lines(self, path: str) -> list[str]:
+        self._admit(path)
+        # Not splitlines, which also breaks at form feeds and so numbers lines as no editor does.
+        text = canonical(read_text(self.root, path))
+        return text.removesuffix("\n").split("\n") if text else []
+
+    def _walk(self, path: str) -> Iterator[tuple[str, bool]]:
+        """Breadth first, so that one huge folder can't crowd out the files beside it."""
+        start = self._admit(path)
+        if not start.is_dir():
+            yield start.relative_to(self.root).as_posix(), False
+            return
+        folders = deque([start])
+        while folders:
+            with suppress(PermissionError):
+                for entry in sorted(folders.popleft().iterdir()):
+                    name = entry.relative_to(self.root).as_posix()
+                    try:
+                        is_folder = self._admit(name).is_dir()
+                    except (Refused, PermissionError):
+                        continue
+                    yield name, is_folder
+                    if is_folder and not entry.is_symlink() and not _BULK.fullmatch(entry.name):
+                        folders.append(entry)
+
+
+def _clip(line: str, start: int, width: int) -> str:
+    return "[…]" * (start > 0) + line[start : start + width] + "[…]" * (len(line) > start + width)
+
+
+def _page(lines: Iterable[str], advice: Callable[[int], str]) -> str:
+    shown: list[str] = []
+    size = 0
+    for line in lines:
+        size += len(line) + 1
+        if size > _MAX_CHARACTERS:
+            shown.append(f"[Cut here. {advice(len(shown))}.]")
+            break
+        shown.append(line)
+    return mend_text("\n".join(shown))  # a file's name need not be valid Unicode
+
+
+def _command_tool(root: Path, allowed: list[list[str]], timeout: float) -> BaseTool:
+    menu = "\n".join(shlex.join(words) for words in allowed)
+
+    async def arun(command: str) -> str:
+        words = None
+        with suppress(ValueError):
+            words = shlex.split(command)
+        if words not in allowed:
+            raise ToolException(f"{quote(command)} is not allowed. Give exactly one of:\n{menu}")
+        try:
+            outcome = await process.run(words, root, timeout=timeout)
+        except Failure as failure:
+            raise ToolException(failure.message) from None
+        return f"The command {outcome.ending}.\n{outcome.excerpt(_MAX_CHARACTERS)}".strip()
+
+    def run_command(command: Annotated[str, "One of the allowed commands, unchanged."]) -> str:
+        return block(arun(command))
+
+    return _build(run_command, arun, f"Run exactly one of these in the workspace:\n{menu}")
+
+
+def _tool(method: Callable[..., str]) -> BaseTool:
+    @wraps(method)
+    def run(**arguments: Any) -> str:
+        try:
+            return method(**arguments)
+        except (Refused, Failure) as refusal:
+            raise ToolException(str(refusal)) from None
+        except OSError as error:
+            raise ToolException(f"That can't be read: {error.strerror}.") from None
+
+    async def arun(**arguments: Any) -> str:
+        return await in_thread(run, **arguments)
+
+    return _build(run, arun, method.__doc__)
+
+
+def _build(run: Callable[..., str], arun: Callable[..., Any], description: str | None) -> BaseTool:
+    def complain(error: Any) -> str:
+        return f"Bad arguments: {explain(error) if isinstance(error, ValidationError) else error}"
+
+    return StructuredTool.from_function(
+        run, arun, description=description, handle_tool_error=True, handle_validation_error=complain
+    )
