@@ -15,6 +15,13 @@ if TYPE_CHECKING:
     from jurygraph.core.judgment import Verdict as Verdict
     from jurygraph.core.question import Paused as Paused
     from jurygraph.core.question import Question as Question
+    from jurygraph.judges.human import HumanJudge as HumanJudge
+    from jurygraph.judges.model import LLMJudge as LLMJudge
+    from jurygraph.judges.pairwise import PairwiseJudge as PairwiseJudge
+    from jurygraph.juries.cascade import Cascade as Cascade
+    from jurygraph.juries.cascade import Stage as Stage
+    from jurygraph.juries.jury import Jury as Jury
+    from jurygraph.storage.store import Store as Store
 
 # A name is loaded when it is first used: importing LangGraph takes about a second.
 _HOMES = {
@@ -29,6 +36,13 @@ _HOMES = {
     "SetupError": "core.errors",
     "Usage": "core.judgment",
     "Verdict": "core.judgment",
+    "Cascade": "juries.cascade",
+    "Stage": "juries.cascade",
+    "Jury": "juries.jury",
+    "LLMJudge": "judges.model",
+    "PairwiseJudge": "judges.pairwise",
+    "HumanJudge": "judges.human",
+    "Store": "storage.store",
 }
 __all__ = list(_HOMES)
 

@@ -23,6 +23,13 @@ def whole(what: str, value: Any, *, least: int = 1) -> int:
     return value
 
 
+def text(what: str, value: Any) -> str:
+    """Check an option that has to be a text that isn't blank."""
+    if not (isinstance(value, str) and value.strip()):
+        raise InputError(f"{what} must be a text that isn't blank, not {value!r:.40}.")
+    return value
+
+
 def describe_code(function: Callable[..., Any]) -> dict[str, Any]:
     """What tells one user function from another, in any process: its name, source and constants."""
     inner = getattr(function, "func", function)  # functools.partial

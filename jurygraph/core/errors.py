@@ -4,6 +4,7 @@ import importlib
 from collections.abc import Iterable
 from difflib import get_close_matches
 from types import ModuleType
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -25,12 +26,16 @@ class Incomplete(JurygraphError):
 
 
 class Failure(Exception):
-    """Raised inside a judge or a model call; whoever asked turns it into an `error` judgment."""
+    """Raised inside a judge or a model call; whoever asked turns it into an `error` judgment.
 
-    def __init__(self, kind: str, message: str) -> None:
+    `fields` go into that judgment: the `usage` so far, and `metadata` such as the raw reply.
+    """
+
+    def __init__(self, kind: str, message: str, **fields: Any) -> None:
         super().__init__(kind, message)
         self.kind = kind
         self.message = message
+        self.fields = fields
 
     def __str__(self) -> str:
         return self.message

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, ClassVar
@@ -14,8 +14,8 @@ from langgraph.graph.state import CompiledStateGraph
 
 from jurygraph.core.bridge import block, call
 from jurygraph.core.case import Case
-from jurygraph.core.checks import positive
-from jurygraph.core.errors import Failure, Incomplete, InputError, SetupError
+from jurygraph.core.checks import positive, text
+from jurygraph.core.errors import Failure, Incomplete, SetupError
 from jurygraph.core.judgment import Judgment, errored, to_judgment
 from jurygraph.core.redact import redact
 from jurygraph.core.values import digest
@@ -49,6 +49,8 @@ class Judge:
     """The judges inside this one, by name."""
     calls: tuple[int, int] = (0, 0)
     """The fewest and most model calls that it makes for a case, its seats' aside."""
+    models: Sequence[Any] = ()
+    """The models that it calls, as `jurygraph.models.calling.Model` objects."""
     volatile: ClassVar[bool] = True
     """It may read files or run code, so what it said in one run is not reused in another."""
     scored: bool = True
@@ -57,9 +59,7 @@ class Judge:
     deadline: float | None = 300.0
 
     def __init__(self, *, name: str | None = None, timeout: float | None = 300.0) -> None:
-        if name is not None and not (isinstance(name, str) and name.strip()):
-            raise InputError(f"A judge's name must be a text that isn't blank, not {name!r:.40}.")
-        self.given_name = name
+        self.given_name = None if name is None else text("A judge's name", name)
         self.deadline = None if timeout is None else positive("timeout", timeout)
 
     @property
@@ -92,6 +92,13 @@ class Judge:
         """A short hash of `settings`."""
         return digest(self.settings())[:12]
 
+    def walk(self) -> Iterator[tuple[tuple[str, ...], "Judge"]]:
+        """Every judge in the tree, from this one down, with its path of seat names."""
+        yield (), self
+        for seat, member in self.seats.items():
+            for path, judge in member.walk():
+                yield (seat, *path), judge
+
     def is_sure(self, judgment: Judgment) -> bool:
         """Whether this judgment of its own ends a cascade stage that stops on `sure`."""
         return judgment.status in ("pass", "fail")
@@ -119,7 +126,7 @@ class Judge:
         except SetupError as error:
             raise SetupError(f"Judge {name!r}: {error}") from None
         except Failure as failure:
-            judgment = errored(failure.kind, redact(failure.message))
+            judgment = errored(failure.kind, redact(failure.message), **failure.fields)
         except Exception as error:
             judgment = (
                 errored("timeout", f"No ruling within {self.deadline:g} s. Raise `timeout`.")

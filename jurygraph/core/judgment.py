@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, Tag, computed_field, model_validator
 
@@ -65,6 +65,10 @@ class Judgment(Value):
     def passed(self) -> bool:
         return self.status == "pass"
 
+    if TYPE_CHECKING:  # `passed` may stand in for `status`
+
+        def __init__(self, **fields: Any) -> None: ...
+
     def __bool__(self) -> bool:
         return self.passed
 
@@ -93,16 +97,6 @@ class Judgment(Value):
                 yield (vote.judge, *path), judgment
 
 
-def _is_verdict(value: Any) -> bool:
-    return "individual" in value if isinstance(value, Mapping) else isinstance(value, Verdict)
-
-
-Vote = Annotated[
-    Annotated["Verdict", Tag("verdict")] | Annotated[Judgment, Tag("judgment")],
-    Discriminator(lambda value: "verdict" if _is_verdict(value) else "judgment"),
-]
-
-
 class Verdict(Judgment):
     """The judgment of a jury or cascade, with the votes that led to it.
 
@@ -111,11 +105,26 @@ class Verdict(Judgment):
     that ended a cascade or the seat whose veto decided, and is None when the count did.
     """
 
-    individual: list[Vote] = Field(default_factory=list)
+    individual: list["Vote"] = Field(default_factory=list)
     skipped: list[str] = Field(default_factory=list)
     weights: dict[str, float] = Field(default_factory=dict)
     degraded: bool = False
     decided_by: str | None = None
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Any) -> None: ...
+
+
+def _is_verdict(value: Any) -> bool:
+    return "individual" in value if isinstance(value, Mapping) else isinstance(value, Verdict)
+
+
+Vote = Annotated[
+    Annotated[Verdict, Tag("verdict")] | Annotated[Judgment, Tag("judgment")],
+    Discriminator(lambda value: "verdict" if _is_verdict(value) else "judgment"),
+]
+Verdict.model_rebuild()
 
 
 def read_judgment(fields: Mapping[str, Any]) -> Judgment:

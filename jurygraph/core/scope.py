@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -54,6 +54,11 @@ class Scope:
     volatile: bool = False
     """The judge reads files or runs code, so its model's answers hold for this run alone."""
     asked: Counter[str] = field(default_factory=Counter)
+    """How often this seat has sent each request: the second time is a new sample."""
+    case_id: str | None = None
+    path: tuple[str, ...] = ()
+    earlier: Sequence[State] = ()
+    """The votes cast before this seat's turn, for a person to see."""
 
 
 _current: ContextVar[Scope | None] = ContextVar("jurygraph_scope", default=None)
@@ -103,6 +108,11 @@ def _scope_of(config: RunnableConfig) -> Scope:
         step = configurable.get("checkpoint_map", {}).get("")
         slots = _slots.setdefault(
             (step, limit, asyncio.get_running_loop()), asyncio.Semaphore(limit)
+        )
+    outer = _current.get()
+    if outer and outer.seat and outer.run_id == scope.run_id:  # a judge asks a jury of its own
+        return replace(
+            scope, slots=slots, seat=outer.seat, volatile=outer.volatile, asked=outer.asked
         )
     return replace(scope, slots=slots, asked=Counter())
 

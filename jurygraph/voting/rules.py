@@ -23,7 +23,13 @@ OnError = Literal["unknown", "fail", "abstain", "pass"]
 Votes = Mapping[str, Judgment]
 
 _MOST_ERRORS_TRIED = 8
-_PAST = {"pass": "passed", "fail": "failed", "abstain": "abstained", "error": "erred"}
+_EITHER: tuple[Status, ...] = ("pass", "fail")
+_PAST: dict[Status, str] = {
+    "pass": "passed",
+    "fail": "failed",
+    "abstain": "abstained",
+    "error": "erred",
+}
 
 
 class Rules:
@@ -119,7 +125,7 @@ class Rules:
                 or count.note,
             )
         tally = Counter(vote.status for vote in asked)
-        summary = ", ".join(f"{tally[key]} {word}" for key, word in _PAST.items() if key in tally)  # type: ignore[index]
+        summary = ", ".join(f"{tally[key]} {word}" for key, word in _PAST.items() if key in tally)
         note = count.note if count.status == status else ""
         return Verdict(
             judge=name,
@@ -159,11 +165,11 @@ class Rules:
         errors = [seat for seat, vote in votes.items() if vote.status == "error"]
         if self.on_error != "unknown" or not errors:
             return self._count(known).status
-        ways: list[tuple[Status, ...]] = [("pass",) * len(errors), ("fail",) * len(errors)]
+        ways = [(status,) * len(errors) for status in _EITHER]
         if isinstance(self.strategy, Custom):  # it needn't be monotone: try every way
             if len(errors) > _MOST_ERRORS_TRIED:
                 return "error"
-            ways = list(product(("pass", "fail"), repeat=len(errors)))
+            ways = list(product(_EITHER, repeat=len(errors)))
         outcomes = {
             self._count(self._in_order(known, map(self._supposed, errors, way))).status
             for way in ways

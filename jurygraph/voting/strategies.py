@@ -179,7 +179,9 @@ class Custom(Strategy):
 
     def count(self, cast: Sequence[Ballot], abstained: int) -> Count:
         judgments = [
-            ballot.judgment or Judgment(judge=ballot.seat, status=ballot.status, score=ballot.score)
+            Judgment(judge=ballot.seat, status=ballot.status, score=float(ballot.score))
+            if ballot.judgment is None
+            else ballot.judgment
             for ballot in cast
         ]
         weights = {ballot.seat: float(ballot.weight) for ballot in cast}
@@ -195,7 +197,7 @@ class Custom(Strategy):
         return {"type": self.name, **describe_code(self.function)}
 
 
-_BY_NAME = {
+_BY_NAME: dict[str, type[Strategy]] = {
     kind.name: kind for kind in (Majority, AllMustPass, Consensus, WeightedAverage, Median, AtLeast)
 }
 

@@ -1,0 +1,71 @@
+"""A person as a judge."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from langgraph.types import interrupt
+
+from jurygraph.core.case import Case, read_label
+from jurygraph.core.checks import text
+from jurygraph.core.errors import InputError
+from jurygraph.core.judge import Judge
+from jurygraph.core.judgment import Judgment
+from jurygraph.core.scope import current
+from jurygraph.core.values import digest
+
+
+class HumanJudge(Judge):
+    """Pauses the run until a person answers `question`, through a LangGraph interrupt.
+
+    The answer is `{"passed": True, "reasoning": "…"}`, optionally with a `score`; or just
+    `True`, `"fail"` or `"abstain"`. Anything else is asked for again.
+    """
+
+    volatile = False
+    scored = False
+
+    def __init__(self, question: str = "Does the output pass?", *, name: str | None = None) -> None:
+        super().__init__(name=name, timeout=None)
+        self.question = text("question", question)
+
+    def settings(self) -> dict[str, Any]:
+        return {"type": "human", "question": self.question}
+
+    async def assess(self, case: Case) -> Judgment:
+        scope = current()
+        if not scope.path:
+            raise InputError("A HumanJudge needs a jury to pause: Jury([HumanJudge()]).")
+        asked = {
+            "judge": "/".join(scope.path),
+            "text": self.question,
+            "case": case.to_dict(),
+            "votes": list(scope.earlier),
+        }
+        if scope.row is not None:
+            # A data set run has no checkpoints. The answer will be in the store, under this id.
+            asked["id"] = key = digest(scope.seat, asked["judge"], asked["case"])
+            kept = await scope.answers.recall(key) if scope.answers else None
+            if kept and kept["time"] >= scope.since:
+                return read_answer(kept["answer"])
+        while True:
+            try:
+                return read_answer(interrupt(asked))
+            except InputError as error:
+                asked = {**asked, "problem": str(error)}
+
+
+def read_answer(answer: object) -> Judgment:
+    """A person's answer as a judgment, or `InputError`."""
+    if isinstance(answer, str | bool):
+        word = str(answer).strip().casefold()
+        answer = {"status": read_label(word) or word}
+    try:
+        judgment = Judgment.of(answer) if isinstance(answer, Mapping | Judgment) else None
+    except InputError:
+        judgment = None
+    if judgment is None or judgment.status == "error":
+        raise InputError(
+            f"{answer!r:.80} is not an answer. Give "
+            '{"passed": true or false, "reasoning": "…"}, or "pass", "fail" or "abstain".'
+        )
+    return judgment

@@ -1,0 +1,116 @@
+"""What a model judge answers with: pass or fail, a number on a scale, or a label."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from jurygraph.core.case import read_label
+from jurygraph.core.errors import InputError
+from jurygraph.core.judgment import Judgment
+from jurygraph.models.reading import Form
+
+_REASONING = '{"reasoning": "<one or two sentences>", '
+
+
+class Scale(ABC):
+    key: str
+    schema: dict[str, Any]
+    instructions: str
+    threshold = 0.5
+
+    @abstractmethod
+    def spell(self, ruling: object) -> Any:
+        """The ruling in its one spelling, or `ValueError` if it isn't on this scale."""
+
+    @abstractmethod
+    def outcome(self, ruling: Any) -> dict[str, Any]:
+        """The fields of the judgment for a ruling that `spell` returned."""
+
+    def _scored(self, score: float, ruling: object) -> dict[str, Any]:
+        passed = round(score, 9) >= round(self.threshold, 9)
+        return {"passed": passed, "score": score, "metadata": {"ruling": ruling}}
+
+    def _read(self, fields: dict[str, Any]) -> Judgment:
+        reasoning = str(fields.get("reasoning") or "")
+        return Judgment(reasoning=reasoning, **self.outcome(self.spell(fields[self.key])))
+
+    @cached_property
+    def form(self) -> Form[Judgment]:
+        properties = {"reasoning": {"type": "string"}, self.key: self.schema}
+        return Form("ruling", properties, self.key, self._read, prose=True)
+
+
+class PassFail(Scale):
+    def __init__(self) -> None:
+        self.key = "verdict"
+        self.schema = {"type": "string", "enum": ["pass", "fail", "abstain"]}
+        self.instructions = (
+            _REASONING + '"verdict": "pass" | "fail" | "abstain"}. '
+            "Abstain only if there is no way to tell."
+        )
+
+    def spell(self, ruling: object) -> str:
+        if str(ruling).strip().casefold() == "abstain":
+            return "abstain"
+        if isinstance(ruling, str | bool) and (label := read_label(ruling)):
+            return label
+        raise ValueError(f'"verdict" must be "pass", "fail" or "abstain", not {ruling!r:.60}.')
+
+    def outcome(self, ruling: str) -> dict[str, Any]:
+        return {"status": ruling}
+
+
+class Numeric(Scale):
+    def __init__(self, ends: Sequence[float], threshold: float) -> None:
+        numbers = isinstance(ends, Sequence) and all(isinstance(end, int | float) for end in ends)
+        if not (numbers and len(ends) == 2 and -math.inf < ends[0] < ends[1] < math.inf):
+            raise InputError(f"scale must be (lowest, highest), such as (1, 5), not {ends!r:.40}.")
+        self.low, self.high = ends
+        self.key, self.schema, self.threshold = "score", {"type": "number"}, threshold
+        self.instructions = (
+            _REASONING + f'"score": <a number from {self.low:g} to {self.high:g}>}}. '
+            f"{self.low:g} means not at all, and {self.high:g} means fully."
+        )
+
+    def spell(self, ruling: object) -> float:
+        try:
+            number = float(str(ruling).strip().removesuffix(f"/{self.high:g}"))
+        except ValueError:
+            number = math.nan
+        if not self.low <= number <= self.high:
+            raise ValueError(
+                f'"score" must be a number from {self.low:g} to {self.high:g}, not {ruling!r:.60}.'
+            )
+        return int(number) if number.is_integer() else number
+
+    def outcome(self, ruling: float) -> dict[str, Any]:
+        return self._scored((ruling - self.low) / (self.high - self.low), ruling)
+
+
+class Labelled(Scale):
+    def __init__(self, labels: Mapping[str, float], threshold: float) -> None:
+        self._spelling = {str(label).strip().casefold(): label for label in labels}
+        if not (
+            isinstance(labels, Mapping)
+            and len(labels) == len(self._spelling) >= 2
+            and all(isinstance(label, str) for label in labels)
+            and all(isinstance(score, int | float) and 0 <= score <= 1 for score in labels.values())
+        ):
+            raise InputError(
+                "labels must map two or more distinct texts to scores from 0 to 1, such as "
+                f'{{"good": 1, "weak": 0.4, "wrong": 0}}, not {labels!r:.80}.'
+            )
+        self.labels, self.key, self.threshold = dict(labels), "label", threshold
+        self.schema = {"type": "string", "enum": list(labels)}
+        self._choices = " | ".join(f'"{label}"' for label in labels)
+        self.instructions = _REASONING + f'"label": {self._choices}}}.'
+
+    def spell(self, ruling: object) -> str:
+        if (label := self._spelling.get(str(ruling).strip().casefold())) is None:
+            raise ValueError(f'"label" must be {self._choices}, not {ruling!r:.60}.')
+        return label
+
+    def outcome(self, ruling: str) -> dict[str, Any]:
+        return self._scored(self.labels[ruling], ruling)

@@ -1,0 +1,1 @@
+"""Juries and cascades: judges made of judges, as graphs."""

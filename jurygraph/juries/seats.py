@@ -1,0 +1,133 @@
+"""Seating judges: their names, and the graph node that asks each."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.runnables import Runnable
+
+from jurygraph.core.case import Case
+from jurygraph.core.checks import text
+from jurygraph.core.errors import InputError, SetupError
+from jurygraph.core.judge import Judge, Place
+from jurygraph.core.judgment import errored
+from jurygraph.core.scope import Node, State, current, emit, entered, slot
+from jurygraph.core.values import digest
+from jurygraph.judges.function import JudgeLike, as_judge
+from jurygraph.storage.job import MAX_SEATS
+
+MAX_DEPTH = 16
+
+Judges = Iterable[JudgeLike] | Mapping[str, JudgeLike]
+
+
+def name_seats(judges: Judges) -> dict[str, Judge]:
+    """The judges by seat name, within the limits. A derived name that is taken gets -2, -3."""
+    if isinstance(judges, str) or not isinstance(judges, Iterable):
+        raise InputError(f"Expected a list or a mapping of judges, not {judges!r:.60}.")
+    named: list[tuple[str | None, Judge]] = []
+    size = 0
+    item: Any
+    for item in judges:
+        judge = as_judge(judges[item] if isinstance(judges, Mapping) else item)
+        given = text("A seat's name", item) if isinstance(judges, Mapping) else judge.given_name
+        named.append((given, judge))
+        paths = [path for path, member in judge.walk() if not member.seats]
+        if (size := size + len(paths)) > MAX_SEATS:
+            raise InputError(f"A jury has at most {MAX_SEATS} seats, all levels together.")
+        if max(map(len, paths)) >= MAX_DEPTH:
+            raise InputError(f"Juries nest at most {MAX_DEPTH} levels deep. Flatten this one.")
+    if not named:
+        raise InputError("A jury or cascade can't be empty. Give it at least one judge.")
+    taken = [given for given, _ in named if given]
+    if twice := next((name for name in taken if taken.count(name) > 1), None):
+        raise InputError(f"Two seats are named {twice!r}. Give each its own name.")
+    seats = {}
+    for name, judge in named:
+        if name is None:
+            name, number = judge.name, 1
+            while name in taken:
+                name = f"{judge.name}-{(number := number + 1)}"
+            taken.append(name)
+        seats[name] = judge
+    return seats
+
+
+def node_name(seat: str) -> str:
+    """The seat's name, with %-escapes where LangGraph would refuse it or take it for another."""
+    pattern = r"[%:|\x00-\x1f]|^_(?=_)|^(?=(?:open|tally|verdict)$)."
+    return re.sub(pattern, lambda hit: f"%{ord(hit[0]):02X}", seat)
+
+
+def seat_node(judge: Judge, place: Place, check: Callable[[State], None]) -> Runnable[Any, Any]:
+    """The node that asks `judge` and files its vote under the last name in `place.path`."""
+    name, path = place.path[-1], list(place.path)
+
+    def start(state: State) -> list[State]:
+        check(state)
+        emit("judge_started", judge=name, path=path, case=state["case"].get("id"))
+        return [*state.get("earlier", ()), *state["votes"].values()]
+
+    def finish(vote: State, case_id: str | None) -> State:
+        emit("judge_finished", judge=name, path=path, case=case_id, status=vote["status"])
+        return {"votes": {name: {**vote, "judge": name}}}
+
+    if (subgraph := judge._subgraph(place)) is not None:
+
+        async def enter(state: State) -> State:
+            return {"case": state["case"], "earlier": start(state)}
+
+        async def leave(output: State) -> State:
+            return finish(output["verdict"], output.get("case", {}).get("id"))
+
+        # In a pipe, unlike in a wrapper object, LangGraph finds the subgraph and draws it.
+        return Node(enter) | subgraph | Node(leave)
+
+    identity = identify(judge, place)
+
+    async def ask(state: State) -> State:
+        earlier, case, outer = start(state), Case.of(state["case"]), current()
+        scope = replace(
+            outer,
+            seat=outer.seat + identity,
+            volatile=outer.volatile or judge.volatile,
+            case_id=case.id,
+            path=place.path,
+            earlier=earlier,
+        )
+        with entered(scope):
+            return finish(await _vote(judge, case, place), case.id)
+
+    return Node(ask)
+
+
+def identify(judge: Judge, place: Place) -> str:
+    """What a seat's stored answers are filed under: the judge, and which of its twins it is.
+
+    Not its name or position, so that renaming, moving or reweighting a seat costs no call.
+    """
+    kind = digest({**judge.settings(), "threshold": None})[:16]
+    place.twins[kind] += 1
+    return f"/{kind}-{place.twins[kind]}"
+
+
+async def _vote(judge: Judge, case: Case, place: Place) -> State:
+    scope = current()
+    # A data set run has no checkpoints, so the store remembers what a build or a function said.
+    memory = scope.answers if scope.row is not None and judge.volatile else None
+    key = f"vote-{scope.row}{scope.seat}"
+    if memory and (kept := await memory.recall(key, run=scope.run_id)):
+        return dict(kept)
+    try:
+        async with nullcontext() if judge.models else slot():  # a model call takes its own slot
+            judgment = await judge._rule(case, "/".join(place.path))
+    except SetupError as error:
+        if not place.in_review:
+            raise
+        judgment = errored("setup", str(error))
+    vote = judgment.to_dict()
+    if memory and judgment.status != "error":
+        await memory.keep(key, vote, run=scope.run_id)
+    return vote

@@ -1,0 +1,111 @@
+"""One client for each model, shared by every judge that names it."""
+
+import asyncio
+import inspect
+import os
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
+from operator import itemgetter
+from typing import Any
+from weakref import WeakKeyDictionary, WeakValueDictionary
+
+from langchain_core.globals import get_llm_cache
+from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import RunnableSequence
+
+from jurygraph.core.bridge import in_thread
+from jurygraph.core.values import digest
+from jurygraph.models import resolving
+from jurygraph.models.reading import Form
+from jurygraph.models.resolving import Chat
+
+Loop = asyncio.AbstractEventLoop
+
+_pools: WeakValueDictionary[str, "Pool"] = WeakValueDictionary()
+_cpu: WeakKeyDictionary[Loop, asyncio.Lock] = WeakKeyDictionary()
+
+
+class Client:
+    """A chat model that is ready to call, and what we have learned about it."""
+
+    def __init__(self, chat: Chat, identity: dict[str, Any] | None = None) -> None:
+        self.chat = chat
+        inner = resolving.unwrap(chat)[0]
+        self.identity = digest(identity or resolving.identity(chat))
+        self.endpoint = resolving.endpoint(inner)
+        self.secrets = resolving.secrets_of(chat)
+        self.embedded = type(inner).__module__.startswith("jurygraph.models.local")
+        self.refused: set[str] = set()
+        """The forms whose schemas the server turned down. They are asked for in text."""
+        self._forms: dict[str, Chat | None] = {}
+
+    def turn(self) -> AbstractAsyncContextManager[Any]:
+        """The embedded model takes every core, so its calls queue here, outside their deadline."""
+        if not self.embedded:
+            return nullcontext()
+        return _cpu.setdefault(asyncio.get_running_loop(), asyncio.Lock())
+
+    def plain(self) -> Chat:
+        """The model without LangChain's cache, which would turn N samples into one."""
+        inner, bound = resolving.unwrap(self.chat)
+        if not isinstance(inner, BaseChatModel) or inner.cache is False:
+            return self.chat
+        if inner.cache is None and get_llm_cache() is None:
+            return self.chat
+        uncached = inner.model_copy(update={"cache": False})
+        return uncached.bind(**bound) if bound else uncached
+
+    def structured(self, form: Form[Any]) -> Chat | None:
+        """The model set to fill in the form and hand back its raw reply, if it can be."""
+        if form.id in self.refused:
+            return None
+        chat = self.plain()
+        if chat is not self.chat:
+            return _bind(chat, form)
+        if form.id not in self._forms:
+            self._forms[form.id] = _bind(chat, form)
+        return self._forms[form.id]
+
+
+def _bind(chat: Chat, form: Form[Any]) -> Chat | None:
+    inner: Any
+    inner, bound = resolving.unwrap(chat)
+    try:
+        takes_strict = "strict" in inspect.signature(inner.with_structured_output).parameters
+        options = {"strict": True} if takes_strict else {}
+        chain = inner.with_structured_output(form.schema, **options)
+        # LangChain's parser is left off: it accepts cut-off JSON, and we read replies ourselves.
+        raw: Chat = chain.first if isinstance(chain, RunnableSequence) else chain
+        if not isinstance(resolving.unwrap(raw)[0], BaseChatModel):
+            raw = inner.with_structured_output(form.schema, include_raw=True, **options)
+            raw = raw | itemgetter("raw")
+    except (AttributeError, NotImplementedError, TypeError, ValueError, Warning):
+        return None
+    return raw.bind(**bound) if bound else raw
+
+
+class Pool:
+    """Builds a model once for each event loop, as an async HTTP client can't change loops."""
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self._options = options
+        self._clients: dict[Loop, asyncio.Future[Client]] = {}
+
+    async def client(self) -> Client:
+        loop = asyncio.get_running_loop()
+        known = self._clients.get(loop)
+        if known is None or (known.done() and (known.cancelled() or known.exception())):
+            self._clients = {
+                key: each for key, each in self._clients.items() if not key.is_closed()
+            }
+            known = asyncio.ensure_future(in_thread(lambda: Client(resolving.build(self._options))))
+            self._clients[loop] = known
+        return known.result() if known.done() else await asyncio.shield(known)
+
+    def forget(self) -> None:
+        """Build anew next time: the user may have mended a key in the environment by then."""
+        self._clients = {}
+
+
+def pool_for(options: Mapping[str, Any]) -> Pool:
+    return _pools.setdefault(digest(options, dict(os.environ)), Pool(options))

@@ -1,0 +1,142 @@
+"""From what a user gives as `model` to a chat model, and what tells one model from another."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from typing import Any
+
+from langchain_core.runnables import Runnable, RunnableBinding
+from pydantic import SecretStr
+
+from jurygraph.core.errors import InputError, SetupError, require
+from jurygraph.core.redact import redact
+from jurygraph.core.values import plain
+
+Chat = Runnable[Any, Any]
+ModelLike = str | Mapping[str, Any] | Chat
+"""`provider:name`, `local:…`, `{"model": "provider:name", **options}` or a chat model."""
+
+default_model: ContextVar[Callable[[], str] | None] = ContextVar("default_model", default=None)
+"""Set by the command line, which has a model of last resort where the library has none."""
+
+_EXTRAS = ("openai", "anthropic", "ollama")
+_SDK_RETRIES = (*_EXTRAS[:2], "azure_openai", "deepseek", "fireworks", "groq", "mistralai", "xai")
+# Settings that are secret, or that change how an answer is fetched but not what it says.
+_NOT_IDENTITY = re.compile(
+    r"key$|token$|secret|password|header|timeout|retries|stream|proxy|client|"
+    r"^(name|verbose|cache|metadata|tags|profile|output_version|keep_alive)$"
+)
+_NUMERIC_SETTING = re.compile(r"temperature|top_|seed|max_|num_|penalty|mirostat|repeat_|budget")
+
+
+def choose(model: ModelLike | None) -> dict[str, Any] | Chat:
+    """The user's own chat model, or the options to build one from. Nothing is loaded yet."""
+    if model is None:
+        fallback = default_model.get()
+        model = fallback() if fallback else os.environ.get("JURYGRAPH_MODEL") or None
+    if model is None:
+        raise SetupError(
+            'No model was given. Pass model="provider:name" or a LangChain chat model, or set '
+            'JURYGRAPH_MODEL. "local:" is the embedded model, which needs no key.'
+        )
+    if isinstance(model, Runnable):
+        return model
+    options = dict(model) if isinstance(model, Mapping) else {"model": model}
+    if not (isinstance(options.get("model"), str) and options["model"].strip()):
+        raise InputError(
+            'A model is "provider:name", "local:…", a LangChain chat model, or a mapping such as '
+            f'{{"model": "provider:name", "temperature": 0}}, not {redact(repr(model)):.60}.'
+        )
+    return {**options, "model": options["model"].strip()}
+
+
+def build(options: Mapping[str, Any]) -> Chat:
+    """The chat model for these options, with its SDK's retries off: we have our own."""
+    rest = dict(options)
+    spec = rest.pop("model")
+    provider, _, name = spec.partition(":")
+    if provider in _EXTRAS:
+        require(f"langchain_{provider}", provider)
+    try:
+        if provider == "local":
+            from jurygraph.models.local import ChatLocal
+
+            return ChatLocal(model=name, **rest)
+        from langchain.chat_models import init_chat_model
+
+        retries: dict[str, Any] = {"max_retries": 0} if provider in _SDK_RETRIES else {}
+        chat: Chat = init_chat_model(spec, **retries | rest)
+        if getattr(chat, "max_retries", 0) and "max_retries" not in rest:
+            chat = init_chat_model(spec, max_retries=0, **rest)
+    except Exception as error:
+        cause = redact(" ".join(str(error).split()), *secrets_of(options))
+        if re.search("infer model provider|Unsupported", cause):
+            cause = 'Write it as provider:name, such as "openai:…", "ollama:…" or "local:".'
+        raise SetupError(f"The model {spec!r} can't be set up. {cause:.400}") from None
+    return chat
+
+
+def unwrap(chat: Chat) -> tuple[Chat, dict[str, Any]]:
+    """The model inside `model.bind(…)`, and the bound arguments."""
+    return (chat.bound, dict(chat.kwargs)) if isinstance(chat, RunnableBinding) else (chat, {})
+
+
+def identity(model: Mapping[str, Any] | Chat) -> dict[str, Any]:
+    """The model's name, endpoint and settings as plain JSON, without secrets."""
+    if isinstance(model, Mapping):
+        return _public(model)
+    chat, bound = unwrap(model)
+    if hasattr(chat, "fallbacks"):
+        return {"fallbacks": [identity(each) for each in chat.runnables]}  # type: ignore[attr-defined]
+    # Not every model lists its settings, or its endpoint, among its identifying parameters.
+    fields = {
+        key: value
+        for key, value in vars(chat).items()
+        if isinstance(value, str | float | bool)
+        or (isinstance(value, int) and _NUMERIC_SETTING.search(key))
+        or key in ("model_kwargs", "extra_body", "stop", "format")
+    }
+    declared = getattr(chat, "_identifying_params", {})
+    found = {"class": type(chat).__name__, "endpoint": endpoint(chat)}
+    return _public({**fields, **declared, **bound, **found})
+
+
+def endpoint(chat: Chat) -> str | None:
+    """The server's address, where an environment variable may have set it behind the fields."""
+    if type(chat).__name__ == "ChatOllama":
+        return getattr(chat, "base_url", None) or os.environ.get("OLLAMA_HOST")
+    url = getattr(getattr(chat, "root_client", None), "base_url", None)
+    return str(url) if url else None
+
+
+def name_of(model: Mapping[str, Any] | Chat) -> str:
+    if isinstance(model, Mapping):
+        return str(model["model"])
+    chat = unwrap(model)[0]
+    names = (getattr(chat, field, None) for field in ("model_name", "model", "model_id"))
+    return next((name for name in names if name and isinstance(name, str)), type(chat).__name__)
+
+
+def secrets_of(model: Mapping[str, Any] | Chat) -> list[str]:
+    if isinstance(model, Mapping):
+        return [str(value) for key, value in model.items() if key.endswith(("key", "token"))]
+    fields = vars(unwrap(model)[0]).values()
+    return [value.get_secret_value() for value in fields if isinstance(value, SecretStr)]
+
+
+def _public(settings: Mapping[str, Any]) -> dict[str, Any]:
+    def clean(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {
+                str(key): clean(item)
+                for key, item in value.items()
+                if item is not None and not _NOT_IDENTITY.search(str(key).lower())
+            }
+        if isinstance(value, list | tuple):
+            return [clean(item) for item in value]
+        if isinstance(value, str):
+            return redact(value) if "://" in value else value
+        return value if isinstance(value, int | float) else type(value).__name__  # no addresses
+
+    return dict(plain(clean(settings)))

@@ -1,0 +1,1 @@
+"""Stores of answers and checkpoints, and the runs recorded in them."""

@@ -1,0 +1,64 @@
+"""LangGraph's own stores and checkpointers, opened from a path."""
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.store.base import BaseStore
+from langgraph.store.sqlite import SqliteStore
+from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random
+
+Saver = BaseCheckpointSaver[Any]
+
+
+class Threaded(Saver):
+    """Gives a sync checkpointer async methods, so that one connection serves any event loop."""
+
+    async def aget_tuple(self, *args: Any, **kwargs: Any) -> CheckpointTuple | None:
+        return await asyncio.to_thread(self.get_tuple, *args, **kwargs)
+
+    async def alist(self, *args: Any, **kwargs: Any) -> AsyncIterator[CheckpointTuple]:
+        for item in await asyncio.to_thread(lambda: list(self.list(*args, **kwargs))):
+            yield item
+
+    async def aput(self, *args: Any, **kwargs: Any) -> Any:
+        return await asyncio.to_thread(self.put, *args, **kwargs)
+
+    async def aput_writes(self, *args: Any, **kwargs: Any) -> None:
+        await asyncio.to_thread(self.put_writes, *args, **kwargs)
+
+
+class _SqliteSaver(Threaded, SqliteSaver):
+    pass
+
+
+# Two processes that create the same file race for its tables, and the loser tries again.
+@retry(
+    retry=retry_if_exception_type((sqlite3.OperationalError, sqlite3.IntegrityError)),
+    stop=stop_after_attempt(6),
+    wait=wait_random(0.02, 0.2),
+    reraise=True,
+)
+def open_sqlite(path: str, stack: ExitStack) -> tuple[BaseStore, Saver]:
+    """Open or create the file. `stack` closes it."""
+
+    def connect(**options: Any) -> sqlite3.Connection:
+        connection: sqlite3.Connection = sqlite3.connect(
+            path, timeout=30, check_same_thread=False, **options
+        )
+        stack.enter_context(closing(connection))
+        # With a write-ahead log, NORMAL loses nothing when the process is killed, and doesn't
+        # wait for the disk on every answer.
+        connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;")
+        return connection
+
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    records, saver = SqliteStore(connect(isolation_level=None)), _SqliteSaver(connect())
+    records.setup()
+    saver.setup()
+    return records, saver

@@ -1,0 +1,242 @@
+"""What judging, deciding and reviewing share: a graph that can be compiled, run and resumed."""
+
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Generic, TypeVar
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.graph import StateGraph
+from langgraph.types import Command
+
+from jurygraph.core.bridge import in_thread
+from jurygraph.core.checks import text
+from jurygraph.core.errors import InputError, unknown
+from jurygraph.core.judge import Graph, Place
+from jurygraph.core.question import Paused, Question
+from jurygraph.core.scope import SCOPE_KEY, Scope, State
+from jurygraph.core.values import FORMAT, Value, check_format, differences, plain
+from jurygraph.storage.backends import Saver
+from jurygraph.storage.store import Run, Store, StoreLike, opened
+
+R = TypeVar("R", bound=Value)
+Builder = StateGraph[Any, Any, Any, Any]
+
+MAX_SEATS = 256
+
+# Left alone, LangGraph gives sync nodes a handful of threads, and inside a RunnableLambda 25
+# steps. Our own budgets end our loops.
+LIMITS: RunnableConfig = {"max_concurrency": MAX_SEATS, "recursion_limit": 10_000}
+
+
+class Job(ABC, Generic[R]):
+    """A graph whose runs can be kept in a store, paused and resumed."""
+
+    _kind: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @abstractmethod
+    def settings(self) -> dict[str, Any]:
+        """All that shapes the outcome, as plain JSON."""
+
+    @abstractmethod
+    def _build(self, place: Place) -> Builder:
+        """The nodes and edges."""
+
+    @abstractmethod
+    def _read(self, output: State) -> R:
+        """The result in the graph's output."""
+
+    def _is_final(self, result: R) -> bool:
+        """False for a result that the same call should try again rather than hand back."""
+        return True
+
+    def compile(
+        self, checkpointer: Saver | None = None, *, store: StoreLike | None = None
+    ) -> Graph:
+        """An ordinary LangGraph graph, with plain JSON in and out.
+
+        With `store`, model answers are kept there and reused. A host app's store never is.
+        """
+        graph = self._build(Place()).compile(checkpointer, name=self.name).with_config(LIMITS)
+        if store is None:
+            return graph
+        answers = store if isinstance(store, Store) else Store(store)
+        return graph.with_config(configurable={SCOPE_KEY: Scope(answers=answers)})
+
+    @cached_property
+    def _graph(self) -> Graph:
+        return self.compile()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_graph"}
+
+    def resume(
+        self,
+        run_id: str,
+        answers: Mapping[str, Any] | None = None,
+        config: RunnableConfig | None = None,
+        *,
+        store: StoreLike,
+    ) -> R:
+        """Go on with a run that was paused or cut short. `answers` are by question id."""
+        return self._run(None, config, store, run_id, answers)
+
+    async def aresume(
+        self,
+        run_id: str,
+        answers: Mapping[str, Any] | None = None,
+        config: RunnableConfig | None = None,
+        *,
+        store: StoreLike,
+    ) -> R:
+        """The async twin of `resume`."""
+        return await self._arun(None, config, store, run_id, answers)
+
+    def _run(self, *request: Any) -> R:
+        with self._attempt(*request) as attempt:
+            if attempt.output is None:
+                attempt.output = attempt.graph.invoke(**attempt.arguments)
+            return self._conclude(attempt)
+
+    async def _arun(self, given: State | None, config: Any, store: Any, *rest: Any) -> R:
+        async def off_loop(function: Any, *args: Any) -> Any:  # a store may be far away
+            return function(*args) if store is None else await in_thread(function, *args)
+
+        with ExitStack() as stack:
+            attempt = await off_loop(
+                stack.enter_context, self._attempt(given, config, store, *rest)
+            )
+            if attempt.output is None:
+                attempt.output = await attempt.graph.ainvoke(**attempt.arguments)
+            result: R = await off_loop(self._conclude, attempt)
+            return result
+
+    @contextmanager
+    def _attempt(
+        self,
+        given: State | None,
+        config: RunnableConfig | None,
+        store: StoreLike | None,
+        run_id: str | None,
+        answers: Mapping[str, Any] | None = None,
+    ) -> Iterator["_Attempt"]:
+        config = {**(config or {}), "recursion_limit": LIMITS["recursion_limit"]}
+        if store is None:
+            if run_id is not None:
+                raise InputError('run_id needs a store to keep the run in: pass store="runs.db".')
+            yield _Attempt(self._graph, {"input": given, "config": config})
+            return
+        run_id = new_run_id() if run_id is None else text("run_id", run_id)
+        with opened(store) as kept, kept._guarded():
+            run = self._find_run(kept, run_id, given)
+            configurable = config.get("configurable", {})
+            scope = replace(configurable.get(SCOPE_KEY) or Scope(), answers=kept, run_id=run.id)
+            # Keys of an enclosing graph are dropped: a stored run is a thread of its own.
+            own = {k: v for k, v in configurable.items() if not k.startswith(("__", "checkpoint_"))}
+            config["configurable"] = {**own, "thread_id": run.id, SCOPE_KEY: scope}
+            graph = self._graph.copy({"checkpointer": kept.checkpointer})
+            start: Any = None if kept.checkpointer.get_tuple(config) else run.input
+            if answers:
+                start = Command(resume=_checked(answers, run))
+            if run.status != "done":
+                run = kept._save(run, status="running", result=None)
+            arguments = {"input": start, "config": config, "durability": "sync"}
+            try:
+                yield _Attempt(graph, arguments, kept, run, run.result)
+            except BaseException as error:
+                if not isinstance(error, Paused):
+                    error.add_note(f"The run is kept in {kept.name} as {run.id!r}.")
+                raise
+
+    def _find_run(self, store: Store, run_id: str, given: State | None) -> Run:
+        run = store.run(run_id) if given is None else store._find(run_id)
+        settings = plain(self.settings())
+        if run is None:
+            return Run.of(
+                {"id": run_id, "kind": self._kind, "name": self.name}
+                | {"settings": settings, "input": given}
+            )
+        if run.kind != self._kind:
+            raise InputError(f"Run {run_id!r} was started by `{run.kind}`. Go on with it there.")
+        refuse_changes(run.settings, settings, f"Run {run_id!r}")
+        if given is not None and (changes := differences(run.input, given)):
+            raise InputError(
+                f"Run {run_id!r} is about something else: {'; '.join(changes[:5])}. "
+                "Use a new run_id."
+            )
+        if run.status == "incomplete":
+            store._clear(run_id)
+        return run
+
+    def _conclude(self, attempt: "_Attempt") -> R:
+        output, store, run = attempt.output or {}, attempt.store, attempt.run
+        if questions := questions_in(output):
+            if store and run:
+                store._save(run, status="paused", questions=questions)
+            raise Paused(run.id if run else None, questions)
+        result = self._read(output)
+        if store and run and run.status != "done":
+            status = "done" if self._is_final(result) else "incomplete"
+            store._save(run, status=status, result=output, questions=[])
+        return result
+
+
+@dataclass
+class _Attempt:
+    graph: Graph
+    arguments: dict[str, Any]
+    store: Store | None = None
+    run: Run | None = None
+    output: State | None = None
+
+
+def new_run_id() -> str:
+    return uuid.uuid4().hex[:8]
+
+
+def questions_in(output: State) -> list[Question]:
+    """What a graph's interrupts ask. An interrupt's value holds the fields of a `Question`."""
+    found = []
+    for pause in output.get("__interrupt__", ()):
+        ours = isinstance(pause.value, dict) and {"judge", "text"} <= pause.value.keys()
+        fields = pause.value if ours else {"judge": "interrupt", "text": str(pause.value)}
+        found.append(Question.of({"id": pause.id, **fields}))
+    return sorted(found, key=lambda question: question.judge)
+
+
+def _checked(answers: Mapping[str, Any], run: Run) -> dict[str, Any]:
+    waiting = [question.id for question in run.questions]
+    if not isinstance(answers, Mapping):
+        raise InputError(f"answers must map question ids ({', '.join(waiting)}) to answers.")
+    for key in answers:
+        if key not in waiting:
+            raise unknown(f"question of run {run.id!r}:", key, waiting)
+    return {key: plain(answer) for key, answer in answers.items()}
+
+
+def refuse_changes(before: Any, now: Any, what: str) -> None:
+    if changes := differences(before, now):
+        more = f"; and {len(changes) - 8} more" if len(changes) > 8 else ""
+        raise InputError(
+            f"{what} was started under other settings: {'; '.join(changes[:8])}{more}. "
+            "Restore them to go on, or start a new run."
+        )
+
+
+def stamp(settings: Mapping[str, Any]) -> State:
+    """What a graph's first node keeps in the state, for later nodes to `check_stamp`."""
+    return {"format": FORMAT, "settings": plain(settings)}
+
+
+def check_stamp(kept: State, own: State) -> None:
+    """Refuse to go on from a checkpoint that a different jury, or a later release, wrote."""
+    if kept != own:
+        check_format(kept.get("format"), "This checkpoint")
+        refuse_changes(kept["settings"], own["settings"], "This thread")
