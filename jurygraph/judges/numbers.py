@@ -5,14 +5,18 @@ from fractions import Fraction
 from typing import NamedTuple
 
 _SCALES = {
+    "dozen": 12,
     "hundred": 10**2,
     "thousand": 10**3,
     "k": 10**3,
+    "lakh": 10**5,
+    "crore": 10**7,
     "million": 10**6,
     "billion": 10**9,
     "bn": 10**9,
     "trillion": 10**12,
 }
+_SCALE_WORDS = "|".join(word for word in _SCALES if word != "k")  # "300 K" is a temperature
 _SPELLINGS = str.maketrans(
     {
         **dict.fromkeys("\N{MINUS SIGN}\N{EN DASH}\N{NON-BREAKING HYPHEN}", "-"),
@@ -33,9 +37,9 @@ _TOKEN = re.compile(
         (?P<name>[A-Za-z]-?)?[√±]?
         (?:\d+\ (?=\d+/\d)|\d{{1,3}}(?:\ \d{{3}}(?!\d))+|(?<![\w.])[.,]\d|\d)
         (?:[\d{_ODD}]|[.,'_:-]\d|(?:[eE]|\ ?[/^]\ ?|\ ?x\ ?(?=10\^))[-+]?\d)*+
-        (?:[KMBm](?![A-Za-z/]))?
+        (?:(?:[KMBm]|\ [MB]|\ squared|\ cubed)(?![A-Za-z/]))?
     )
-    (?P<scale>(?:k\b|\ ?bn\b|[ -]?(?i:hundred|thousand|million|billion|trillion)\b)*+)
+    (?P<scale>(?:k\b|[ -]?(?i:{_SCALE_WORDS})s?\b)*+)
     """,
     re.VERBOSE,
 )

@@ -133,6 +133,9 @@ def test_json_too_deep_to_read_is_an_error():
         ("1.2 million", 1_200_000),
         ("5 hundred thousand", 500_000),
         ("3k", 3000),
+        ("5 lakhs", 500_000),
+        ("2bn", 2e9),
+        ("5 MB", 5),
         ("3km", 3),
         ("50%", 50),
         ("H2O boils at 100", 100),
@@ -149,7 +152,7 @@ def test_numbers_are_read_as_people_write_them(output, value):
 @pytest.mark.parametrize(
     "output",
     ["five", "3-5", "5:30", "5.5.5", "5,5", "0,005", "5^5", "5**5", "5²", "√5", "5½", "$5M", "5/0",
-     "B-5", "5e99999", "-5", "±5", "5" * 5000],
+     "B-5", "5 M", "5 squared", "5e99999", "-5", "±5", "5" * 5000],
     ids=lambda output: output[:10],
 )  # fmt: skip
 def test_a_piece_of_something_else_never_passes_for_the_number(output, pick):
