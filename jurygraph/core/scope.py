@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
 from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.config import get_stream_writer
 
 from jurygraph.core.bridge import block
@@ -128,5 +129,10 @@ class Node(Runnable[Any, Any]):
         return block(self.ainvoke(input, config))
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        with entered(_scope_of(config or {})):
-            return await self.step(input)
+        # LangGraph makes the config ambient for a node's first step alone, and we may be its last.
+        token = var_child_runnable_config.set(config)
+        try:
+            with entered(_scope_of(config or {})):
+                return await self.step(input)
+        finally:
+            var_child_runnable_config.reset(token)
