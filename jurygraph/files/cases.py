@@ -34,6 +34,7 @@ _FIELD_OF = {
     for field, aliases in _ALIASES.items()
     for name in [field, *aliases.split()]
 }
+_VERDICTS = {"pass", "passed", "fail", "failed"}
 # A list of strings as Python prints it. NumPy's has no commas, and would be read as one string.
 _STRING = r"""(?:'(?:[^'\\]|\\[\\'nrtxuU])*+'|"(?:[^"\\]|\\[\\"nrtxuU])*+")"""
 _PYTHON_LIST = re.compile(rf"\[{_STRING}(?:, ?{_STRING})*+\]")
@@ -81,7 +82,7 @@ def _cases(
             elif isinstance(row, Mapping):
                 layout = layout_of(names := tuple(row))
                 unseen.difference_update(layout)
-                case = _case(row, layout, folder)
+                case = _case(row, layout, chosen, folder)
             else:
                 raise InputError(f'{row!r:.40} is not a case. Use a Case, or {{"output": ...}}.')
         except InputError as error:
@@ -173,7 +174,9 @@ def _no_column(field: str, chosen: dict[str, str], names: tuple[Any, ...]) -> st
     )
 
 
-def _case(row: Mapping[Any, Any], layout: dict[str, Any], folder: Path | None) -> Case:
+def _case(
+    row: Mapping[Any, Any], layout: dict[str, Any], chosen: dict[str, str], folder: Path | None
+) -> Case:
     cells = {field: _simple(row[name]) for field, name in layout.items()}
     if cells["output"] is None:
         raise InputError(
@@ -194,7 +197,7 @@ def _case(row: Mapping[Any, Any], layout: dict[str, Any], folder: Path | None) -
             fields[field] = _text(int(value) if whole else value).strip() or None
     if folder and fields.get("workspace"):
         fields["workspace"] = folder / fields["workspace"]
-    _check_label(fields, layout)
+    _check_label(fields, layout, chosen)
     used = layout.values()
     others = {str(name): _simple(value) for name, value in row.items() if name not in used}
     fields["metadata"] = _metadata(cells.get("metadata"), others)
@@ -227,17 +230,26 @@ def _context(value: Any, *, listed: bool) -> str | list[str]:
     """Text, or passages. Under a name such as `contexts`, a list written in a cell is a list."""
     if listed and isinstance(value, str) and value[0] == "[" and len(value) <= MAX_CASE_BYTES:
         with suppress(ValueError, SyntaxError, RecursionError):
-            value = ast.literal_eval(value) if _is_python(value) else json.loads(value)
+            value = ast.literal_eval(value) if _PYTHON_LIST.fullmatch(value) else json.loads(value)
     if isinstance(value, list):
         return [_text(passage) for passage in value if passage is not None]
     return _text(value)
 
 
-def _is_python(text: str) -> bool:
-    return "'" in text and _PYTHON_LIST.fullmatch(text) is not None
-
-
-def _check_label(fields: dict[str, Any], layout: dict[str, Any]) -> None:
+def _check_label(fields: dict[str, Any], layout: dict[str, Any], chosen: dict[str, str]) -> None:
+    # "expected" names a model answer in some files, and in others the verdict, which judges
+    # must not see. Yes and no prove nothing: they are good answers to a question.
+    if (
+        fields.get("reference", "")[:20].strip().casefold() in _VERDICTS
+        and not {"reference", "label"} & chosen.keys()
+        and "label" not in layout
+        and _fold(column := layout["reference"]) != "reference"
+    ):
+        raise InputError(
+            f"{column!r} holds {fields['reference']!r:.20}, so it may be the label. "
+            f"If it is, hide it from judges with {_option('label', column)}. "
+            f"If not, use {_option('reference', column)}."
+        )
     label = fields.get("label")
     if label is not None and read_label(label) is None:
         raise InputError(

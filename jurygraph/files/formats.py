@@ -31,7 +31,10 @@ def delimited_rows(text: TextIO, name: str, is_header: IsHeader) -> Iterator[Row
         if top:
             found, at = _find_header(top, is_header)
             cells = top[at][1]
-            rank = (found, _width(cells) > 1, 0 if found else -at, _width(cells))
+            body = [len(row) == len(cells) for _, row in top[at + 1 :] if any(row)]
+            # Split wrongly, a line of some cell's text can pass for a header, but no table follows.
+            found = found and (at == 0 or 2 * sum(body) >= len(body))
+            rank = (found, _width(cells) > 1, -at if found else sum(body), _width(cells))
             spaced = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
             guesses.append((rank, delimiter, spaced))
     _, delimiter, spaced = max(guesses, key=lambda guess: guess[0], default=((), ",", False))
@@ -61,7 +64,7 @@ def json_rows(text: TextIO, name: str, is_header: IsHeader) -> Iterator[Row]:
     lines = (
         (n, line) for n, line in enumerate(_lines(text, name), 1) if line.strip("\ufeff \t\r\n")
     )
-    if _is_one_a_line(text):
+    if _is_one_a_line(text, name):
         for number, line in lines:
             for value in _values(line, name, number):
                 yield from _objects([(f"{name}, line {number}", value)])
@@ -71,11 +74,13 @@ def json_rows(text: TextIO, name: str, is_header: IsHeader) -> Iterator[Row]:
     yield from _objects((f"{name}, item {number}", row) for number, row in enumerate(rows, 1))
 
 
-def _is_one_a_line(text: TextIO) -> bool:
+def _is_one_a_line(text: TextIO, name: str) -> bool:
     starts = (line.strip("\ufeff \t\r\n") for line in iter(lambda: text.readline(_LONGEST), ""))
     first, second = islice(chain(filter(None, starts), ["", ""]), 2)
     text.seek(0)
-    return first.startswith("{") and second.startswith("{") and not first.endswith("[")
+    if not first.startswith("{") or first.endswith(("{", "[", ",")):
+        return False
+    return second.startswith("{") or not name.lower().endswith(".json")
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -113,13 +118,9 @@ def _unwrap(document: Any, name: str, is_header: IsHeader) -> list[Any]:
     """The rows of a document that is a list, one row, or an object around a list."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
-    if document and all(isinstance(value, dict | list) for value in document.values()):
-        by_column = is_header(list(document))
-    else:
-        by_column = False
-        if is_header(list(document)):
+    if is_header(list(document)):
+        if not all(isinstance(value, dict | list) for value in document.values()):
             return [document]
-    if by_column:
         raise InputError(
             f"{name} seems to hold columns rather than rows. Save it as a list of objects, "
             'one a row. In pandas: to_json(orient="records").'
@@ -202,17 +203,22 @@ def _width(cells: list[str]) -> int:
 def _find_header(top: list[Cells], is_header: IsHeader) -> tuple[bool, int]:
     """Whether one of these rows is the header, and which it is or is likeliest to be."""
     filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in top]
-    candidates = [
-        at
-        for at, (_, cells) in enumerate(top)
-        # Right under a row that is just as full, it is data that happens to hold a column's name.
-        if (at == 0 or filled[at - 1] < max(filled[at], 2) or top[at - 1][1][0].startswith("#"))
-        and is_header([cell.strip() for cell in cells])
-    ]
+    candidates = []
+    for at, (_, cells) in enumerate(top):
+        # Under rows that are just as full, it is data that happens to hold a column's name.
+        # A blank row excuses one such row, as a title with commas in it.
+        rivals = sum(
+            filled[n] >= filled[at] and top[n][1][0][:1] != "#" for n in range(at) if filled[n]
+        )
+        excused = rivals == 1 and not filled[at - 1]
+        if filled[at] and (not rivals or excused) and is_header([cell.strip() for cell in cells]):
+            candidates.append(at)
     if candidates:
-        # A title can be a column's name too ("Answer"), but is narrower than the header.
-        return True, max(candidates, key=lambda at: _width(top[at][1]))
-    return False, max(range(len(top)), key=lambda at: min(filled[at], 2), default=0)
+        # A title can be a column's name too ("Answer"), but it stands alone in its row.
+        return True, max(candidates, key=lambda at: filled[at] > 1)
+    lengths = Counter(len(cells) for _, cells in top if any(cells))
+    likely = [(min(filled[at], 2), lengths[len(cells)]) for at, (_, cells) in enumerate(top)]
+    return False, max(range(len(top)), key=likely.__getitem__, default=0)
 
 
 def _named(rows: Iterator[Cells], is_header: IsHeader) -> Iterator[Row]:
@@ -223,6 +229,7 @@ def _named(rows: Iterator[Cells], is_header: IsHeader) -> Iterator[Row]:
     place, header = top[at]
     width = _width(header)
     names = [cell.strip() or f"column {n}" for n, cell in enumerate(header[:width], 1)]
+    unnamed = [name for name, cell in zip(names, header, strict=False) if not cell.strip()]
     for twice in (name for name, count in Counter(names).items() if count > 1):
         raise InputError(f"{place}: two columns are named {twice!r:.40}. Rename or remove one.")
     for place, cells in chain(top[at + 1 :], rows):
@@ -240,4 +247,8 @@ def _named(rows: Iterator[Cells], is_header: IsHeader) -> Iterator[Row]:
                 f"{place}: it has {len(cells)} of the header's {width} cells. Add the missing "
                 "ones, put quotes around a cell with a line break, or remove the row."
             )
-        yield place, dict(zip(names, cells, strict=False))
+        row = dict(zip(names, cells, strict=False))
+        for margin in unnamed:
+            if not row[margin]:
+                del row[margin]
+        yield place, row

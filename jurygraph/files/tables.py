@@ -104,7 +104,8 @@ def _encoding(file: BinaryIO, name: str) -> str:
     even, odd = head[::2].count(0), head[1::2].count(0)
     if not marked and max(even, odd) > max(4 * min(even, odd), len(head) // 50, 1):
         marked = "utf-16-le" if odd > even else "utf-16-be"
-    if head.startswith((*_BINARY, _OLD_EXCEL)) or (not marked and b"\0" in head):
+    # A stray zero byte, as in a program's captured output, doesn't make a file binary.
+    if head.startswith((*_BINARY, _OLD_EXCEL)) or (not marked and even + odd > len(head) // 20):
         raise InputError(f"{name} is binary, not text. Unpack it, or export it as UTF-8 text.")
     encoding = marked or "utf-8"
     if (line := _first_bad_line(file, encoding)) is None:
@@ -132,7 +133,7 @@ def _is_western(file: BinaryIO) -> bool:
     """Whether a file that isn't UTF-8 is Windows-1252, rather than UTF-8 with a few bad bytes."""
     balance = 0
     for chunk in _chunks(file):
-        if _OTHER_SCRIPT.search(chunk):
+        if b"\0" in chunk or _OTHER_SCRIPT.search(chunk):
             return False
         text = chunk.decode("utf-8", "replace")
         bad = text.count("\ufffd")

@@ -65,7 +65,11 @@ def _read(values: Any, formulas: Any, place: str) -> Sheet:
                     f"{place}, cell {cell.coordinate}: it holds the error {cell.value}. "
                     "Mend or clear the cell."
                 )
-        grid.append([_shown(cell) for cell in cells])
+        row = [_shown(cell) for cell in cells]
+        # One formatted cell in the last column must not widen every row to 16,384 cells.
+        while row and not row[-1]:
+            row.pop()
+        grid.append(row)
     width = max(map(len, grid), default=0)
     for row in grid:
         row += [""] * (width - len(row))
