@@ -1,0 +1,34 @@
+"""Every test starts from the same environment, whatever the developer's shell holds."""
+
+import os
+import re
+
+import pytest
+
+# LangGraph reads this once, on import. With it, a checkpoint that isn't plain JSON is an error.
+os.environ["LANGGRAPH_STRICT_MSGPACK"] = "true"
+
+_OUTSIDE = r"JURYGRAPH_MODEL$|(OPENAI|ANTHROPIC|OLLAMA|LANGSMITH|LANGCHAIN)_|.*_API_KEY$"
+for _name in [name for name in os.environ if re.match(_OUTSIDE, name)]:
+    del os.environ[_name]
+os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy"), "127.0.0.1"]))
+
+
+@pytest.fixture(autouse=True)
+def _short_retry_waits(monkeypatch):
+    monkeypatch.setattr("jurygraph.models.calling.FIRST_WAIT", 0.002)
+
+
+@pytest.fixture
+def server():
+    """A scriptable model server on loopback. See `tests.servers`."""
+    from tests.servers import Server
+
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture(params=["openai", "anthropic", "ollama"])
+def provider(request):
+    """Runs a test once for each protocol that `server` speaks."""
+    return request.param
