@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from jurygraph.core.judgment import Verdict as Verdict
     from jurygraph.core.question import Paused as Paused
     from jurygraph.core.question import Question as Question
+    from jurygraph.files.jury import load as load
+    from jurygraph.judges.agent import AgentJudge as AgentJudge
     from jurygraph.judges.human import HumanJudge as HumanJudge
     from jurygraph.judges.model import LLMJudge as LLMJudge
     from jurygraph.judges.pairwise import PairwiseJudge as PairwiseJudge
@@ -42,7 +44,9 @@ _HOMES = {
     "LLMJudge": "judges.model",
     "PairwiseJudge": "judges.pairwise",
     "HumanJudge": "judges.human",
+    "AgentJudge": "judges.agent",
     "Store": "storage.store",
+    "load": "files.jury",
 }
 __all__ = list(_HOMES)
 
