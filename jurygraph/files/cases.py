@@ -35,6 +35,7 @@ _FIELD_OF = {
     for name in [field, *aliases.split()]
 }
 _VERDICTS = {"pass", "passed", "fail", "failed"}
+_TOTAL = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
 # A list of strings as Python prints it. NumPy's has no commas, and would be read as one string.
 _STRING = r"""(?:'(?:[^'\\]|\\[\\'nrtxuU])*+'|"(?:[^"\\]|\\[\\"nrtxuU])*+")"""
 _PYTHON_LIST = re.compile(rf"\[{_STRING}(?:, ?{_STRING})*+\]")
@@ -73,6 +74,7 @@ def _cases(
     layout_of = lru_cache(maxsize=64)(partial(_layout, chosen))
     # Rows of JSON may leave a key out, so only the end shows that a chosen column is in none.
     unseen = {field for field, column in chosen.items() if column}
+    is_sheet = folder is not None and "json" not in Path(name).suffix.lower()
     place, names = "", None
     for place, row in rows:
         try:
@@ -83,6 +85,8 @@ def _cases(
                 layout = layout_of(names := tuple(row))
                 unseen.difference_update(layout)
                 case = _case(row, layout, chosen, folder)
+                if is_sheet and ("id" in layout or "input" in layout):
+                    _check_not_a_note(case)
             else:
                 raise InputError(f'{row!r:.40} is not a case. Use a Case, or {{"output": ...}}.')
         except InputError as error:
@@ -255,6 +259,16 @@ def _check_label(fields: dict[str, Any], layout: dict[str, Any], chosen: dict[st
         raise InputError(
             f"{label!r:.40} under {layout['label']!r} is not a label. Use pass/fail, true/false, "
             f"yes/no or 1/0, or keep the column as metadata with {_option('label', '')}."
+        )
+
+
+def _check_not_a_note(case: Case) -> None:
+    """Refuse a spreadsheet's row of totals or units, which would be judged and counted."""
+    texts = [text for text in (case.id, case.input, case.output, case.context) if text]
+    if not texts or (len(texts) == 1 and _TOTAL.fullmatch(texts[0])):
+        raise InputError(
+            "this looks like a row of totals, units or notes. "
+            "Remove it, or fill in its id or input if it is a case."
         )
 
 

@@ -14,7 +14,7 @@ from jurygraph.core.errors import InputError
 from jurygraph.files.cases import read_cases
 
 TABLE = {
-    "ID": ["007", "007", None],
+    "ID": ["007", "007", "8"],
     "Question": ["Où?", "Où?", None],
     "answer": [' "Ici", là\n', ' "Ici", là\n', ""],
     "Ground Truth": ["ici", "ici", None],
@@ -25,7 +25,7 @@ SAME = {"id": "007", "input": "Où?", "output": ' "Ici", là\n', "reference": "i
 CASES = [
     Case(**SAME, label="pass", metadata={"Topic": "a"}),
     Case(**SAME, label="fail", metadata={"Topic": "b"}),
-    Case(output="", metadata={"Topic": "c"}),
+    Case(id="8", output="", metadata={"Topic": "c"}),
 ]
 SAVE = {
     "csv": lambda frame, path: frame.to_csv(path, index=False),
@@ -137,6 +137,13 @@ def test_what_is_unclear_is_refused_with_its_fix(source, columns, message):
 def test_a_file_without_cases_is_an_error(tmp_path, content):
     (tmp_path / "cases.csv").write_text(content)
     with pytest.raises(InputError, match=r"cases\.csv has no cases"):
+        list(read_cases(tmp_path / "cases.csv"))
+
+
+@pytest.mark.parametrize("row", ["Total,,9", ",Total,9", ",,ms"])
+def test_a_row_of_totals_or_units_is_not_judged(tmp_path, row):
+    (tmp_path / "cases.csv").write_text(f"id,output,time\n1,Total,4\n2,,5\n{row}\n")
+    with pytest.raises(InputError, match="row 4: this looks like a row of totals, units or notes"):
         list(read_cases(tmp_path / "cases.csv"))
 
 
