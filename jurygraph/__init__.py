@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from jurygraph.juries.cascade import Cascade as Cascade
     from jurygraph.juries.cascade import Stage as Stage
     from jurygraph.juries.jury import Jury as Jury
+    from jurygraph.runs.evaluate import aevaluate as aevaluate
+    from jurygraph.runs.evaluate import evaluate as evaluate
+    from jurygraph.runs.results import Results as Results
     from jurygraph.storage.store import Store as Store
 
 # A name is loaded when it is first used: importing LangGraph takes about a second.
@@ -45,6 +48,9 @@ _HOMES = {
     "PairwiseJudge": "judges.pairwise",
     "HumanJudge": "judges.human",
     "AgentJudge": "judges.agent",
+    "aevaluate": "runs.evaluate",
+    "evaluate": "runs.evaluate",
+    "Results": "runs.results",
     "Store": "storage.store",
     "load": "files.jury",
 }

@@ -14,9 +14,23 @@ from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field
 
-__all__ = ["ScriptedModel"]
+from jurygraph.core.judge import CaseLike
+from jurygraph.core.judgment import Judgment
+from jurygraph.judges.function import JudgeLike, as_judge
+from jurygraph.reports.text import vote_tree
+
+__all__ = ["ScriptedModel", "assert_passes"]
 
 _turns = threading.Lock()
+
+
+def assert_passes(jury: JudgeLike, case: CaseLike) -> Judgment:
+    """Fail the test, showing every vote and its reason, unless the case passes."""
+    __tracebackhide__ = True
+    verdict = as_judge(jury).vote(case)
+    if not verdict.passed:
+        raise AssertionError(f"The case did not pass.\n{vote_tree(verdict)}")
+    return verdict
 
 
 class ScriptedModel(BaseChatModel):

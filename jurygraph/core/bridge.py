@@ -7,8 +7,10 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextvars import ContextVar, copy_context
-from typing import Any, TypeVar
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 # How many `block` calls enclose this code. Each depth has its own loop, so an async judge that
@@ -48,6 +50,17 @@ def block(work: Coroutine[Any, Any, T]) -> T:
         future.cancel()
         ended.wait(5)  # lets the work record where it stopped
         raise
+
+
+def blocking_twin(twin: Callable[P, Coroutine[Any, Any, T]], name: str) -> Callable[P, T]:
+    """The sync form of an async function, with the same signature and documentation."""
+
+    @wraps(twin)
+    def blocking(*args: P.args, **kwargs: P.kwargs) -> T:
+        return block(twin(*args, **kwargs))
+
+    blocking.__name__ = blocking.__qualname__ = name
+    return blocking
 
 
 async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:

@@ -23,6 +23,7 @@ from jurygraph.storage.backends import Saver, open_sqlite
 
 _PAGE = 500
 _RUNS = ("jurygraph", "runs")
+COMMANDS = ("jurygraph", "commands")
 _ANSWERS = ("jurygraph", "answers")
 _savers: weakref.WeakKeyDictionary[BaseStore, Saver] = weakref.WeakKeyDictionary()
 
@@ -33,7 +34,7 @@ class Run(Value):
     id: str
     kind: Literal["vote", "decide", "review", "evaluate"]
     name: str
-    status: Literal["running", "paused", "incomplete", "done"] = "running"
+    status: Literal["running", "stopped", "paused", "incomplete", "done"] = "running"
     started: float = Field(default_factory=time.time)
     settings: dict[str, Any]
     input: dict[str, Any]
@@ -110,6 +111,7 @@ class Store:
         self._clear(self.run(run_id).id)
         with self._guarded():
             self._records.delete(_RUNS, run_id)
+            self._records.delete(COMMANDS, run_id)
 
     def _find(self, run_id: str) -> Run | None:
         record = self._get(_RUNS, run_id)

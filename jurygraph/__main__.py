@@ -1,0 +1,5 @@
+"""`python -m jurygraph`."""
+
+from jurygraph.cli import main
+
+main()

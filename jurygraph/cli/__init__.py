@@ -1,0 +1,40 @@
+"""The command line. Each command parses, calls the library and prints.
+
+A command imports the library inside its function, so that `--help` answers at once.
+"""
+
+import sys
+
+import typer
+
+from jurygraph.cli import judge, runs
+
+app = typer.Typer(
+    help="Put an AI's output, or a hard decision, before a jury.",
+    epilog="Exit codes: 0 done, 1 a gate failed, 2 bad usage or input, 3 incomplete.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(judge.judge)
+app.command()(runs.runs)
+app.command()(runs.show)
+app.command()(runs.resume)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):  # a model's emoji must not crash a Windows-1252 pipe
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app()
+    except Exception as error:
+        from jurygraph.cli.common import BAD_INPUT, INCOMPLETE, say
+        from jurygraph.core.errors import InputError, JurygraphError, SetupError
+
+        if not isinstance(error, JurygraphError):
+            raise
+        say(f"Error: {error}", style="red")
+        sys.exit(BAD_INPUT if isinstance(error, InputError | SetupError) else INCOMPLETE)

@@ -1,0 +1,118 @@
+"""What the commands share: options, exit codes, printing, and remembering how a run began."""
+
+import json
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from jurygraph.storage.store import Store
+
+GATE_FAILED, BAD_INPUT, INCOMPLETE = 1, 2, 3
+DEFAULT_STORE = ".jurygraph/store.db"
+
+StoreOption = Annotated[
+    str,
+    typer.Option(metavar="FILE|URL", envvar="JURYGRAPH_STORE", help="Where runs are kept."),
+]
+ModelOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PROVIDER:NAME",
+        help="The model for judges that name none. By default JURYGRAPH_MODEL, else local:.",
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for machines.")]
+
+
+@cache
+def console(*, stderr: bool = False) -> "Console":
+    """Results go to standard output, and all else to standard error. Neither reads markup."""
+    from rich.console import Console
+
+    made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not made.is_terminal and "COLUMNS" not in os.environ:
+        made.width = 120
+    return made
+
+
+def say(message: str, *, style: str | None = None) -> None:
+    """Tell the user something that is not the result."""
+    from jurygraph.reports.text import visible
+
+    console(stderr=True).print(visible(message), style=style, soft_wrap=True)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+@contextmanager
+def using_model(model: str | None) -> Iterator[list[str]]:
+    """Give a model to whatever is built in here without one. Yields the one that was given out."""
+    from jurygraph.models.resolving import default_model
+
+    chosen = model or os.environ.get("JURYGRAPH_MODEL")
+    used: list[str] = []
+
+    def fallback() -> str:
+        if not (used or chosen):
+            say("No model was named, so the embedded one is used. --model takes a stronger one.")
+        used[:] = [chosen or "local:"]
+        return used[0]
+
+    token = default_model.set(fallback)
+    try:
+        yield used
+    finally:
+        default_model.reset(token)
+
+
+def open_store(location: str, *, create: bool = True) -> "Store":
+    from jurygraph.core.errors import InputError
+    from jurygraph.storage.store import Store
+
+    if not (create or "://" in location or Path(location).expanduser().exists()):
+        raise InputError(f"There is no store at {location}. Run from its folder, or pass --store.")
+    store = Store(location)
+    ignore = Path(location).with_name(".gitignore")
+    if location == DEFAULT_STORE and not ignore.exists():  # it holds cases and answers
+        ignore.write_text("*\n")
+    return store
+
+
+def remember(store: "Store", run_id: str, command: str, options: dict[str, Any]) -> None:
+    """Keep what `jurygraph resume` needs: it calls `go_on` in the command's module with these."""
+    from jurygraph.storage.store import COMMANDS
+
+    store._put(COMMANDS, run_id, {"command": command, "folder": str(Path.cwd()), **options})
+
+
+def remembered(store: "Store", run_id: str) -> dict[str, Any] | None:
+    from jurygraph.storage.store import COMMANDS
+
+    found: dict[str, Any] | None = store._get(COMMANDS, run_id)
+    return found
+
+
+def resume_hint(store: "Store", run_id: str) -> str:
+    elsewhere = [] if store.name == DEFAULT_STORE else ["--store", store.name]
+    return shlex.join(["jurygraph", "resume", run_id, *elsewhere])
+
+
+def read_line(prompt: str) -> str | None:
+    """A line from the person, or from a pipe. None when there are no more."""
+    console(stderr=True).print(prompt, end="", style="bold")
+    try:
+        return input().strip()
+    except (EOFError, KeyboardInterrupt):
+        say("")
+        return None

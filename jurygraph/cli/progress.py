@@ -1,0 +1,54 @@
+"""A data set run's progress on standard error: a live bar in a terminal, a few lines in a log."""
+
+import time
+from collections import Counter
+from typing import Any
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Column
+
+from jurygraph.cli.common import console, say
+from jurygraph.reports.text import count, one_line
+
+_LOG_EVERY = 15.0
+
+
+class RunProgress(Progress):
+    """Call it with each event of `evaluate`."""
+
+    def __init__(self) -> None:
+        self._statuses: Counter[str] = Counter()
+        self._at_work: Counter[str] = Counter()
+        self._logged = time.monotonic()
+        screen = console(stderr=True)
+        super().__init__(
+            BarColumn(bar_width=20),
+            MofNCompleteColumn(),
+            TimeRemainingColumn(),
+            TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True)),
+            console=screen,
+            transient=True,
+            refresh_per_second=4,
+            disable=not screen.is_terminal,
+        )
+
+    def __call__(self, event: dict[str, Any]) -> None:
+        kind = event["event"]
+        if kind == "run_started":
+            verb = "Going on with" if event["resumed"] else "Starting"
+            say(f"{verb} run {event['run_id']}: {count(event['total'], 'case')}.")
+            self.add_task("", total=event["total"])
+        elif kind in ("judge_started", "judge_finished"):
+            self._at_work[event["judge"]] += 1 if kind == "judge_started" else -1
+        elif kind == "case_finished":
+            self._statuses[event["status"]] += 1
+        if not self.disable:
+            busy = ", ".join(judge for judge, number in self._at_work.items() if number > 0)
+            words = one_line(" | ".join(filter(None, [self._counts(), busy and f"asking {busy}"])))
+            self.update(self.task_ids[0], completed=self._statuses.total(), description=words)
+        elif kind == "case_finished" and time.monotonic() - self._logged > _LOG_EVERY:
+            self._logged = time.monotonic()
+            say(f"{self._statuses.total():,}/{self.tasks[0].total:,}: {self._counts()}")
+
+    def _counts(self) -> str:
+        return ", ".join(f"{number:,} {status}" for status, number in self._statuses.items())

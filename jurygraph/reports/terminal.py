@@ -1,0 +1,108 @@
+"""A data set run's results in the terminal."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from jurygraph.core.judgment import Verdict
+from jurygraph.files.results import Result, reasons
+from jurygraph.reports.text import count, money, one_line, usage_line
+from jurygraph.runs.results import Results
+
+MOST_ROWS = 100
+
+STYLES = {"pass": "green", "fail": "red", "abstain": "yellow", "error": "magenta"}
+
+
+def status_text(status: str) -> Text:
+    return Text(status.replace("_", " "), STYLES.get(status, "cyan"))
+
+
+def table(*headers: str, numbers_from: int | None = None) -> Table:
+    """A plain table. Give its cells as `Text`: rich would read a bare string as markup."""
+    columns = [Column(header, overflow="fold") for header in headers]
+    for column in columns[numbers_from or len(columns) :]:
+        column.justify, column.no_wrap = "right", True
+    return Table(
+        *columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0)
+    )
+
+
+def results_view(results: Results) -> RenderableType:
+    """Each case with its votes, each judge's figures, and the totals."""
+    return Group(*_cases(results), "", _judges(results), "", *map(Text, _totals(results)))
+
+
+def _cases(results: Results) -> Iterator[RenderableType]:
+    labelled, many = results.labelled > 0, results.total > MOST_ROWS
+    rows = (row for row in results if not many or row.outcome not in ("pass", "not_run"))
+    cases = table("case", *["label"] * labelled, "verdict", "votes and reasons")
+    cases.columns[0].max_width = 24
+    for row in islice(rows, MOST_ROWS):
+        label = [Text(row.label or "")] * labelled
+        cases.add_row(Text(one_line(row.id, 72)), *label, status_text(row.outcome), _votes(row))
+    if cases.row_count:
+        yield cases
+    if many:
+        left_out = count(results.total - cases.row_count, "case")
+        yield Text(f"{left_out} not shown, passes among them: --out and --report have all.", "dim")
+
+
+def _votes(row: Result) -> Text:
+    votes = [
+        Text.assemble(
+            f"{one_line(path[-1], 40)}:",
+            status_text(vote.status),
+            "" if vote.score is None else f"({vote.score:.2f})",
+        )
+        for path, vote in row.verdict.walk()
+        if path and not isinstance(vote, Verdict)
+    ]
+    lines = [Text("  ").join(votes)] if votes else []
+    return Text("\n").join(lines + [Text(one_line(why), "dim") for why in reasons(row.verdict)])
+
+
+def _judges(results: Results) -> Table:
+    labelled = results.labelled > 0
+    headers = ["judge", "pass", "fail", "abstain", "error", *["correct"] * labelled]
+    judges = table(*headers, "calls", "tokens", "cost", numbers_from=1)
+    for seat, figures in results.judges.items():
+        usage = figures.usage
+        cells = [
+            one_line(seat, 80),
+            *(
+                f"{n:,}"
+                for n in (figures.passed, figures.failed, figures.abstained, figures.errors)
+            ),
+            *["" if figures.accuracy is None else f"{figures.accuracy:.0%}"] * labelled,
+            *(
+                [f"{usage.calls:,}", f"{usage.total_tokens:,}", money(usage.cost)]
+                * bool(usage.calls)
+            ),
+        ]
+        judges.add_row(*map(Text, cells))
+    return judges
+
+
+def _totals(results: Results) -> Iterator[str]:
+    yield f"{results.headline()}."
+    if results.interval:
+        low, high = results.interval
+        yield f"Pass rate {results.pass_rate:.1%} of those judged (95% interval {low:.1%} to {high:.1%})."
+    if results.labelled:
+        yield f"{results.correct:,} of {count(results.labelled, 'verdict')} match the label."
+    if results.error_kinds:
+        kinds = ", ".join(
+            f"{number:,} {one_line(kind)}" for kind, number in results.error_kinds.most_common()
+        )
+        stood = f"; {count(results.degraded, 'verdict')} stood without them" * bool(
+            results.degraded
+        )
+        yield f"Judges' errors: {kinds}{stood}."
+    if results.spent.calls or results.reused:
+        reused = f"; {count(results.reused, 'stored answer')} reused" * bool(results.reused)
+        yield f"Spent now: {usage_line(results.spent)}{reused}."

@@ -1,0 +1,1 @@
+"""Running a jury over a data set."""

@@ -1,0 +1,181 @@
+"""`evaluate`: a jury over a data set, in a run that survives whatever goes wrong."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import aclosing, nullcontext, suppress
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+
+from jurygraph.core.bridge import block, blocking_twin, in_thread
+from jurygraph.core.checks import text
+from jurygraph.core.errors import Incomplete, InputError, unknown
+from jurygraph.core.scope import Event, Scope
+from jurygraph.core.values import digest, plain
+from jurygraph.files.cases import read_cases
+from jurygraph.files.results import Result
+from jurygraph.files.writing import PathLike, check_writable
+from jurygraph.judges.function import JudgeLike
+from jurygraph.judges.human import read_answer
+from jurygraph.juries.bench import Bench
+from jurygraph.juries.jury import Jury
+from jurygraph.runs.budget import Limits
+from jurygraph.runs.results import Results, file_kind
+from jurygraph.runs.spool import Spool
+from jurygraph.runs.worker import Worker, row_key
+from jurygraph.storage.job import refuse_changes
+from jurygraph.storage.store import Run, Store, StoreLike, opened
+
+Cases = PathLike | Iterable[Any]
+
+
+async def aevaluate(
+    jury: JudgeLike,
+    cases: Cases,
+    config: RunnableConfig | None = None,
+    *,
+    columns: Mapping[str, str] | None = None,
+    out: PathLike | None = None,
+    store: StoreLike | None = None,
+    run_id: str | None = None,
+    fresh: bool = False,
+    answers: Mapping[str, Any] | None = None,
+    concurrency: int = 8,
+    max_calls: int | None = None,
+    max_tokens: int | None = None,
+    max_cost: float | None = None,
+    requests_per_minute: float | Mapping[str, float] | None = None,
+    on_event: Callable[[Event], None] | None = None,
+) -> Results:
+    """Judge every case of a file, an iterable or a DataFrame. All are checked before any call.
+
+    With a `store`, each model answer is kept as it arrives, and the same call again finishes
+    what is missing and retries errors; `fresh` asks anew. `answers` are people's, by the ids of
+    `Results.questions`. `concurrency` bounds the judges at work at once, and the `max_…` limits
+    are on what this call spends. `columns` maps fields of a case to columns, and `out` is a
+    file to write the results to.
+
+    >>> results = evaluate(jury, "answers.csv", store="runs.db", max_cost=5)
+    >>> results.pass_rate, results.interval
+    """
+    bench = jury if isinstance(jury, Bench) else Jury([jury])
+    limits = Limits(
+        concurrency=concurrency,
+        max_calls=max_calls,
+        max_tokens=max_tokens,
+        max_cost=max_cost,
+        requests_per_minute=requests_per_minute,
+    )
+    if isinstance(requests_per_minute, Mapping):
+        names = {model.name: None for _, judge in bench.walk() for model in judge.models}
+        for stranger in requests_per_minute.keys() - names.keys():
+            raise unknown("model in requests_per_minute:", stranger, names)
+    if store is None and (answers or run_id is not None):
+        raise InputError(
+            'run_id and answers need a store to keep the run in: pass store="runs.db".'
+        )
+    if out is not None:
+        file_kind(out)
+        check_writable(out, inputs=(cases, store))
+
+    on_disk = out is not None or store is not None
+    checked, contents = await in_thread(_check, cases, columns, on_disk)
+    with nullcontext() if store is None else opened(store) as kept:
+        run, resumed = None, False
+        if kept:
+            run, resumed = await in_thread(
+                _begin, kept, bench, run_id, len(checked), contents, fresh
+            )
+            for question, answer in (answers or {}).items():
+                await keep_answer(kept, question, answer)
+            run_id = run.id
+        scope = Scope(kept, run_id, run.input["since"] if run else 0.0, on_event=on_event)
+        results = Results(run_id=run_id, jury=bench, cases=checked, on_disk=on_disk)
+        try:
+            worker = Worker(bench, scope, limits, config or {})
+            await worker.prepare()
+            if on_event:
+                on_event(
+                    {"event": "run_started", "run_id": run_id}
+                    | {"total": len(checked), "resumed": resumed}
+                )
+            async with aclosing(worker.judge_all(enumerate(checked, 1))) as outcomes:
+                async for outcome in outcomes:
+                    results._add(outcome.result)
+                    results.spent += outcome.spent
+                    results.reused += outcome.reused
+                    results.stopped = results.stopped or outcome.stopped
+        except (Exception, asyncio.CancelledError):
+            if kept and run:
+                with suppress(Incomplete):  # the store itself may be what failed
+                    kept._save(run, status="stopped")
+            raise
+        if kept and run:
+            await in_thread(kept._save, run, status=_status(results), result=results.summary())
+    if out is not None:
+        await in_thread(results.save, out)
+    return results
+
+
+evaluate = blocking_twin(aevaluate, "evaluate")
+
+
+def _check(cases: Cases, columns: Mapping[str, str] | None, on_disk: bool) -> tuple[Spool, str]:
+    """Every case, read once so that a file that changes later can't, and a hash of them all."""
+    checked, contents = Spool(on_disk=on_disk), ""
+    for case in read_cases(cases, columns=columns):
+        checked.append(fields := case.to_dict())
+        contents = digest(contents, fields)
+    return checked, contents
+
+
+def _begin(
+    store: Store, jury: Bench, run_id: str | None, total: int, contents: str, fresh: bool
+) -> tuple[Run, bool]:
+    """Record the run, and say whether it goes on from an unfinished one."""
+    settings = plain(jury.settings())
+    run_id = digest(settings, contents)[:8] if run_id is None else text("run_id", run_id)
+    before = store._find(run_id)
+    if before and before.kind != "evaluate":
+        raise InputError(f"Run {run_id!r} was started by `{before.kind}`. Use a new run_id.")
+    # A run that reached its end with errors is over: were it resumed, one case that can never be
+    # judged would freeze what the builds and tests said of all the others.
+    if before and not fresh and before.status in ("running", "stopped", "paused"):
+        refuse_changes(before.settings, settings, f"Run {run_id!r}")
+        if before.input["cases"] != contents:
+            raise InputError(
+                f"Run {run_id!r} was started on other cases. Restore them, or start a new run: "
+                "it reuses the answers for the cases that are the same."
+            )
+        return store._save(before, status="running", result=None), True
+    if before:
+        store._clear(run_id)
+    since = time.time() if fresh else before.input["since"] if before else 0.0
+    given = {"cases": contents, "total": total, "since": since}
+    run = Run(id=run_id, kind="evaluate", name=jury.name, settings=settings, input=given)
+    return store._save(run), False
+
+
+def _status(results: Results) -> str:
+    if results.not_run:
+        return "stopped"
+    return "paused" if results.waiting else "incomplete" if results.errors else "done"
+
+
+async def keep_answer(store: Store, question: str, answer: object) -> None:
+    """Keep a person's answer for this and later runs of the same case and judge."""
+    await store.keep(question, {"answer": read_answer(answer).to_dict(), "time": time.time()})
+
+
+def stored_results(store: Store, run: Run) -> Results:
+    """The results that a run has kept so far."""
+
+    async def gather() -> Results:
+        results = Results(run_id=run.id, on_disk=True)
+        for number in range(1, run.input["total"] + 1):
+            if row := await store.recall(row_key(number), run=run.id):
+                results._add(Result.of(row))
+        return results
+
+    return block(gather())
