@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from jurygraph.cli import judge, runs
+from jurygraph.cli import judge, plan, runs
 
 app = typer.Typer(
     help="Put an AI's output, or a hard decision, before a jury.",
@@ -19,6 +19,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(judge.judge)
+app.command()(plan.plan)
 app.command()(runs.runs)
 app.command()(runs.show)
 app.command()(runs.resume)
