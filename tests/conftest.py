@@ -32,3 +32,28 @@ def server():
 def provider(request):
     """Runs a test once for each protocol that `server` speaks."""
     return request.param
+
+
+@pytest.fixture(params=["sync", "async"])
+def way(request):
+    """Runs a test through a sync method and through its async twin. See `tests.votes.run`."""
+    return request.param
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs the command line in an empty folder: `code, out, err = cli("runs", stdin="")`."""
+    import io
+    import sys
+
+    from jurygraph.cli import main
+
+    def run(*arguments, stdin=""):
+        monkeypatch.setattr(sys, "argv", ["jurygraph", *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, *capsys.readouterr()
+
+    monkeypatch.chdir(tmp_path)
+    return run

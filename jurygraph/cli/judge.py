@@ -106,7 +106,7 @@ def _check(options: dict[str, Any], store: str) -> None:
         check_rate(options["min_pass_rate"])
     if options["files"]["out"]:
         file_kind(options["files"]["out"])
-    taken = (options["jury"], options["cases"], store)
+    taken: tuple[object, ...] = (options["jury"], options["cases"], store)
     for path in filter(None, options["files"].values()):
         check_writable(path, inputs=taken)
         taken += (path,)

@@ -62,9 +62,6 @@ class Result(Value):
         return row
 
 
-COLUMNS = list(Result(id="", verdict=Verdict(status="abstain")).flat())
-
-
 def seat_columns(seat: str) -> tuple[str, str]:
     return f"{seat}.status", f"{seat}.score"
 
@@ -79,6 +76,9 @@ def reasons(verdict: Verdict) -> list[str]:
     if verdict.error and not any(vote.error for vote in verdict.individual):
         found.append(verdict.error.message)
     return found
+
+
+COLUMNS = list(Result(id="", verdict=Verdict(status="abstain")).flat())
 
 
 def write_jsonl(results: Iterable[Result], file: TextIO) -> None:
@@ -110,8 +110,7 @@ def read_results(path: PathLike) -> Iterator[Result]:
         if not isinstance(row.get("verdict"), dict):
             raise InputError(f"{place}: this is not a result. Give a .jsonl file that --out wrote.")
         try:
-            yield Result(
-                id=row.get("id"), label=row.get("label"), verdict=Verdict.of(row["verdict"])
-            )
+            verdict = Verdict.of(row["verdict"])
+            yield Result.of({"id": row.get("id"), "label": row.get("label"), "verdict": verdict})
         except InputError as error:
             raise InputError(f"{place}: {error}") from None

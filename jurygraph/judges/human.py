@@ -47,6 +47,8 @@ class HumanJudge(Judge):
             kept = await scope.answers.recall(key) if scope.answers else None
             if kept and kept["time"] >= scope.since:
                 return read_answer(kept["answer"])
+            if scope.answers and kept is None:  # so that an answer's id can be checked
+                await scope.answers.keep(key, {})
         while True:
             try:
                 return read_answer(interrupt(asked))

@@ -92,7 +92,8 @@ def _totals(results: Results) -> Iterator[str]:
     yield f"{results.headline()}."
     if results.interval:
         low, high = results.interval
-        yield f"Pass rate {results.pass_rate:.1%} of those judged (95% interval {low:.1%} to {high:.1%})."
+        rate = f"{results.pass_rate:.1%}"
+        yield f"Pass rate {rate} of those judged (95% interval {low:.1%} to {high:.1%})."
     if results.labelled:
         yield f"{results.correct:,} of {count(results.labelled, 'verdict')} match the label."
     if results.error_kinds:

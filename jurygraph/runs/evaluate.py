@@ -84,11 +84,11 @@ async def aevaluate(
     with nullcontext() if store is None else opened(store) as kept:
         run, resumed = None, False
         if kept:
+            for question, answer in (answers or {}).items():
+                await keep_answer(kept, question, answer)
             run, resumed = await in_thread(
                 _begin, kept, bench, run_id, len(checked), contents, fresh
             )
-            for question, answer in (answers or {}).items():
-                await keep_answer(kept, question, answer)
             run_id = run.id
         scope = Scope(kept, run_id, run.input["since"] if run else 0.0, on_event=on_event)
         results = Results(run_id=run_id, jury=bench, cases=checked, on_disk=on_disk)
@@ -165,6 +165,8 @@ def _status(results: Results) -> str:
 
 async def keep_answer(store: Store, question: str, answer: object) -> None:
     """Keep a person's answer for this and later runs of the same case and judge."""
+    if await store.recall(question) is None:
+        raise InputError(f"Unknown question {question!r}. Use the ids in `Results.questions`.")
     await store.keep(question, {"answer": read_answer(answer).to_dict(), "time": time.time()})
 
 

@@ -1,0 +1,173 @@
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.servers import HANG, KEY, Fault
+
+JURY = """
+type: cascade
+name: gate
+stages:
+  - {type: length, name: short, max: 20}
+  - {type: llm, name: kind, criteria: The output is kind., retries: 0}
+"""
+WITH_A_PERSON = JURY.replace("retries: 0", "stop_on: pass") + "  - {type: human, name: editor}\n"
+RUN = ["judge", "jury.yaml", "cases.csv", "--model", "openai:test-model"]
+
+
+def rule(request):
+    rude = "rude" in request.body["messages"][-1]["content"]
+    return {"reasoning": "It is rude." if rude else "Fine.", "verdict": "fail" if rude else "pass"}
+
+
+@pytest.fixture(autouse=True)
+def _project(cli, server, monkeypatch):
+    for name, value in server.environment.items():
+        monkeypatch.setenv(name, value)
+    server.script(rule)
+    Path("jury.yaml").write_text(JURY)
+    Path("cases.csv").write_text(f"id,answer\n007,thanks\nb,rude\nc,{'long ' * 9}\n")
+
+
+def run_id(cli):
+    return json.loads(cli("runs", "--json")[1])[0]["id"]
+
+
+def test_the_table_shows_every_vote_and_the_reasons_for_failures(cli, server):
+    code, out, err = cli(*RUN)
+    assert code == 0
+    assert re.search(r"007 +pass +short:pass +kind:pass", out)
+    assert "kind: It is rude." in out
+    assert "3 judged (1 passed, 2 failed), of 3" in out
+    assert "Starting run" in err
+    assert len(server.requests) == 2
+
+
+def test_files_and_json_hold_the_same_results(cli):
+    _, out, _ = cli(*RUN, "--json", "--out", "o.jsonl", "--report", "r.html", "--junit", "j.xml")
+    printed = json.loads(out)
+    assert printed["summary"]["passed"] == 1
+    assert printed["results"] == [json.loads(x) for x in Path("o.jsonl").read_text().splitlines()]
+    assert "It is rude." in Path("r.html").read_text()
+    assert len(ElementTree.parse("j.xml").findall(".//failure")) == 2
+    assert json.loads(cli("show", run_id(cli), "--json")[1])["results"] == printed["results"]
+    assert "└─ kind: fail - It is rude." in cli("show", run_id(cli), "--case", "b")[1]
+
+
+@pytest.mark.parametrize(
+    ("down", "gate", "code"),
+    [(False, 0.3, 0), (False, 0.5, 1), (True, None, 3), (True, 0.5, 3), (True, 0.9, 1)],
+)
+def test_exit_codes(cli, server, down, gate, code):
+    server.script(Fault(500) if down else rule)
+    assert cli(*RUN, *(["--min-pass-rate", gate] if gate else []))[0] == code
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["judge", "nope.yaml", "cases.csv"], "nope.yaml does not exist"),
+        (["judge", "cases.csv", "cases.csv"], "cases.csv"),
+        ([*RUN[:2], "nope.csv", *RUN[3:]], "nope.csv does not exist"),
+        ([*RUN, "--map", "output=summary"], "no column 'summary'"),
+        ([*RUN, "--map", "summary"], "NAME=VALUE"),
+        ([*RUN[:-1], "nonsense"], "provider:name"),
+        ([*RUN, "--min-pass-rate", "90"], "from 0 to 1"),
+        ([*RUN, "--concurrency", "0"], "concurrency"),
+        ([*RUN, "--requests-per-minute", "fast"], "give a number"),
+        ([*RUN, "--out", "cases.csv"], "also used"),
+        ([*RUN, "--store", "cases.csv"], "not a database"),
+        (["show", "abc"], "no store"),
+    ],
+)
+def test_bad_input_gives_one_message_and_costs_nothing(cli, server, arguments, message):
+    code, out, err = cli(*arguments)
+    assert (code, out, server.requests) == (2, "", [])
+    assert message in err
+
+
+def test_a_bad_key_names_the_judge_and_is_not_shown(cli, server):
+    server.script(Fault(401, f"Incorrect API key provided: {KEY}"))
+    code, _, err = cli(*RUN)
+    assert code == 2
+    assert re.search(r"Error: Judge 'kind'.*refused the API key", err)
+    assert KEY not in err
+
+
+def test_a_missing_extra_says_how_to_install_it(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "langchain_anthropic", None)
+    code, _, err = cli(*RUN[:-1], "anthropic:some-model")
+    assert code == 2
+    assert 'pip install ".[anthropic]"' in err
+
+
+def test_text_cannot_drive_the_terminal(cli, server):
+    server.script({"reasoning": "\x1b[2J[bold]x[/nope]", "verdict": "fail"})
+    assert "\\x1b[2J[bold]x[/nope]" in cli(*RUN)[1]
+
+
+def test_a_spent_budget_is_resumed_from_any_folder(cli, server, monkeypatch, tmp_path):
+    code, _, err = cli(*RUN, "--max-calls", 1, "--out", "o.jsonl")
+    stopped = run_id(cli)
+    assert code == 3
+    assert f"To go on: jurygraph resume {stopped}" in err
+    monkeypatch.chdir(tmp_path / ".jurygraph")
+    assert cli("resume", stopped, "--store", "store.db")[0] == 0
+    assert len(server.requests) == 2
+    assert "not_run" not in (tmp_path / "o.jsonl").read_text()
+
+
+def test_resuming_under_a_changed_jury_says_what_differs(cli):
+    cli(*RUN, "--max-calls", 1)
+    Path("jury.yaml").write_text(JURY.replace("max: 20", "max: 30"))
+    code, _, err = cli("resume", run_id(cli))
+    assert code == 2
+    assert "short.max was 20 and is now 30" in err
+
+
+def test_resume_asks_the_person_and_keeps_the_answer(cli, server):
+    Path("jury.yaml").write_text(WITH_A_PERSON)
+    assert cli(*RUN)[0] == 3
+    assert cli("resume", run_id(cli), stdin="")[0] == 3
+    code, out, err = cli("resume", run_id(cli), stdin="what\nf\nToo blunt.\n")
+    assert code == 0
+    assert "kind: fail - It is rude." in err
+    assert "'what' is not one of those" in err
+    assert "editor: Too blunt." in out
+    assert (cli(*RUN)[0], len(server.requests)) == (0, 2)
+
+
+def test_runs_are_listed_and_deleted(cli):
+    assert cli("runs", "--json")[1] == "[]\n"
+    cli(*RUN)
+    assert re.search(r"evaluate +gate +done", cli("runs")[1])
+    assert cli("runs", "--delete", "typo")[0] == 2
+    assert len(json.loads(cli("runs", "--delete-older-than", 1, "--json")[1])) == 1
+    assert cli("runs", "--delete", run_id(cli), "--json")[1] == "[]\n"
+
+
+def test_ctrl_c_stops_cleanly_and_says_how_to_go_on(cli, server):
+    asked = threading.Event()
+    server.script(rule, lambda request: asked.set() or HANG, rule)
+    command = [sys.executable, "-m", "jurygraph", *RUN, "--concurrency", "1"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert asked.wait(60)
+        os.kill(process.pid, signal.SIGINT)
+        err = process.communicate(timeout=30)[1]
+    assert process.returncode == 3
+    assert err.endswith(f"To go on: jurygraph resume {run_id(cli)}\n")
+    assert (cli("resume", run_id(cli))[0], len(server.requests)) == (0, 3)
+
+
+def test_help_loads_no_heavy_package():
+    code = "import sys, jurygraph.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"langgraph", "langchain_core", "pydantic", "numpy", "networkx"} & set(loaded)

@@ -1,0 +1,70 @@
+import time
+
+import pytest
+
+from jurygraph import InputError, Jury, LLMJudge, evaluate
+from jurygraph.testing import ScriptedModel
+
+CASES = [{"output": f"answer {number}"} for number in range(10)]
+
+
+def test_max_calls_is_never_exceeded_and_no_paid_answer_is_lost(tmp_path):
+    model = ScriptedModel("pass", delay=0.01)
+    jury = Jury.repeat(LLMJudge("Good.", model=model), 3)
+    stopped = evaluate(jury, CASES, store=tmp_path / "runs.db", max_calls=7)
+    assert len(model.calls) == stopped.spent.calls == 7
+    assert stopped.passed + stopped.not_run == 10
+    assert "calls" in stopped.stopped
+    assert evaluate(jury, CASES, store=tmp_path / "runs.db").passed == 10
+    assert len(model.calls) == 30
+
+
+def test_a_refused_call_never_counts_as_a_pass():
+    jury = Jury([LLMJudge("Good.", model=ScriptedModel("fail"))], on_error="pass")
+    results = evaluate(jury, CASES, max_calls=2)
+    assert (results.passed, results.failed, results.not_run) == (0, 2, 8)
+
+
+def test_a_budget_that_just_suffices_stops_nothing():
+    results = evaluate(LLMJudge("Good.", model=ScriptedModel("pass")), CASES, max_calls=10)
+    assert (results.passed, results.stopped) == (10, None)
+
+
+# The server reports 100 tokens in and 20 out, at $0.15 and $0.60 a million: $0.000027 a call.
+@pytest.mark.parametrize("limit", [{"max_tokens": 300}, {"max_cost": 0.00007}])
+def test_tokens_and_cost_stop_a_run(server, limit):
+    judge = LLMJudge("Good.", model=server.options("openai", "gpt-4o-mini"))
+    results = evaluate(judge, CASES, concurrency=1, **limit)
+    assert (results.passed, results.not_run, len(server.requests)) == (3, 7, 3)
+    assert results.spent.cost == pytest.approx(0.000081)
+
+
+def test_an_unknown_price_is_not_free():
+    judge = LLMJudge("Good.", model=ScriptedModel("pass"))
+    results = evaluate(judge, CASES, concurrency=1, max_cost=100)
+    assert (results.spent.calls, results.spent.cost) == (1, None)
+    assert "price is unknown" in results.stopped
+
+
+def test_a_rate_limit_spaces_the_calls_to_its_model():
+    times = []
+    model = ScriptedModel(lambda sent: times.append(time.monotonic()) or "pass", model_name="slow")
+    begun = time.monotonic()
+    evaluate(LLMJudge("Good.", model=model), CASES[:5], requests_per_minute={"slow": 600})
+    # Only lower bounds: a busy machine can make a call later, but never sooner.
+    assert [at - begun >= 0.099 * number for number, at in enumerate(times)] == [True] * 5
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [
+        {"concurrency": 0},
+        {"max_calls": -1},
+        {"max_cost": float("nan")},
+        {"requests_per_minute": 0},
+        {"requests_per_minute": {"other": 10}},
+    ],
+)
+def test_a_senseless_limit_is_refused(limit):
+    with pytest.raises(InputError, match=next(iter(limit))):
+        evaluate(LLMJudge("Good.", model=ScriptedModel()), CASES, **limit)
