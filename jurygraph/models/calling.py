@@ -18,11 +18,11 @@ from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt
 
-from jurygraph.core.bridge import either, in_thread
+from jurygraph.core.bridge import either
 from jurygraph.core.checks import positive, whole
 from jurygraph.core.errors import Failure, JurygraphError, SetupError
 from jurygraph.core.judgment import Usage
-from jurygraph.core.scope import current, slot
+from jurygraph.core.scope import current
 from jurygraph.core.values import digest, mend_text, plain
 from jurygraph.models import resolving
 from jurygraph.models.clients import Client, pool_for
@@ -104,15 +104,19 @@ class Model:
         return Answer(form.read(fields), usage)
 
     async def converse(
-        self, messages: Sequence[BaseMessage], *, tools: Sequence[Any] = ()
+        self, messages: Sequence[BaseMessage], *, tools: Sequence[Any] = (), prose: bool = True
     ) -> Answer[AIMessage]:
-        """The model's next message, which may call `tools`. A cut-off one is a `Failure`."""
+        """The model's next message, which may call `tools`. A cut-off one is a `Failure`.
+
+        Without `prose`, the embedded model has to call one. Some hosted models refuse to be forced.
+        """
         offered = [convert_to_openai_tool(tool) for tool in tools]
 
         async def speak(client: Client) -> Answer[Any]:
             chat: Any = client.plain()
+            forced = {"tool_choice": "any"} if client.embedded and not prose else {}
             try:
-                chat = chat.bind_tools(offered) if offered else chat
+                chat = chat.bind_tools(offered, **forced) if offered else chat
             except (AttributeError, NotImplementedError):
                 raise SetupError(
                     f"The model {self.name} can't call tools. Use one that can."
@@ -200,9 +204,7 @@ class Model:
     ) -> Answer[AIMessage]:
         meter = current().meter
         seconds = self._timeout or (_EMBEDDED_TIMEOUT if client.embedded else _TIMEOUT)
-        async with slot(), client.turn():
-            if client.embedded:  # a download is no part of a deadline
-                await in_thread(resolving.unwrap(client.chat)[0].prepare)  # type: ignore[attr-defined]
+        async with client.ready():
             if meter:
                 await meter.admit(self.name)
             while (

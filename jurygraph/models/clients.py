@@ -3,8 +3,9 @@
 import asyncio
 import inspect
 import os
-from collections.abc import Mapping
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, nullcontext
+from contextvars import ContextVar
 from operator import itemgetter
 from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
@@ -14,6 +15,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableSequence
 
 from jurygraph.core.bridge import in_thread
+from jurygraph.core.scope import slot
 from jurygraph.core.values import digest
 from jurygraph.models import resolving
 from jurygraph.models.reading import Form
@@ -23,6 +25,7 @@ Loop = asyncio.AbstractEventLoop
 
 _pools: WeakValueDictionary[str, "Pool"] = WeakValueDictionary()
 _cpu: WeakKeyDictionary[Loop, asyncio.Lock] = WeakKeyDictionary()
+_has_turn: ContextVar[bool] = ContextVar("jurygraph_has_turn", default=False)
 
 
 class Client:
@@ -39,11 +42,24 @@ class Client:
         """The forms whose schemas the server turned down. They are asked for in text."""
         self._forms: dict[str, Chat | None] = {}
 
-    def turn(self) -> AbstractAsyncContextManager[Any]:
-        """The embedded model takes every core, so its calls queue here, outside their deadline."""
-        if not self.embedded:
-            return nullcontext()
-        return _cpu.setdefault(asyncio.get_running_loop(), asyncio.Lock())
+    @asynccontextmanager
+    async def ready(self) -> AsyncIterator[None]:
+        """Do all the waiting that is no part of a deadline. Inside, there is none left to do.
+
+        That is for a slot, and for the embedded model's download and its turn: it takes every core.
+        """
+        async with slot():
+            if not self.embedded:
+                yield
+                return
+            turn = _cpu.setdefault(asyncio.get_running_loop(), asyncio.Lock())
+            async with nullcontext() if _has_turn.get() else turn:
+                await in_thread(resolving.unwrap(self.chat)[0].prepare)  # type: ignore[attr-defined]
+                token = _has_turn.set(True)
+                try:
+                    yield
+                finally:
+                    _has_turn.reset(token)
 
     def plain(self) -> Chat:
         """The model without LangChain's cache, which would turn N samples into one."""
