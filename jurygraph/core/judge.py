@@ -33,6 +33,8 @@ class Place:
     reads_sure: bool = False
     in_review: bool = False
     """In a review nothing may block the turn, so a set-up fault is one more `error`."""
+    lenient: bool = False
+    """Whoever gives no ruling counts as approving, so a gate stops a cascade only by failing."""
     twins: Counter[str] = field(default_factory=Counter)
     """Shared by the whole tree: how many identical judges have been seated so far."""
 

@@ -74,9 +74,11 @@ class Cascade(Bench):
             return False
         return self.seats[judgment.decided_by].is_sure(judgment.individual[-1])
 
-    def _stops(self, seat: str, vote: Judgment) -> bool:
+    def _stops(self, seat: str, vote: Judgment, place: Place) -> bool:
         if self._stop_on[seat] == "sure":
             return self.seats[seat].is_sure(vote)
+        if place.lenient:
+            return vote.status == self._stop_on[seat]
         return vote.passed == (self._stop_on[seat] == "pass")
 
     def _place_of(self, seat: str, place: Place) -> Place:
@@ -103,7 +105,7 @@ class Cascade(Bench):
         def gate(seat: str, following: str) -> Node:
             async def stop_or_go(state: State) -> str:
                 vote = read_judgment(state["votes"][seat])
-                return "verdict" if self._stops(seat, vote) else following
+                return "verdict" if self._stops(seat, vote, place) else following
 
             return Node(stop_or_go)
 
