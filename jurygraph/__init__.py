@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from jurygraph.core.judgment import Verdict as Verdict
     from jurygraph.core.question import Paused as Paused
     from jurygraph.core.question import Question as Question
+    from jurygraph.deliberation.deliberation import Deliberation as Deliberation
+    from jurygraph.deliberation.record import Decision as Decision
+    from jurygraph.deliberation.tally import tally as tally
     from jurygraph.files.jury import load as load
     from jurygraph.judges.agent import AgentJudge as AgentJudge
     from jurygraph.judges.human import HumanJudge as HumanJudge
@@ -53,6 +56,9 @@ _HOMES = {
     "Results": "runs.results",
     "Store": "storage.store",
     "load": "files.jury",
+    "Decision": "deliberation.record",
+    "Deliberation": "deliberation.deliberation",
+    "tally": "deliberation.tally",
 }
 __all__ = list(_HOMES)
 

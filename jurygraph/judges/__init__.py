@@ -1,5 +1,6 @@
 """The judges that come with jurygraph."""
 
+from jurygraph.judges.agent import AgentJudge
 from jurygraph.judges.criteria import Example
 from jurygraph.judges.function import FunctionJudge
 from jurygraph.judges.human import HumanJudge
@@ -10,6 +11,7 @@ from jurygraph.judges.tools import workspace_tools
 from jurygraph.judges.workspace import Build, Command, FileContent, FileExists, Tests
 
 __all__ = [
+    "AgentJudge",
     "Build",
     "Command",
     "Contains",
