@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from jurygraph.calibration import calibrate as calibrate
     from jurygraph.core.case import Case as Case
     from jurygraph.core.errors import Incomplete as Incomplete
     from jurygraph.core.errors import InputError as InputError
@@ -26,10 +27,13 @@ if TYPE_CHECKING:
     from jurygraph.juries.cascade import Cascade as Cascade
     from jurygraph.juries.cascade import Stage as Stage
     from jurygraph.juries.jury import Jury as Jury
+    from jurygraph.review.graph import Review as Review
+    from jurygraph.review.result import Reviewed as Reviewed
     from jurygraph.runs.evaluate import aevaluate as aevaluate
     from jurygraph.runs.evaluate import evaluate as evaluate
     from jurygraph.runs.results import Results as Results
     from jurygraph.storage.store import Store as Store
+    from jurygraph.voting.policy import Policy as Policy
 
 # A name is loaded when it is first used: importing LangGraph takes about a second.
 _HOMES = {
@@ -54,11 +58,15 @@ _HOMES = {
     "aevaluate": "runs.evaluate",
     "evaluate": "runs.evaluate",
     "Results": "runs.results",
+    "Review": "review.graph",
+    "Reviewed": "review.result",
     "Store": "storage.store",
     "load": "files.jury",
     "Decision": "deliberation.record",
     "Deliberation": "deliberation.deliberation",
     "tally": "deliberation.tally",
+    "Policy": "voting.policy",
+    "calibrate": "calibration",
 }
 __all__ = list(_HOMES)
 

@@ -26,15 +26,23 @@ from jurygraph.core.values import digest, mend_text
 from jurygraph.judges import agent_prompts as prompts
 from jurygraph.judges.process import read_command
 from jurygraph.judges.prompts import show_case
-from jurygraph.judges.toolbox import POOL_KEY, VERDICT, ToolLike, by_name, listed, use
+from jurygraph.judges.toolbox import (
+    POOL_KEY,
+    VERDICT,
+    ToolLike,
+    by_name,
+    clipped,
+    for_model,
+    listed,
+    use,
+)
 from jurygraph.judges.tools import workspace_tools
 from jurygraph.models.calling import Model
 from jurygraph.models.resolving import ModelLike
-from jurygraph.models.sections import sections
 
 _TIMEOUT, _EMBEDDED_TIMEOUT = 600.0, 1800.0
 _MOST_CALLS_A_STEP = 10
-_MOST_SHOWN, _MOST_RECORDED = 20_000, 1_000
+_MOST_RECORDED = 1_000
 _FILE_TOOLS, _COMMAND_TOOL = ("list_files", "read_file", "search_files"), "run_command"
 
 
@@ -199,19 +207,12 @@ class _Inquiry:
         worked = False
         if call["name"] == VERDICT:
             result = prompts.TOO_EARLY
-        elif not isinstance(call["args"], dict):
-            result = "The arguments are not a JSON object."
         elif number >= _MOST_CALLS_A_STEP:
             result = f"Not run: a step takes at most {_MOST_CALLS_A_STEP} calls."
         else:
             result, worked = await use(self.tools, call)
-        entry.update(ok=worked, result=_clipped(redact(result), _MOST_RECORDED))
-        return ToolMessage(
-            sections({"result": _clipped(result, _MOST_SHOWN)}),
-            tool_call_id=call["id"] or "call",
-            name=call["name"],
-            status="success" if worked else "error",
-        )
+        entry.update(ok=worked, result=clipped(redact(result), _MOST_RECORDED))
+        return for_model(call, result, worked)
 
 
 def _ruling(calls: Sequence[ToolCall]) -> tuple[bool, str]:
@@ -230,11 +231,3 @@ def _ruling(calls: Sequence[ToolCall]) -> tuple[bool, str]:
 def _spelled_out(reply: AIMessage, calls: Sequence[ToolCall]) -> str:
     made = [f"{call['name']}({json.dumps(call['args'], default=str)})" for call in calls]
     return mend_text("\n".join([reply.text, *made]).strip())
-
-
-def _clipped(result: str, limit: int) -> str:
-    """The start and the end, where a command's summary is."""
-    if len(result) <= limit:
-        return result
-    cut = f"\n[… {len(result) - limit} characters cut …]\n"
-    return result[: limit // 2] + cut + result[-limit // 2 :]

@@ -16,8 +16,11 @@ from jurygraph.core.bridge import in_thread, is_blocking
 from jurygraph.core.errors import InputError
 from jurygraph.core.redact import redact
 from jurygraph.core.values import mend_text
+from jurygraph.models.sections import sections
 
 ToolLike = BaseTool | Callable[..., Any]
+
+_MOST_SHOWN = 20_000
 
 VERDICT = "judge_verdict"
 POOL_KEY = "__jurygraph_tools"
@@ -53,7 +56,9 @@ def listed(tools: Any) -> list[Any]:
 async def use(tools: Mapping[str, BaseTool], call: ToolCall) -> tuple[str, bool]:
     """What the tool returned or why it couldn't, and whether it worked."""
     if (chosen := tools.get(call["name"])) is None:
-        return f"You have no such tool. Yours are: {', '.join([*tools, VERDICT])}.", False
+        return f"You have no such tool. Choose from: {', '.join(tools) or VERDICT}.", False
+    if not isinstance(call["args"], dict):
+        return "The arguments are not a JSON object.", False
     request = {**call, "id": call["id"] or "call", "type": "tool_call"}
     try:
         with hushed():
@@ -67,6 +72,24 @@ async def use(tools: Mapping[str, BaseTool], call: ToolCall) -> tuple[str, bool]
     if isinstance(result, ToolMessage):
         return mend_text(result.text or str(result.content)), result.status != "error"
     return mend_text(str(result)), True
+
+
+def for_model(call: ToolCall, result: str, worked: bool) -> ToolMessage:
+    """A tool's result as data, of bounded size."""
+    return ToolMessage(
+        sections({"result": clipped(result, _MOST_SHOWN)}),
+        tool_call_id=call["id"] or "call",
+        name=call["name"],
+        status="success" if worked else "error",
+    )
+
+
+def clipped(result: str, limit: int) -> str:
+    """The start and the end, where a command's summary is."""
+    if len(result) <= limit:
+        return result
+    cut = f"\n[… {len(result) - limit} characters cut …]\n"
+    return result[: limit // 2] + cut + result[-limit // 2 :]
 
 
 def _awaited(chosen: BaseTool) -> bool:

@@ -1,0 +1,118 @@
+"""Whatever writes the answer, behind one method."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
+from langchain_core.runnables import Runnable, RunnableLambda, RunnableWithFallbacks
+from langgraph.pregel import Pregel
+
+from jurygraph.core.bridge import call, either
+from jurygraph.core.checks import describe_code, positive
+from jurygraph.core.errors import Failure, InputError
+from jurygraph.core.judgment import Usage
+from jurygraph.core.scope import current, entered
+from jurygraph.core.values import mend_text
+from jurygraph.judges.toolbox import hushed
+from jurygraph.models.calling import Model
+from jurygraph.models.resolving import ModelLike, unwrap
+from jurygraph.review import conversation
+from jurygraph.review.conversation import Request
+from jurygraph.review.result import Round
+
+AuthorLike = ModelLike | Callable[[Any], Any]
+
+
+class Draft(NamedTuple):
+    answer: str
+    findings: str | None = None
+    usage: Usage = Usage()
+
+
+class Author:
+    """A chat model, an agent, another runnable or a function."""
+
+    def __init__(self, source: Any, timeout: float | None) -> None:
+        self.source = source
+        self._timeout = None if timeout is None else positive("timeout", timeout)
+        self.model = Model(self.source, timeout=timeout) if _is_model(source) else None
+        graph = unwrap(self.source)[0]
+        self._is_agent = isinstance(graph, Pregel)
+        if isinstance(graph, Pregel) and "messages" not in graph.channels:
+            raise InputError(
+                'A graph that is an author needs "messages" in its state. For any other, '
+                "give a function that invokes it and returns the answer."
+            )
+        if not (self.model or isinstance(source, Runnable) or callable(source)):
+            raise InputError(
+                f"{source!r:.60} can't be an author. Give a chat model or its name, an agent, a "
+                "runnable or a function."
+            )
+
+    def settings(self) -> dict[str, Any]:
+        if self.model:
+            return {"model": self.model.settings}
+        if isinstance(self.source, Runnable):
+            return {"runnable": self.source.get_name()}
+        return describe_code(self.source)
+
+    async def write(self, request: Request, rejected: Round | None = None) -> Draft:
+        """A first draft, or a revision of a rejected one."""
+        messages = conversation.messages_of(request)
+        if rejected:
+            messages += conversation.send_back(rejected.answer, rejected.feedback)
+        if self.model:
+            scope = current()
+            with entered(replace(scope, seat=f"{scope.seat}/author")):
+                reply, usage = await self.model.converse(messages)
+            return Draft(conversation.answer_in([reply]), usage=usage)
+        given: Any = {"messages": messages} if self._is_agent else messages
+        if isinstance(request, str) and not self._is_agent:
+            given = request
+            if rejected:
+                given = conversation.send_back_as_text(request, rejected.answer, rejected.feedback)
+        try:
+            async with asyncio.timeout(self._timeout) as clock:
+                with hushed():
+                    return _read(await self._ask(given))
+        except TimeoutError:
+            if not clock.expired():
+                raise
+            late = f"The author gave no answer within {self._timeout:g} s. Raise `timeout`."
+            raise Failure("timeout", late) from None
+
+    async def _ask(self, given: Any) -> Any:
+        source = self.source
+        if not isinstance(source, Runnable):
+            return await call(source, given)
+        if isinstance(source, RunnableLambda) and not hasattr(source, "func"):  # async alone
+            return await source.ainvoke(given)
+        return await either(source.invoke, source.ainvoke, given)
+
+
+def _is_model(source: Any) -> bool:
+    inner = unwrap(source)[0]
+    if isinstance(inner, RunnableWithFallbacks):
+        return _is_model(inner.runnable)
+    return isinstance(inner, str | Mapping | BaseChatModel)
+
+
+def _read(output: object) -> Draft:
+    if output is None or isinstance(output, str):
+        return Draft(mend_text(output or ""))
+    if isinstance(output, BaseMessage):
+        return Draft(conversation.answer_in([output]))
+    if isinstance(output, Mapping) and "messages" in output:
+        messages = convert_to_messages(output["messages"])
+        asked = max(
+            (at for at, m in enumerate(messages) if isinstance(m, HumanMessage)), default=-1
+        )
+        new = messages[asked + 1 :]
+        answer = conversation.answer_in(new, output.get("structured_response"))
+        return Draft(answer, conversation.findings(new[:-1]))
+    if isinstance(output, Mapping) or hasattr(output, "model_dump"):  # structured output
+        return Draft(conversation.answer_in([], output))
+    raise Failure("bad_result", f"The author returned {output!r:.80}. Return a text or a message.")

@@ -1,0 +1,93 @@
+"""A request and its conversation, as the author and the judges are shown them."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    HumanMessage,
+    ToolMessage,
+    convert_to_messages,
+    convert_to_openai_messages,
+)
+
+from jurygraph.core.checks import text
+from jurygraph.core.errors import InputError
+from jurygraph.core.values import mend_text, plain
+from jurygraph.models.sections import sections
+
+Request = str | Sequence[Any]
+"""A text, or a conversation in any of LangChain's forms that ends with the user's message."""
+
+_RECENT = 10
+_SPEAKERS = {"system": "system", "human": "user", "ai": "assistant"}
+
+
+def read_request(request: object) -> str | list[dict[str, Any]]:
+    """The request, checked, as plain JSON."""
+    if isinstance(request, str):
+        return mend_text(text("The request", request))
+    try:
+        messages = convert_to_messages(request) if isinstance(request, list | tuple) else []
+    except (KeyError, NotImplementedError, TypeError, ValueError):
+        messages = []
+    if not (messages and isinstance(messages[-1], HumanMessage)):
+        raise InputError(
+            "A request is a text, or a list of messages that ends with the user's, "
+            f"not {request!r:.80}."
+        )
+    return list(plain(convert_to_openai_messages(messages)))
+
+
+def messages_of(request: Request) -> list[BaseMessage]:
+    return convert_to_messages([request] if isinstance(request, str) else request)
+
+
+def setting(messages: Sequence[BaseMessage]) -> dict[str, str | None]:
+    """A case's `input` and `context`: the user's last message, and what it may refer to."""
+    asked = [at for at, message in enumerate(messages) if isinstance(message, HumanMessage)]
+    last = asked[-1] if asked else len(messages)
+    earlier = [each for each in messages[:last] if each.type in _SPEAKERS and each.text.strip()]
+    shown = [each for each in earlier[:-_RECENT] if each.type == "system"] + earlier[-_RECENT:]
+    context = [f"{_SPEAKERS[each.type]}: {each.text}" for each in shown]
+    return {
+        "input": mend_text(str(messages[last].text)) if asked else None,
+        "context": joined(*context, findings(messages[last:])),
+    }
+
+
+def findings(messages: Sequence[BaseMessage]) -> str | None:
+    """What the author's tools returned."""
+    results = [each for each in messages if isinstance(each, ToolMessage)]
+    return joined(*(f"tool {each.name or 'result'}: {each.text}" for each in results))
+
+
+def joined(*parts: str | None) -> str | None:
+    return mend_text("\n\n".join(filter(None, parts))) or None
+
+
+def answer_in(messages: Sequence[BaseMessage], structured: object = None) -> str:
+    """An agent's answer as a text."""
+    if structured is not None:
+        return json.dumps(plain(structured), ensure_ascii=False)
+    return mend_text(str(messages[-1].text)) if messages else ""
+
+
+def send_back(answer: str, feedback: Mapping[str, str]) -> list[BaseMessage]:
+    """What follows the request when a conversation's author is to revise."""
+    return [AIMessage(answer.strip() or "(nothing)"), HumanMessage(_revise(feedback))]
+
+
+def send_back_as_text(request: str, answer: str, feedback: Mapping[str, str]) -> str:
+    return f"{request}\n\n{_revise(feedback, answer)}"
+
+
+def _revise(feedback: Mapping[str, str], answer: str | None = None) -> str:
+    said = "\n".join(f"{judge}: {words}" for judge, words in feedback.items())
+    return (
+        f"A review rejected your answer.\n{sections({'answer': answer, 'feedback': said})}\n"
+        "Answer the request again, in full, and mend what the feedback found. The user has seen "
+        "neither your answer nor the feedback, so mention neither."
+    )

@@ -1,0 +1,242 @@
+"""A review panel inside an agent from LangChain's `create_agent`.
+
+To revise, a final answer is held in private state and an empty message takes its place. The panel
+hears it after the model node, which then runs again: to revise with the agent's own tools, or to
+release the answer. So each draft is checkpointed, and what streams or other middleware see of the
+answer comes from the model node, as ever.
+"""
+
+import uuid
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Annotated, Any, Literal, NotRequired
+
+from langchain.agents.middleware import AgentMiddleware, AgentState, hook_config
+from langchain.agents.middleware.types import (
+    ExtendedModelResponse,
+    ModelRequest,
+    ModelResponse,
+    OmitFromInput,
+    PrivateStateAttr,
+)
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    RemoveMessage,
+    ToolMessage,
+    messages_from_dict,
+    messages_to_dict,
+)
+from langgraph.config import get_config
+from langgraph.errors import GraphBubbleUp
+from langgraph.types import Command
+
+from jurygraph.core.errors import unknown
+from jurygraph.core.scope import Node, State
+from jurygraph.core.values import plain
+from jurygraph.judges.function import JudgeLike
+from jurygraph.judges.toolbox import ToolLike, hushed
+from jurygraph.juries.seats import Judges
+from jurygraph.models.resolving import ModelLike
+from jurygraph.review.conversation import answer_in, send_back, setting
+from jurygraph.review.panel import OnError, Panel, cause_of, new_turn
+
+Response = ModelResponse[Any] | ExtendedModelResponse[Any]
+
+_STAND_IN = "jurygraph-held-"
+
+
+class _State(AgentState[Any]):
+    reviewed: NotRequired[Annotated[State | None, OmitFromInput]]
+    review_turn: NotRequired[Annotated[State | None, PrivateStateAttr]]
+    """The panel's turn, with the `held` messages, the id they come `after`, and what is `due`."""
+    review_structured: NotRequired[Annotated[Any, PrivateStateAttr]]
+
+
+class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
+    """Reviews an agent's final answer, and puts the result in its state as `reviewed`.
+
+    In mode `revise`, the answer is held back until it is approved or the revisions are spent. In
+    mode `attach`, it streams as usual and is judged once. The other options are `Review`'s.
+
+    >>> create_agent(model, tools, middleware=[ReviewMiddleware(judges=[cites_a_source])])
+    """
+
+    state_schema = _State
+
+    def __init__(
+        self,
+        *,
+        judges: Judges | JudgeLike | None = None,
+        mode: Literal["revise", "attach"] = "revise",
+        tools: Iterable[ToolLike] = (),
+        workspace: str | Path | None = None,
+        auto_judges: bool = False,
+        model: ModelLike | None = None,
+        max_revisions: int = 2,
+        on_error: OnError = "pass",
+        on_status: Callable[[str], Any] | None = None,
+    ) -> None:
+        if mode not in ("revise", "attach"):
+            raise unknown("mode", mode, ("revise", "attach"))
+        self._revises = mode == "revise"
+        self._panel = panel = Panel(
+            judges,
+            tools=tools,
+            workspace=workspace,
+            auto_judges=auto_judges,
+            model=model,
+            max_revisions=max_revisions,
+            on_error=on_error,
+            on_status=on_status,
+        )
+        self._graph = panel.subgraph(panel.bench) if panel.bench else None
+
+    def before_agent(self, state: Any, runtime: Any) -> Any:
+        return Node(self._open).invoke(state, get_config())
+
+    async def abefore_agent(self, state: Any, runtime: Any) -> Any:
+        return await Node(self._open).ainvoke(state, get_config())
+
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Response:
+        if released := _release(request.state):
+            return released
+        try:
+            with self._quiet(request.state):
+                response = handler(_with_feedback(request))
+        except Exception as error:
+            return _failed(request.state, error)
+        return self._hold(request.state, response)
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[..., Awaitable[Any]]
+    ) -> Response:
+        if released := _release(request.state):
+            return released
+        try:
+            with self._quiet(request.state):
+                response = await handler(_with_feedback(request))
+        except Exception as error:
+            return _failed(request.state, error)
+        return self._hold(request.state, response)
+
+    @hook_config(can_jump_to=["model"])
+    def after_model(self, state: Any, runtime: Any) -> Any:
+        return Node(self._review).invoke(state, get_config())
+
+    @hook_config(can_jump_to=["model"])
+    async def aafter_model(self, state: Any, runtime: Any) -> Any:
+        return await Node(self._review).ainvoke(state, get_config())
+
+    def after_agent(self, state: Any, runtime: Any) -> Any:
+        return Node(self._close).invoke(state, get_config())
+
+    async def aafter_agent(self, state: Any, runtime: Any) -> Any:
+        return await Node(self._close).ainvoke(state, get_config())
+
+    async def _open(self, state: State) -> State:
+        turn = new_turn(setting(state["messages"])) | {"due": "draft", "held": None}
+        turn |= await self._panel.choose(turn)
+        return {"review_turn": turn, "reviewed": None, **_without_stand_ins(state)}
+
+    def _holds(self, state: Any) -> bool:
+        turn = state.get("review_turn")
+        return bool(self._revises and turn and self._panel.sits(turn))
+
+    def _quiet(self, state: Any) -> AbstractContextManager[None]:
+        return hushed() if self._holds(state) else nullcontext()
+
+    def _hold(self, state: Any, response: ModelResponse[Any]) -> Response:
+        if not self._holds(state):
+            return response
+        turn, structured = state["review_turn"], response.structured_response
+        if structured is None and any(getattr(m, "tool_calls", None) for m in response.result):
+            # What a model says beside a revision's tool calls is about the feedback.
+            return ModelResponse([*map(_wordless, response.result)]) if turn["rounds"] else response
+        answer = answer_in(response.result, structured)
+        if turn["rounds"] and not answer.strip():
+            return _stand_in(turn | {"due": "failure", "cause": None})
+        draft = {
+            "due": "review",
+            "answer": answer,
+            "case": setting(state["messages"]),
+            "held": plain(messages_to_dict(response.result)),
+            "after": state["messages"][-1].id if state["messages"] else None,
+        }
+        return _stand_in(turn | draft, review_structured=structured)
+
+    async def _review(self, state: State) -> State | None:
+        panel, turn = self._panel, dict(state.get("review_turn") or {})
+        if turn.get("due") == "review":
+            turn |= await panel.hear(turn, self._graph)
+        elif turn.get("due") == "failure":
+            turn |= await panel.revision_failed(turn, turn["cause"])
+        else:
+            return None
+        if panel.sends_back(turn):
+            turn |= await panel.request_revision(turn) | {"due": "draft"}
+        else:
+            turn |= {"due": "release", "reviewed": await panel.conclude(turn)}
+        return {"review_turn": turn, "jump_to": "model", **_without_stand_ins(state)}
+
+    async def _close(self, state: State) -> State:
+        """Review an answer that was never held: in mode `attach`, or a tool's direct result."""
+        update: State = {"review_turn": None, "review_structured": None}
+        if (turn := state.get("review_turn")) and turn["due"] != "released":
+            messages, structured = state["messages"], state.get("structured_response")
+            answer = answer_in(messages, structured)
+            turn = turn | {"answer": answer, "case": setting(messages[:-1])}
+            if self._panel.sits(turn):
+                turn |= await self._panel.hear(turn, self._graph)
+            update["reviewed"] = await self._panel.conclude(turn)
+        return update | _without_stand_ins(state)
+
+
+def _with_feedback(request: ModelRequest[Any]) -> ModelRequest[Any]:
+    """The rejected draft and its feedback, where they would stand, for this one call."""
+    turn: Any = request.state.get("review_turn")
+    if not (turn and turn["rounds"]):
+        return request
+    ids = [message.id for message in request.messages]
+    at = ids.index(turn["after"]) + 1 if turn["after"] in ids else len(ids)
+    aside: list[Any] = send_back(turn["answer"], turn["rounds"][-1]["feedback"])
+    return request.override(messages=[*request.messages[:at], *aside, *request.messages[at:]])
+
+
+def _release(state: Any) -> Response | None:
+    turn = state.get("review_turn")
+    if not (turn and turn["due"] == "release"):
+        return None
+    response = ModelResponse(messages_from_dict(turn["held"]), state.get("review_structured"))
+    # Another middleware may send the agent back to its model, and that answer is held in turn.
+    fresh = new_turn(turn["case"]) | {"roster": turn["roster"], "due": "released"}
+    update = {"review_turn": fresh, "review_structured": None, "reviewed": turn["reviewed"]}
+    return ExtendedModelResponse(response, Command(update=update))
+
+
+def _failed(state: Any, error: Exception) -> Response:
+    turn = state.get("review_turn")
+    if isinstance(error, GraphBubbleUp) or not (turn and turn["rounds"]):
+        raise error
+    return _stand_in(turn | {"due": "failure", "cause": cause_of(error)})
+
+
+def _stand_in(turn: State, **update: Any) -> Response:
+    """Other middleware expects a message, and would otherwise act on an old one again."""
+    response: ModelResponse[Any] = ModelResponse([AIMessage("", id=f"{_STAND_IN}{uuid.uuid4()}")])
+    return ExtendedModelResponse(response, Command(update={"review_turn": turn, **update}))
+
+
+def _without_stand_ins(state: State) -> State:
+    messages: Sequence[BaseMessage] = state["messages"]
+    found = [each.id for each in messages if each.id and each.id.startswith(_STAND_IN)]
+    return {"messages": [RemoveMessage(each) for each in found]} if found else {}
+
+
+def _wordless(message: BaseMessage) -> BaseMessage:
+    if isinstance(message, ToolMessage):
+        return message
+    blocks = message.content if isinstance(message.content, list) else []
+    kept = [block for block in blocks if isinstance(block, dict) and block.get("type") != "text"]
+    return message.model_copy(update={"content": kept or ""})

@@ -1,0 +1,85 @@
+"""What a review comes to, and how a panel's verdict is read for it."""
+
+from collections.abc import Iterator
+from typing import Literal, Self
+
+from pydantic import Field
+
+from jurygraph.core.judgment import Judgment, Usage, Verdict
+from jurygraph.core.values import Text, Value
+
+Outcome = Literal["approved", "rejected", "degraded", "unreviewed"]
+
+
+class Round(Value):
+    """One draft, and what the panel said of it. Nested judges are named like `checks/short`.
+
+    `approved_by` lists only judges who really approved. `feedback` is what sent the draft back,
+    by judge, and is empty if nothing did. `no_ruling` says why a judge erred or abstained.
+    """
+
+    answer: Text
+    verdict: Verdict
+    approved_by: list[str] = Field(default_factory=list)
+    feedback: dict[str, Text] = Field(default_factory=dict)
+    no_ruling: dict[str, Text] = Field(default_factory=dict)
+
+    @classmethod
+    def _read(cls, answer: str, verdict: Verdict, *, lenient: bool) -> Self:
+        votes = {
+            "/".join(path) or verdict.judge: vote
+            for path, vote in verdict.walk()
+            if not _inside(vote) or _is_own_doubt(vote)
+        }
+        rejected = verdict.status == "fail" or not (lenient or verdict.passed)
+        return cls(
+            answer=answer,
+            verdict=verdict,
+            approved_by=[name for name, vote in votes.items() if vote.passed],
+            feedback=dict(_objections(verdict, ())) if rejected else {},
+            no_ruling={name: _cause(vote) for name, vote in votes.items() if not _rules(vote)},
+        )
+
+
+class Reviewed(Value):
+    """The last answer, whatever the panel made of it, and how it came about.
+
+    `rounds` holds every draft that was reviewed. `warnings` says what failed along the way.
+    `usage` covers the judges, the roster and an author that is a chat model.
+    """
+
+    answer: Text
+    outcome: Outcome
+    rounds: list[Round] = Field(default_factory=list)
+    warnings: list[Text] = Field(default_factory=list)
+    usage: Usage = Usage()
+
+
+def _inside(vote: Judgment) -> list[Judgment]:
+    return getattr(vote, "individual", [])
+
+
+def _rules(vote: Judgment) -> bool:
+    return vote.status in ("pass", "fail")
+
+
+def _is_own_doubt(jury: Judgment) -> bool:
+    """Every seat ruled and still the jury didn't: a tie, say, or a strategy that crashed."""
+    return not _rules(jury) and all(map(_rules, _inside(jury)))
+
+
+def _cause(vote: Judgment) -> str:
+    return vote.error.message if vote.error else f"It abstained. {vote.reasoning}".strip()
+
+
+def _objections(vote: Judgment, path: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    """Who is behind a rejection. A judge who was outvoted in a jury that passed is not."""
+    seats = _inside(vote)
+    behind = [seat for seat in seats if seat.status == "fail"] or [
+        seat for seat in seats if not seat.passed
+    ]
+    for seat in behind:
+        yield from _objections(seat, (*path, seat.judge))
+    if not behind:
+        said = vote.reasoning.strip() or "The answer failed this check."
+        yield "/".join(path) or vote.judge, said if _rules(vote) else f"No ruling: {_cause(vote)}"
