@@ -1,0 +1,156 @@
+"""The deliberating jury, as its users hold it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+
+from jurygraph.core.checks import text, whole
+from jurygraph.core.errors import InputError
+from jurygraph.core.judge import Judge, Place
+from jurygraph.core.scope import State
+from jurygraph.core.values import digest
+from jurygraph.deliberation import prompts
+from jurygraph.deliberation.assemble import read_catalogue, read_jurors
+from jurygraph.deliberation.catalogue import LENSES, PERSONAS
+from jurygraph.deliberation.chamber import SIZES, Chamber
+from jurygraph.deliberation.graph import build
+from jurygraph.deliberation.judge import DeliberatingJudge
+from jurygraph.deliberation.record import Decision
+from jurygraph.deliberation.request import Evidence, read_request
+from jurygraph.models.calling import Model
+from jurygraph.models.resolving import ModelLike
+from jurygraph.storage.job import Builder, Job, stamp
+from jurygraph.storage.store import StoreLike
+
+
+class Deliberation(Job[Decision]):
+    """A panel that gives blind opinions, argues, and commits to one option.
+
+    `models` are spread over the seats in turn, and the first is also the foreman. `size` is 3 to
+    5; by default the foreman picks 3 or 5. `jurors` seats a panel of your own, each a persona's
+    name or a mapping of `persona`, `role`, `lens` and `concern`. `personas` and `lenses` replace
+    the catalogues. `chasing_flips` is how many flips, all to the majority, make a bandwagon.
+
+    >>> jury = Deliberation(models=["ollama:llama3.2", "ollama:qwen3"])
+    >>> jury.decide("Which database?", options=["PostgreSQL", "SQLite"], evidence=notes).choice
+    """
+
+    _kind = "decide"
+
+    def __init__(
+        self,
+        models: ModelLike | Sequence[ModelLike] | None = None,
+        *,
+        size: int | None = None,
+        jurors: Sequence[str | Mapping[str, str]] | None = None,
+        personas: Mapping[str, str] = PERSONAS,
+        lenses: Mapping[str, str] = LENSES,
+        chasing_flips: int = 1,
+        name: str = "deliberation",
+        timeout: float | None = None,
+        retries: int = 3,
+    ) -> None:
+        self._name = text("name", name)
+        listed: list[Any] = list(models) if isinstance(models, list | tuple) else [models]
+        if size is not None and not (isinstance(size, int) and size in SIZES):
+            raise InputError(f"size must be 3, 4 or 5, not {size!r:.40}.")
+        if size is None and len(listed) > min(SIZES) and jurors is None:
+            size = max(SIZES)  # so that every model has a seat
+        needed = size or max(SIZES)
+        personas = read_catalogue("personas", personas, needed if jurors is None else 0)
+        lenses = read_catalogue("lenses", lenses, needed if jurors is None else 1)
+        seats = [] if jurors is None else read_jurors(jurors, personas, lenses)
+        if seats and size not in (None, len(seats)):
+            raise InputError(f"size is {size}, but {len(seats)} jurors were given. Leave size out.")
+        size = len(seats) or size
+        most = size or max(SIZES)
+        if not 0 < len(listed) <= most:
+            raise InputError(f"{most} jurors take 1 to {most} models, not {len(listed)}.")
+        chamber = Chamber(
+            models=[Model(model, timeout=timeout, retries=retries) for model in listed],
+            size=size,
+            jurors=seats,
+            personas=personas,
+            lenses=lenses,
+            chasing_flips=whole("chasing_flips", chasing_flips),
+            stamp={},
+        )
+        self._chamber = chamber
+        self._chamber = replace(chamber, stamp=stamp(self.settings()))
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    def __repr__(self) -> str:
+        return f"Deliberation(models={[model.name for model in self._chamber.models]})"
+
+    def settings(self) -> dict[str, Any]:
+        chamber = self._chamber
+        return {
+            "type": "deliberation",
+            "models": [model.settings for model in chamber.models],
+            "size": chamber.size,
+            "jurors": [dict(juror) for juror in chamber.jurors],
+            "personas": digest(list(chamber.personas.items()))[:12],
+            "lenses": digest(list(chamber.lenses.items()))[:12],
+            "chasing_flips": chamber.chasing_flips,
+            "prompts": prompts.VERSION[:12],
+        }
+
+    def _build(self, place: Place) -> Builder:
+        return build(self._chamber)
+
+    def _read(self, output: State) -> Decision:
+        return Decision.of(output["decision"])
+
+    def decide(
+        self,
+        question: str,
+        config: RunnableConfig | None = None,
+        *,
+        options: Sequence[str] | None = None,
+        evidence: Evidence | None = None,
+        rubric: Sequence[str] | None = None,
+        clarify: bool = True,
+        store: StoreLike | None = None,
+        run_id: str | None = None,
+    ) -> Decision:
+        """Decide one question. The foreman supplies the `options` and `rubric` that you don't.
+
+        With a `store`, the run is durable, and an ambiguous question raises `Paused` once, unless
+        `clarify` is off. Without one, the decision states the reading that was taken.
+        """
+        request = _request(question, options, evidence, rubric, clarify and store is not None)
+        return self._run(request, config, store, run_id)
+
+    async def adecide(
+        self,
+        question: str,
+        config: RunnableConfig | None = None,
+        *,
+        options: Sequence[str] | None = None,
+        evidence: Evidence | None = None,
+        rubric: Sequence[str] | None = None,
+        clarify: bool = True,
+        store: StoreLike | None = None,
+        run_id: str | None = None,
+    ) -> Decision:
+        """The async twin of `decide`."""
+        request = _request(question, options, evidence, rubric, clarify and store is not None)
+        return await self._arun(request, config, store, run_id)
+
+    def as_judge(self, criteria: str, *, name: str | None = None) -> Judge:
+        """A judge that deliberates on whether a case's output meets `criteria`.
+
+        It is sure, for a cascade, at HIGH confidence, and abstains at PIVOT.
+        """
+        named = None if self._name == "deliberation" else self._name
+        return DeliberatingJudge(self._chamber, criteria, name=named if name is None else name)
+
+
+def _request(question: str, options: Any, evidence: Any, rubric: Any, clarify: bool) -> State:
+    given = {"question": question, "options": options, "evidence": evidence, "rubric": rubric}
+    return {**read_request(given), "clarify": bool(clarify)}

@@ -1,0 +1,223 @@
+"""The JSON that the foreman and the jurors fill in, and how each field is read.
+
+Reasoning comes before the vote, so that the vote can follow from it. What can be mended safely is
+mended; a vote that can't be read is asked for again.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from jurygraph.core.values import mend_text
+from jurygraph.deliberation.ballots import fold, is_filler, read_grade, read_number
+from jurygraph.deliberation.record import Frame, Opinion, Response
+from jurygraph.models.reading import Fields, Form
+
+T = TypeVar("T")
+Schema = dict[str, Any]
+
+_BOUNDS = {"maxLength", "minItems", "maxItems", "minimum", "maximum"}
+_SENTENCE: Schema = {"type": "string", "maxLength": 300}
+_PHRASE: Schema = {"type": "string", "maxLength": 80}
+_FLAG: Schema = {"type": "boolean"}
+
+
+def unbounded(form: Form[T]) -> Form[T]:
+    """The form as hosted models get it. Bounds keep the embedded one brief; others refuse them."""
+
+    def loosen(schema: Mapping[str, Any]) -> Schema:
+        kept = {key: value for key, value in schema.items() if key not in _BOUNDS}
+        return kept | ({"items": loosen(kept["items"])} if "items" in kept else {})
+
+    return replace(form, properties={key: loosen(each) for key, each in form.properties.items()})
+
+
+def _one_of(values: Sequence[str]) -> Schema:
+    return {"type": "string", "enum": list(values)}
+
+
+def _list_of(items: Schema, least: int, most: int) -> Schema:
+    return {"type": "array", "items": items, "minItems": least, "maxItems": most}
+
+
+def _line(value: object) -> str:
+    """A text on one line, so that it can't pose as a further item of a list."""
+    return mend_text(" ".join(value.split())) if isinstance(value, str) else ""
+
+
+def _said(value: object) -> str | None:
+    return None if is_filler(line := _line(value)) else line
+
+
+def _listed(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
+
+
+def _lines(value: object) -> list[str]:
+    return [line for item in _listed(value) if (line := _said(item))]
+
+
+def _distinct(lines: Sequence[str]) -> list[str]:
+    first: dict[str, str] = {}
+    for line in lines:
+        first.setdefault(fold(line), line)
+    return list(first.values())
+
+
+def _needed(fields: Fields, key: str) -> str:
+    if not (line := _line(fields.get(key))):
+        raise ValueError(f'"{key}" must be a sentence.')
+    return line
+
+
+def _is_set(value: object) -> bool:
+    return fold(str(value)) in ("true", "yes")
+
+
+def _option(value: object, options: Sequence[str]) -> str | None:
+    for spell in (fold, lambda text: fold(_line(text).strip("\"'*`."))):
+        found = [option for option in options if spell(option) == spell(str(value))]
+        if len(found) == 1 and value is not None:
+            return found[0]
+    return None
+
+
+def frame_form(request: Mapping[str, Any], *, may_ask: bool) -> Form[Fields]:
+    """Only what the caller left open is asked for."""
+
+    def read(fields: Fields) -> Fields:
+        named = [line for item in _listed(fields.get("options")) if (line := _line(item))]
+        options = request["options"] or _distinct(named) or ["accept", "reject"]
+        if not request["options"] and not 2 <= len(options) <= 6:
+            raise ValueError('"options" must list 2 to 6 different options.')
+        rubric = request["rubric"] or _distinct(_lines(fields.get("rubric")))[:4]
+        if not request["rubric"] and len(rubric) < 2:
+            raise ValueError('"rubric" must list 2 to 4 different criteria.')
+        question = _needed(fields, "question")
+        ambiguous = may_ask and _is_set(fields.get("ambiguous"))
+        return {
+            "question": question,
+            "options": options,
+            "leading": _option(fields.get("leading"), options) or options[0],
+            "rubric": rubric,
+            "ask": _said(fields.get("ask")) if ambiguous else None,
+            "reading": (_said(fields.get("reading")) or question) if ambiguous else None,
+        }
+
+    properties = {
+        "question": _SENTENCE,
+        **({} if request["options"] else {"options": _list_of(_PHRASE, 2, 4)}),
+        "leading": _one_of(request["options"]) if request["options"] else _PHRASE,
+        **({} if request["rubric"] else {"rubric": _list_of(_PHRASE, 2, 3)}),
+        **({"ambiguous": _FLAG, "ask": _SENTENCE, "reading": _SENTENCE} if may_ask else {}),
+    }
+    return Form("frame", properties, "question", read)
+
+
+def panel_form(personas: Sequence[str], lenses: Sequence[str], size: int | None) -> Form[Fields]:
+    """Nothing here is asked for again: `assemble` mends whatever comes."""
+
+    def read(fields: Fields) -> Fields:
+        keys = ("personas", "lenses", "concerns")
+        lists = {key: [_line(item) for item in _listed(fields.get(key))] for key in keys}
+        return {**lists, "high_stakes": _is_set(fields.get("high_stakes"))}
+
+    least, most = size or 3, size or 5
+    properties = {
+        **({} if size else {"high_stakes": _FLAG}),
+        "personas": _list_of(_one_of(personas), least, most),
+        "lenses": _list_of(_one_of(lenses), least, most),
+        "concerns": _list_of(_PHRASE, least, most),
+    }
+    return Form("panel", properties, "personas", read)
+
+
+def _stance_schema(frame: Frame) -> dict[str, Schema]:
+    criteria = len(frame.rubric)
+    return {
+        "grade": _one_of("ABCD"),
+        "scores": _list_of({"type": "integer", "minimum": 1, "maximum": 5}, criteria, criteria),
+        "confidence": {"type": "integer", "minimum": 0, "maximum": 100},
+    }
+
+
+def _read_stance(fields: Fields, frame: Frame) -> Fields:
+    if (choice := _option(fields["choice"], frame.options)) is None:
+        raise ValueError(f'"choice" must be exactly one of {frame.options}. Commit to one.')
+    scores = fields.get("scores")
+    if isinstance(scores, Mapping):  # by criterion, as a model without a schema may give them
+        scores = [scores.get(each) for each in frame.rubric]
+    if len(scores := _listed(scores)) != len(frame.rubric):
+        raise ValueError(f'"scores" must list {len(frame.rubric)} numbers, one a criterion.')
+    confidence = read_number('"confidence"', fields.get("confidence"), 0, 100)
+    if 0 < confidence < 1:  # a probability, which would count as next to nothing
+        raise ValueError('"confidence" must be a whole number from 0 to 100.')
+    return {
+        "choice": choice,
+        "grade": read_grade('"grade"', fields.get("grade")),
+        "scores": [float(read_number('Each of "scores"', score, 1, 5)) for score in scores],
+        "confidence": float(confidence),
+    }
+
+
+def opinion_form(frame: Frame) -> Form[Opinion]:
+    def read(fields: Fields) -> Opinion:
+        stance = _read_stance(fields, frame)
+        if len(arguments := _lines(fields.get("arguments"))) < 2:
+            raise ValueError('"arguments" must list 2 to 4 arguments.')
+        misframed = _is_set(fields.get("misframed"))
+        return Opinion(
+            **stance,
+            arguments=_distinct(arguments)[:4],
+            assumptions=_distinct(_lines(fields.get("assumptions")))[:4],
+            misframed=misframed,
+            better_question=_said(fields.get("better_question")) if misframed else None,
+        )
+
+    properties = {
+        "arguments": _list_of(_SENTENCE, 2, 2),
+        "choice": _one_of(frame.options),
+        "assumptions": _list_of(_SENTENCE, 1, 1),
+        **_stance_schema(frame),
+        "misframed": _FLAG,
+        "better_question": _SENTENCE,
+    }
+    return Form("opinion", properties, "choice", read)
+
+
+def response_form(frame: Frame, labels: Sequence[str]) -> Form[Response]:
+    """A citation isn't checked here: asking again would teach a juror to make up a valid one."""
+
+    def read(fields: Fields) -> Response:
+        return Response(
+            **_read_stance(fields, frame),
+            steelman=_needed(fields, "steelman"),
+            rebuttal=_needed(fields, "rebuttal"),
+            would_change=_needed(fields, "would_change"),
+            reason=_line(fields.get("reason")),
+            cites=", ".join(_lines(fields.get("cites"))) or None,
+        )
+
+    properties = {
+        **dict.fromkeys(["steelman", "rebuttal", "would_change"], _SENTENCE),
+        "choice": _one_of(frame.options),
+        "reason": _SENTENCE,
+        "cites": _one_of(["none", *labels]),
+        **_stance_schema(frame),
+    }
+    return Form("response", properties, "choice", read)
+
+
+def _read_wording(fields: Fields) -> Fields:
+    if not (reasons := _distinct(_lines(fields["reasons"]))):
+        raise ValueError('"reasons" must list 1 to 5 reasons.')
+    return {"reasons": reasons[:5], **{key: _said(fields.get(key)) for key in _WORDED}}
+
+
+_WORDED = ("dissent", "riskiest_assumption", "test", "next_step")
+WORDING_FORM = Form(
+    "verdict",
+    {"reasons": _list_of(_SENTENCE, 1, 3), **dict.fromkeys(_WORDED, _SENTENCE)},
+    "reasons",
+    _read_wording,
+)

@@ -1,0 +1,83 @@
+"""The six phases, joined."""
+
+from functools import partial, update_wrapper
+from typing import Annotated, Any, NotRequired, TypedDict
+
+from langgraph.channels import EphemeralValue
+from langgraph.graph import START, StateGraph
+
+from jurygraph.core.scope import Node, State
+from jurygraph.deliberation.assemble import assemble
+from jurygraph.deliberation.blind_round import blind_round
+from jurygraph.deliberation.chamber import Chamber
+from jurygraph.deliberation.deliberate import deliberate
+from jurygraph.deliberation.frame import frame
+from jurygraph.deliberation.record import Juror
+from jurygraph.deliberation.rules import another_round
+from jurygraph.deliberation.verdict import count, verdict
+from jurygraph.storage.job import Builder
+
+# Input lasts for one step, or a thread's second question would inherit the options of its first.
+Given = Annotated[Any, EphemeralValue]
+
+
+class Input(TypedDict):
+    question: str
+    options: NotRequired[list[str]]
+    rubric: NotRequired[list[str]]
+    evidence: NotRequired[str | list[str] | dict[str, str]]
+    clarify: NotRequired[bool]
+
+
+class _SeatInput(Input):
+    case_id: str | None
+
+
+class Output(TypedDict):
+    decision: dict[str, Any]
+
+
+class _State(Output):
+    question: Given
+    options: Given
+    rubric: Given
+    evidence: Given
+    clarify: Given
+    stamp: State
+    case_id: str | None
+    ask: State | None
+    frame: State
+    panel: list[State]
+    jurors: list[State]
+    rounds: int
+    tally: State
+    caveats: list[str]
+    usage: State
+
+
+async def _ask_or_go(state: State) -> str:
+    return "frame" if state["ask"] else "assemble"
+
+
+async def _talk_or_count(state: State) -> str:
+    jurors = [Juror.of(juror) for juror in state["jurors"]]
+    return "deliberate" if another_round(jurors, state["rounds"]) else "tally"
+
+
+def build(chamber: Chamber) -> Builder:
+    given = _SeatInput if chamber.seat else Input
+    graph: Builder = StateGraph(_State, input_schema=given, output_schema=Output)
+    graph.add_node("frame", Node(update_wrapper(partial(frame, chamber), frame)))
+    graph.add_node("assemble", chamber.node(assemble))
+    graph.add_node("blind_round", blind_round(chamber))
+    graph.add_node("deliberate", deliberate(chamber))
+    graph.add_node("tally", chamber.node(count))
+    graph.add_node("verdict", chamber.node(verdict))
+
+    graph.add_edge(START, "frame")
+    graph.add_conditional_edges("frame", Node(_ask_or_go), ["frame", "assemble"])
+    graph.add_edge("assemble", "blind_round")
+    for after in ("blind_round", "deliberate"):
+        graph.add_conditional_edges(after, Node(_talk_or_count), ["deliberate", "tally"])
+    graph.add_edge("tally", "verdict")
+    return graph.set_finish_point("verdict")

@@ -1,0 +1,132 @@
+"""A deliberation in a judge's seat."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NotRequired, TypedDict
+
+from langchain_core.runnables import RunnableConfig, RunnableLambda
+from langgraph.graph import StateGraph
+
+from jurygraph.core.bridge import either
+from jurygraph.core.case import Case
+from jurygraph.core.checks import text
+from jurygraph.core.errors import Failure, SetupError
+from jurygraph.core.judge import Graph, Judge, Place
+from jurygraph.core.judgment import Judgment, Verdict, errored, read_judgment
+from jurygraph.core.scope import State
+from jurygraph.deliberation.chamber import SIZES, Chamber
+from jurygraph.deliberation.graph import build
+from jurygraph.deliberation.record import Decision
+from jurygraph.deliberation.request import MAX_CHARACTERS
+from jurygraph.deliberation.rules import MAX_ROUNDS
+from jurygraph.judges.criteria import READY_MADE, Criteria
+from jurygraph.juries.seats import identify
+from jurygraph.storage.job import LIMITS, Builder
+
+_QUESTION = "Does the evidence named output meet the rubric? If so it passes, else it fails."
+
+
+class _State(TypedDict):
+    case: State
+    earlier: NotRequired[list[State]]
+    verdict: NotRequired[State]
+
+
+class DeliberatingJudge(Judge):
+    """What `Deliberation.as_judge` returns. The frame is fixed, so it never asks back."""
+
+    volatile = False
+    scored = False
+
+    def __init__(self, chamber: Chamber, criteria: str, *, name: str | None) -> None:
+        super().__init__(name=name, timeout=None)
+        self.criteria = text("criteria", criteria)
+        self._brief = READY_MADE.get(criteria) or Criteria(criteria)
+        self._chamber = chamber
+        self.models = tuple(chamber.models)
+        foreman = 1 if chamber.jurors else 2
+        fewest, most = chamber.size or min(SIZES), chamber.size or max(SIZES)
+        self.calls = (foreman + 2 * fewest, foreman + (1 + MAX_ROUNDS) * most)
+
+    def _derive_name(self) -> str:
+        return "deliberation"
+
+    def settings(self) -> dict[str, Any]:
+        return {**self._chamber.stamp["settings"], "criteria": self.criteria}
+
+    def is_sure(self, judgment: Judgment) -> bool:
+        return super().is_sure(judgment) and judgment.metadata.get("confidence") == "HIGH"
+
+    async def assess(self, case: Case) -> Judgment:
+        graph = self._subgraph(Place())
+        output = await either(graph.invoke, graph.ainvoke, {"case": case.to_dict()})
+        return read_judgment(output["verdict"])
+
+    def _subgraph(self, place: Place) -> Graph:
+        chamber = replace(self._chamber, seat=identify(self, place), path=place.path)
+        phases = build(chamber).compile(name=self.name).with_config(LIMITS)
+
+        # Closures, because LangGraph finds the subgraph in them and draws it.
+        def hear(state: Any, config: RunnableConfig) -> State:
+            with _failures_as_judgments(place) as update:
+                update["verdict"] = _rule(phases.invoke(self._request(state), config))
+            return update
+
+        async def ahear(state: Any, config: RunnableConfig) -> State:
+            with _failures_as_judgments(place) as update:
+                update["verdict"] = _rule(await phases.ainvoke(self._request(state), config))
+            return update
+
+        graph: Builder = StateGraph(_State)
+        graph.add_node("hearing", RunnableLambda(hear, ahear, name="hearing"))
+        return graph.set_entry_point("hearing").set_finish_point("hearing").compile(name=self.name)
+
+    def _request(self, state: State) -> State:
+        case = Case.of(state["case"])
+        for field in self._brief.needs:
+            if not getattr(case, field):
+                raise Failure("missing_field", f"The case has no {field}, which this judge needs.")
+        shown = {field: getattr(case, field) for field in (*self._brief.shows, "output")}
+        evidence = {field: value for field, value in shown.items() if value is not None}
+        if sum(map(len, [_QUESTION, "passfail", self._brief.text, *evidence.values()])) > (
+            MAX_CHARACTERS
+        ):
+            raise Failure("too_long", f"The case has over {MAX_CHARACTERS:,} characters.")
+        return {
+            "question": _QUESTION,
+            "options": ["pass", "fail"],
+            "rubric": [self._brief.text],
+            "evidence": evidence,
+            "case_id": case.id,
+        }
+
+
+@contextmanager
+def _failures_as_judgments(place: Place) -> Iterator[State]:
+    update: State = {}
+    try:
+        yield update
+    except Failure as failure:
+        update["verdict"] = errored(failure.kind, failure.message, **failure.fields).to_dict()
+    except SetupError as error:
+        if place.in_review:
+            update["verdict"] = errored("setup", str(error)).to_dict()
+        else:
+            where = f"Judge {'/'.join(place.path)!r}: " if place.path else ""
+            raise SetupError(f"{where}{error}") from None
+
+
+def _rule(output: State) -> State:
+    decision = Decision.of(output["decision"])
+    kept = decision.to_dict()
+    kept["record"]["frame"]["evidence"] = {}  # it is the case, which the caller has
+    fields = {
+        "status": "abstain" if decision.confidence == "PIVOT" else decision.choice,
+        "reasoning": " ".join(decision.reasons),
+        "usage": decision.usage,
+        "metadata": {"confidence": decision.confidence, "decision": kept},
+    }
+    if any(juror.error for juror in decision.record.jurors):
+        return Verdict(**fields, degraded=True).to_dict()
+    return Judgment(**fields).to_dict()

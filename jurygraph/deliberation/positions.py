@@ -1,0 +1,73 @@
+"""Jurors' positions as others get to see them: with nothing that says whose they are."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from string import ascii_lowercase
+from typing import NamedTuple
+
+from jurygraph.deliberation.record import Frame, Juror
+
+Mask = Callable[[str], str]
+
+_ROLES = ("proponent", "skeptic", "sceptic", "integrator", "specialist")
+_MYSELF = r"\b(?:as|I am|I['\u2019]m|being|my role (?:as|is|of))\s+(?:(?:an?|the|your)\s+)?"
+_MASK = "[juror]"
+
+
+class Position(NamedTuple):
+    choice: str
+    arguments: list[str]
+    assumptions: list[str]
+
+    def labelled(self, number: int) -> dict[str, str]:
+        """Its arguments as `1a`, `1b` and so on."""
+        pairs = zip(ascii_lowercase, self.arguments, strict=False)
+        return {f"{number}{letter}": argument for letter, argument in pairs}
+
+    def show(self, number: int | None = None) -> str:
+        labels = [f"{label}." for label in self.labelled(number)] if number else []
+        marks = labels or ["-"] * len(self.arguments)
+        lines = [f"{mark} {text}" for mark, text in zip(marks, self.arguments, strict=True)]
+        assumed = [f"Assumes: {text}" for text in self.assumptions]
+        return "\n".join([f"Choice: {self.choice}", *lines, *assumed])
+
+
+def position_of(juror: Juror, mask: Mask = str, *, blind: bool = False) -> Position:
+    """Where a juror stands now, or with `blind` at first. Confidence is left out: it anchors."""
+    assert juror.opinion is not None
+    choice, arguments = juror.opinion.choice, list(juror.opinion.arguments)
+    assumptions = juror.opinion.assumptions
+    for response in [] if blind else juror.responses:
+        if response.choice == choice:
+            arguments.append(response.rebuttal)
+        else:  # what it argued before was for another option
+            choice, assumptions = response.choice, []
+            arguments = [response.reason or response.steelman]
+    return Position(choice, list(map(mask, arguments)), list(map(mask, assumptions)))
+
+
+def masker(frame: Frame, jurors: Sequence[Juror]) -> Mask:
+    """What strips the panel's roles, personas and models from a text.
+
+    A question may be about one of them ("Do we hire a statistician?"). Such a name is left where
+    it is the subject, and stripped where a juror says it of itself.
+    """
+    names = {*_ROLES, *(each for juror in jurors for each in (juror.name, juror.persona))}
+    families = set()
+    for juror in jurors:
+        provider, _, model = juror.model.partition(":")
+        short = (model or provider).rpartition("/")[2]
+        names |= {juror.model, *([model, short] if model or "/" in provider else [])}
+        families |= {provider, *re.findall(r"^[^\W\d]{3,}", short)}
+    parts = [frame.asked, frame.question, *frame.options, *frame.rubric, *frame.evidence.values()]
+    matter = "\n".join([*parts, frame.clarification or ""])
+    private = [name for name in names if not re.search(_any_of([name]), matter, re.IGNORECASE)]
+    anywhere = re.compile(_any_of(private), re.IGNORECASE)
+    of_itself = re.compile(f"({_MYSELF}){_any_of(names | families)}", re.IGNORECASE)
+    return lambda text: anywhere.sub(_MASK, of_itself.sub(rf"\1{_MASK}", text))
+
+
+def _any_of(names: Iterable[str]) -> str:
+    longest_first = sorted((name for name in names if name.strip()), key=len, reverse=True)
+    spellings = [r"[\s_-]+".join(map(re.escape, name.split())) for name in longest_first]
+    return rf"(?<![^\W_])(?:{'|'.join(spellings) or '(?!)'})s?(?![^\W_])"

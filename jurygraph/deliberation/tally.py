@@ -1,0 +1,192 @@
+"""The tally: from the jurors' votes to a winner, and how far to trust it. A pure function."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
+from typing import Any, Literal, NamedTuple
+
+from jurygraph.core.checks import whole
+from jurygraph.core.values import Value
+from jurygraph.deliberation.ballots import Ballot, Box, Diversity, is_filler, read_box
+
+Level = Literal["LOW", "MEDIUM", "HIGH"]
+
+_LEVELS: tuple[Level, ...] = ("LOW", "MEDIUM", "HIGH")
+_POINTS = {"A": 4, "B": 3, "C": 2, "D": 1}
+_CLEAR, _NEAR = Fraction(33, 100), Fraction(1, 10)
+_CAPS: dict[str, tuple[Level, str]] = {
+    "assumed_evidence": ("LOW", "The winner rests mostly on assumptions (mean grade under C)"),
+    "thin_evidence": ("MEDIUM", "The evidence for the winner is thin (mean grade under B)"),
+    "dissent": ("MEDIUM", "More than one juror in five dissents"),
+    "unsure_supporters": (
+        "MEDIUM",
+        "The winner's supporters are unsure (mean confidence under 50)",
+    ),
+    "juror_lost": ("MEDIUM", "A juror was lost to an error"),
+    "most_lost": ("LOW", "Most jurors were lost to errors"),
+}
+
+
+class Flip(Value):
+    """A juror's change of mind, from the blind vote to the last."""
+
+    juror: str
+    initial_choice: str
+    final_choice: str
+    earned: bool
+    reason: str
+
+
+class Tally(Value):
+    """The count. `caps` names each limit on `confidence` that holds, and `notes` explains them."""
+
+    winner: str
+    confidence: Level
+    aggregate_source: Literal["final", "round1_independent"]
+    bandwagon_suspect: bool
+    tie_flag: bool
+    margin: float
+    caps: list[str]
+    diversity: Diversity
+    initial_scores: dict[str, float]
+    final_scores: dict[str, float]
+    flips: list[Flip]
+    notes: list[str]
+
+
+class _Standing(NamedTuple):
+    """An option's support. Up to `place`, the fields are the tie-breaks, in their order."""
+
+    grade: Fraction
+    held: int
+    rubric: Fraction
+    score: Fraction
+    place: int
+    supporters: int
+
+
+_TIE_BREAKS = (
+    "the better evidence",
+    "the most jurors who held it in both rounds",
+    "the rubric scores",
+    "the higher score",
+    "the order of the options",
+)
+
+
+def tally(votes: Mapping[str, Any], *, chasing_flips: int = 1) -> Tally:
+    """Count `{"diversity": …, "options": […], "jurors": […]}`. It always names a winner.
+
+    `chasing_flips` is how many flips, all to the blind round's majority, make a bandwagon.
+
+    >>> juror = dict(initial_choice="a", initial_confidence=80, final_choice="a",
+    ...              final_confidence=85, evidence_grade="B")
+    >>> tally({"diversity": "high", "jurors": [juror] * 3}).confidence
+    'HIGH'
+    """
+    whole("chasing_flips", chasing_flips)
+    box = read_box(votes)
+    blind, final = _standings(box, blind=True), _standings(box, blind=False)
+    flipped = [ballot for ballot in box.ballots if ballot.flipped]
+    suspicion = _suspicion(flipped, blind, chasing_flips)
+    counted = blind if suspicion else final
+    top, second, *_ = [*sorted((each.score for each in counted.values()), reverse=True), Fraction()]
+    margin = (top - second) / top if top else Fraction()
+    winner, tie_break = _winner(counted, top, tied=margin < _NEAR)
+    caps = _caps(box, counted[winner])
+
+    level = 0 if suspicion or tie_break else 2 if margin >= _CLEAR else 1
+    level = min([level, *(_LEVELS.index(_CAPS[cap][0]) for cap in caps)])
+    notes = [f"{_CAPS[cap][1]}: at most {_CAPS[cap][0]}." for cap in caps]
+    if tie_break:
+        notes.insert(0, f"A near tie, settled by {tie_break}: LOW.")
+    if suspicion:
+        notes.insert(0, f"SUSPECT: {suspicion}, so the blind votes were counted: LOW.")
+    if box.diversity == "low":
+        level = max(level - 1, 0)
+        notes.append("The jurors' independence was low, so their agreement counts a level less.")
+    return Tally(
+        winner=winner,
+        confidence=_LEVELS[level],
+        aggregate_source="round1_independent" if suspicion else "final",
+        bandwagon_suspect=bool(suspicion),
+        tie_flag=bool(tie_break),
+        margin=float(margin),
+        caps=caps,
+        diversity=box.diversity,
+        initial_scores={option: float(each.score) for option, each in blind.items()},
+        final_scores={option: float(each.score) for option, each in final.items()},
+        flips=[
+            Flip(
+                juror=ballot.name,
+                initial_choice=ballot.initial.choice,
+                final_choice=ballot.final.choice,
+                earned=not is_filler(ballot.reason),
+                reason=ballot.reason,
+            )
+            for ballot in flipped
+        ],
+        notes=notes,
+    )
+
+
+def _mean(values: Iterable[Fraction | int]) -> Fraction:
+    listed = list(values)
+    return Fraction(sum(listed), len(listed) or 1)
+
+
+def _standings(box: Box, *, blind: bool) -> dict[str, _Standing]:
+    camps: dict[str, list[Ballot]] = {option: [] for option in box.options}
+    for ballot in box.ballots:
+        camps[(ballot.initial if blind else ballot.final).choice].append(ballot)
+    standings = {}
+    for place, (option, camp) in enumerate(camps.items()):
+        votes = [ballot.initial if blind else ballot.final for ballot in camp]
+        # A rubric score is of the juror's final choice, so it can't speak for one that was left.
+        scores = [ballot.rubric_score for ballot in camp if ballot.final.choice == option]
+        standings[option] = _Standing(
+            grade=_mean(_POINTS[vote.grade] for vote in votes),
+            held=sum(not ballot.flipped for ballot in camp),
+            rubric=_mean(score for score in scores if score is not None),
+            score=sum((vote.confidence for vote in votes), Fraction()),
+            place=-place,
+            supporters=len(camp),
+        )
+    return standings
+
+
+def _suspicion(flipped: Sequence[Ballot], blind: Mapping[str, _Standing], least: int) -> str | None:
+    if 2 * sum(is_filler(ballot.reason) for ballot in flipped) > len(flipped):
+        return "most changes of mind were unearned"
+    ranks = {option: (each.supporters, each.score) for option, each in blind.items()}
+    best = max(ranks.values())
+    leaders = [option for option, rank in ranks.items() if rank == best]
+    if len(flipped) >= least and all([ballot.final.choice] == leaders for ballot in flipped):
+        return "every change of mind went to the blind round's majority"
+    return None
+
+
+def _winner(counted: Mapping[str, _Standing], top: Fraction, *, tied: bool) -> tuple[str, str]:
+    """The winner, and what broke the tie if there was one."""
+    if not tied:
+        return max(counted, key=lambda option: counted[option].score), ""
+    near = [option for option, each in counted.items() if top - each.score <= top * _NEAR]
+    first, *rest = sorted(near, key=counted.__getitem__, reverse=True)
+    if not rest:
+        return first, "there being no other option"
+    pairs = zip(_TIE_BREAKS, counted[first], counted[rest[0]], strict=False)
+    return first, next(why for why, ours, theirs in pairs if ours != theirs)
+
+
+def _caps(box: Box, winner: _Standing) -> list[str]:
+    voters = len(box.ballots)
+    lost = box.absent + sum(ballot.lost for ballot in box.ballots)
+    most_lost = 2 * lost > voters + box.absent
+    holds = {
+        "assumed_evidence": winner.grade < 2,
+        "thin_evidence": 2 <= winner.grade < 3,
+        "dissent": 5 * (voters - winner.supporters) > voters,
+        "unsure_supporters": winner.score < 50 * winner.supporters,
+        "juror_lost": lost > 0 and not most_lost,
+        "most_lost": most_lost,
+    }
+    return [cap for cap in _CAPS if holds[cap]]

@@ -1,0 +1,117 @@
+"""Verdict: the tally has picked the winner, and a model only puts it into words."""
+
+from collections.abc import Sequence
+from itertools import zip_longest
+
+from jurygraph.core.errors import Failure, SetupError
+from jurygraph.core.judgment import Usage
+from jurygraph.core.scope import State
+from jurygraph.core.values import digest
+from jurygraph.deliberation.chamber import Chamber, add_usage, spent_on
+from jurygraph.deliberation.forms import WORDING_FORM
+from jurygraph.deliberation.positions import Position, masker, position_of
+from jurygraph.deliberation.prompts import wording_prompt
+from jurygraph.deliberation.record import Decision, Frame, Juror, Record
+from jurygraph.deliberation.rules import votes_of
+from jurygraph.deliberation.tally import Tally, tally
+
+
+async def count(chamber: Chamber, state: State) -> State:
+    votes = votes_of(Frame.of(state["frame"]), [Juror.of(each) for each in state["jurors"]])
+    counted = tally(votes, chasing_flips=chamber.chasing_flips).to_dict()
+    chamber.emit(state, "tallied", tally=counted)
+    return {"tally": counted}
+
+
+async def verdict(chamber: Chamber, state: State) -> State:
+    frame, counted = Frame.of(state["frame"]), Tally.of(state["tally"])
+    jurors = [Juror.of(each) for each in state["jurors"]]
+    blind, mask = counted.bandwagon_suspect, masker(frame, jurors)
+
+    def strength(juror: Juror) -> tuple[str, float, str]:
+        stance = juror.stances[0 if blind else -1]
+        return stance.grade, -stance.confidence, digest(stance.to_dict())
+
+    voters = sorted((juror for juror in jurors if juror.opinion), key=strength)
+    positions = [position_of(juror, mask, blind=blind) for juror in voters]
+    loyal = [
+        response
+        for juror in voters
+        for response in juror.responses[-1:]
+        if response.choice == counted.winner and response.earned is None
+    ]
+    objections = list(dict.fromkeys(mask(response.steelman) for response in loyal))
+    triggers = [mask(response.would_change) for response in loyal]
+    words = _from_opinions(counted.winner, positions, objections, triggers)
+
+    caveats = [*counted.notes, *_losses(jurors), *state["caveats"]]
+    if frame.reading:
+        caveats.insert(0, f"The question was ambiguous, and was read as: {frame.reading}")
+    unanimous = all(position.choice == counted.winner for position in positions)
+    messages = wording_prompt(
+        frame, counted.winner, [each.show() for each in positions], objections if unanimous else []
+    )
+    try:
+        worded, usage = await chamber.ask_foreman(state, messages, WORDING_FORM)
+        words |= {key: value for key, value in worded.items() if value}
+    except (Failure, SetupError) as error:  # not even a spent quota is worth a finished vote
+        usage = spent_on(error) if isinstance(error, Failure) else Usage()
+        caveats.append(f"This is in the jurors' own words, as writing it up failed: {error}")
+
+    doubts = [juror.opinion for juror in voters if juror.opinion and juror.opinion.misframed]
+    pivot = 2 * len(doubts) > len(jurors)
+    better = next(filter(None, (opinion.better_question for opinion in doubts)), None)
+    if doubts:
+        least_bad = ", so the choice is only the least bad option" if pivot else ""
+        caveats.insert(
+            0, f"{len(doubts)} of {len(jurors)} called the question mis-framed{least_bad}."
+        )
+    decision = Decision(
+        question=frame.question,
+        choice=counted.winner,
+        confidence="PIVOT" if pivot else counted.confidence,
+        **words,
+        better_question=better if pivot else None,
+        caveats=caveats,
+        usage=sum((juror.usage for juror in jurors), add_usage(state, usage)),
+        record=Record(
+            frame=frame,
+            jurors=jurors,
+            rounds=state["rounds"],
+            votes=votes_of(frame, jurors),
+            chasing_flips=chamber.chasing_flips,
+            tally=counted,
+        ),
+    )
+    chamber.emit(state, "decided", choice=decision.choice, confidence=decision.confidence)
+    return {"decision": decision.to_dict()}
+
+
+def _from_opinions(
+    winner: str, positions: Sequence[Position], objections: Sequence[str], triggers: Sequence[str]
+) -> State:
+    """The decision without a model. `positions` come strongest first."""
+    ours = [position for position in positions if position.choice == winner]
+    theirs = [position.arguments[0] for position in positions if position.choice != winner]
+    in_turn = (each for rank in zip_longest(*(each.arguments for each in ours)) for each in rank)
+    # The least convinced supporter is the likeliest to have named a real risk.
+    assumed = [assumption for position in reversed(ours) for assumption in position.assumptions]
+    return {
+        "reasons": list(dict.fromkeys(filter(None, in_turn)))[:5],
+        "dissent": next(iter([*theirs, *objections]), None),
+        "riskiest_assumption": assumed[0] if assumed else None,
+        "test": f"Look for what would change a supporter's mind: {triggers[-1]}"
+        if triggers
+        else None,
+        "next_step": f"Act on the decision: {winner}",
+    }
+
+
+def _losses(jurors: Sequence[Juror]) -> list[str]:
+    return [
+        f"{juror.name.capitalize()} ({juror.model}) "
+        f"{'kept its earlier vote after an error' if juror.opinion else 'gave no opinion'}: "
+        f"{juror.error.message}"
+        for juror in jurors
+        if juror.error
+    ]

@@ -1,0 +1,101 @@
+import asyncio
+
+import pytest
+from langgraph.store.memory import InMemoryStore
+
+from jurygraph import (
+    Cascade,
+    Case,
+    Deliberation,
+    HumanJudge,
+    Jury,
+    Paused,
+    SetupError,
+    Stage,
+    evaluate,
+)
+from jurygraph.core.judge import Place
+from tests.deliberation.panels import DOWN, JURORS, asked, panel, two_models
+
+CASE = Case(id="c1", input="Say hi.", output="Hi {there}!", label="fail")
+PASS = ["pass"] * 3
+
+
+def judge(*script, **foreman):
+    return Deliberation(two_models(*script, **foreman)).as_judge("It is polite.")
+
+
+def test_a_bare_vote_deliberates_on_the_case_without_framing_it():
+    model = panel(["fail", "fail", "pass"])
+    seated = Deliberation(model).as_judge("It is polite.")
+    vote = seated.vote(CASE)
+    assert (vote.judge, vote.status, vote.metadata["confidence"]) == (
+        "deliberation",
+        "fail",
+        "MEDIUM",
+    )
+    assert vote.usage.calls == len(model.calls) == seated.calls[0] == 8
+    assert all(
+        "Hi {there}!" in call[1].text and "It is polite." in call[1].text for call in model.calls
+    )
+    assert asyncio.run(seated.avote(CASE)) == vote
+
+
+@pytest.mark.parametrize(
+    ("cheap", "blind", "decided_by"),
+    [(True, PASS, "panel"), (False, PASS, "deliberation"), (False, ["pass", "pass", "fail"], None)],
+)
+def test_a_cascade_deliberates_only_on_a_split_and_asks_a_person_below_high(
+    cheap, blind, decided_by
+):
+    split = Jury({"yes": lambda case: True, "maybe": lambda case: cheap}, name="panel")
+    gate = Cascade(
+        [Stage(split, stop_on="sure"), Stage(judge(blind), stop_on="sure"), HumanJudge()]
+    )
+    if decided_by:
+        verdict = gate.vote(CASE)
+        assert (verdict.decided_by, verdict.usage.calls) == (decided_by, 0 if cheap else 8)
+    else:
+        with pytest.raises(Paused) as paused:
+            gate.vote(CASE, store=InMemoryStore())
+        assert [vote.judge for vote in paused.value.questions[0].votes] == ["panel", "deliberation"]
+
+
+def test_the_phases_are_drawn_and_their_events_say_where_they_come_from():
+    graph = Jury({"deep": judge(PASS)}).compile()
+    assert any(node.endswith("blind_round:juror_1") for node in graph.get_graph(xray=True).nodes)
+    stream = graph.stream({"case": CASE.to_dict()}, stream_mode="custom", subgraphs=True)
+    assert {(*event["path"], event["case"]) for _, event in stream} == {("deep", "c1")}
+
+
+def test_losing_every_juror_is_an_error_judgment_and_losing_one_degrades():
+    lost = Jury([judge([DOWN] * 3)]).vote(CASE).individual[0]
+    assert (lost.status, lost.error.kind, lost.usage.calls) == ("error", "model", 1)
+    assert Jury([judge(["pass", "pass", DOWN])]).vote(CASE).degraded
+
+
+def test_a_pivot_abstains():
+    assert judge([{"choice": "pass", "misframed": True}] * 3).vote(CASE).status == "abstain"
+
+
+def test_ready_made_criteria_need_their_fields():
+    vote = Deliberation(panel(PASS)).as_judge("groundedness").vote(CASE)
+    assert vote.error.kind == "missing_field"
+
+
+def test_a_set_up_fault_raises_except_in_a_review():
+    broken = judge([SetupError("bad key")] * 3)
+    with pytest.raises(SetupError, match=r"Judge 'deep': Juror \d: bad key"):
+        Jury({"deep": broken}).vote(CASE)
+    in_review = Jury([broken])._build(Place(in_review=True)).compile()
+    vote = in_review.invoke({"case": CASE.to_dict()})["verdict"]["individual"][0]
+    assert vote["error"]["kind"] == "setup"
+
+
+def test_twins_and_cases_share_no_stored_answer_but_a_second_run_reuses_all():
+    model, store = panel(PASS), InMemoryStore()
+    jury = Jury.repeat(Deliberation(model, jurors=JURORS).as_judge("It is polite."), 2)
+    cases = [{"id": name, "output": "Hi"} for name in "ab"]
+    for _ in range(2):
+        assert evaluate(jury, cases, store=store, concurrency=1).passed == 2
+        assert set(asked(model).values()) == {4}
