@@ -9,6 +9,7 @@ from langchain_core.tools import tool
 
 from jurygraph import AgentJudge, Case, InputError, Jury, SetupError
 from jurygraph.testing import ScriptedModel
+from tests.servers import Reply
 
 CASE = Case(input="What is the port?", output="8080")
 
@@ -235,3 +236,11 @@ def test_a_preset_names_the_seat_and_spells_out_its_criteria(preset):
 def test_a_new_run_never_reuses_its_answers(tmp_path):
     jury = Jury([AgentJudge("True.", model=ScriptedModel(APPROVE, REJECT))])
     assert [jury.vote(CASE, store=tmp_path / "s.db").status for _ in "ab"] == ["pass", "fail"]
+
+
+def test_the_loop_works_through_each_providers_real_client(server, provider):
+    server.script(Reply(tools=dict([LOOK_UP])), "Hm.", Reply(tools=dict([verdict(False)])))
+    judgment = AgentJudge("True.", model=server.options(provider), tools=[look_up]).vote(CASE)
+    assert (judgment.status, judgment.usage.input_tokens) == ("fail", 300)
+    assert "The port is 9090." in str(server.requests[1].body["messages"][-1])
+    assert not any(request.body.get("tool_choice") for request in server.requests)
