@@ -72,6 +72,11 @@ class Judgment(Value):
     def __bool__(self) -> bool:
         return self.passed
 
+    def _repr_html_(self) -> str:
+        from jurygraph.reports.notebook import judgment_html
+
+        return judgment_html(self)
+
     @model_validator(mode="before")
     @classmethod
     def _settle_status(cls, fields: Any) -> Any:

@@ -118,3 +118,8 @@ class Decision(Value):
     caveats: list[Text]
     usage: Usage
     record: Record
+
+    def _repr_html_(self) -> str:
+        from jurygraph.reports.notebook import decision_html
+
+        return decision_html(self)

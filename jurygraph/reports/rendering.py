@@ -9,6 +9,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from jurygraph.core.errors import InputError
 from jurygraph.core.values import mend_text
 from jurygraph.reports.text import count, money, one_line, usage_line, visible
 
@@ -28,20 +29,27 @@ def templates() -> Environment:
         auto_reload=False,
     )
     environment.filters.update(
+        as_decision=_as_decision,
         clipped=clipped,
         counted=count,
         money=money,
         number="{:,}".format,
         one_line=one_line,
-        percent="{:.1%}".format,
+        percent=percent,
         script_hash=_script_hash,
         usage_line=usage_line,
     )
+    environment.tests["tool_record"] = _is_tool_record
     return environment
 
 
 def render(template: str, /, **values: Any) -> str:
     return templates().get_template(template).render(values)
+
+
+def macros(template: str) -> Any:
+    """A template's macros, to call as functions."""
+    return templates().get_template(template).module
 
 
 def clipped(value: object, limit: int = MOST_CHARACTERS) -> str:
@@ -53,11 +61,37 @@ def clipped(value: object, limit: int = MOST_CHARACTERS) -> str:
     return text[: limit // 2] + gap + text[-limit // 2 :]
 
 
+def percent(share: float) -> str:
+    """One failure in 100,000 must not read as 100.0%."""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
+
+
 def _as_text(value: object) -> object:
     """Escaping stops markup, but not a control character that hides or reorders text."""
     if isinstance(value, str) and not isinstance(value, Markup):
         return visible(mend_text(value))
     return value
+
+
+def _is_tool_record(value: object) -> bool:
+    """Whether this is what an agent judge records. Any judge may put anything in its metadata."""
+    return isinstance(value, list) and all(
+        isinstance(call, dict) and "tool" in call for call in value
+    )
+
+
+def _as_decision(value: object) -> object:
+    """The decision that a deliberation in a seat keeps in its metadata, if this is one."""
+    if not isinstance(value, dict):
+        return None
+    from jurygraph.deliberation.record import Decision
+
+    try:
+        return Decision.of(value)
+    except InputError:
+        return None
 
 
 def _script_hash(script: str) -> str:

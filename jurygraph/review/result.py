@@ -54,6 +54,11 @@ class Reviewed(Value):
     warnings: list[Text] = Field(default_factory=list)
     usage: Usage = Usage()
 
+    def _repr_html_(self) -> str:
+        from jurygraph.reports.notebook import reviewed_html
+
+        return reviewed_html(self)
+
 
 def _inside(vote: Judgment) -> list[Judgment]:
     return getattr(vote, "individual", [])

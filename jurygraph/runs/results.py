@@ -156,6 +156,11 @@ class Results(Figures):
     def __repr__(self) -> str:
         return f"<Results: {self.headline()}>"
 
+    def _repr_html_(self) -> str:
+        from jurygraph.reports.notebook import results_html
+
+        return results_html(self)
+
     def headline(self) -> str:
         """The counts in words, with the cases that couldn't be judged in view."""
         rest = {
