@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from jurygraph.cli import judge, plan, runs
+from jurygraph.cli import calibrate, chat, decide, judge, plan, runs, tally
 
 app = typer.Typer(
     help="Put an AI's output, or a hard decision, before a jury.",
@@ -19,7 +19,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(judge.judge)
+app.command()(decide.decide)
+app.command()(tally.tally)
+app.command()(chat.chat)
 app.command()(plan.plan)
+app.command()(calibrate.calibrate)
 app.command()(runs.runs)
 app.command()(runs.show)
 app.command()(runs.resume)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
-from pydantic_core import from_json, to_json
+from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from jurygraph.core.errors import InputError, explain
 
@@ -14,11 +14,11 @@ FORMAT = 1
 """The version of what we store: records in a store, checkpoints and result files."""
 
 
-def check_format(found: object, what: str) -> None:
+def check_format(found: object, what: str, known: int = FORMAT) -> None:
     """Refuse what a later release wrote, rather than misread it."""
-    if found != FORMAT:
+    if found != known:
         raise InputError(
-            f"{what} has format {found}, and this jurygraph reads format {FORMAT}. "
+            f"{what} has format {found}, and this jurygraph reads format {known}. "
             "Upgrade jurygraph to open it."
         )
 
@@ -32,7 +32,11 @@ def mend_text(text: str) -> str:
 
 def plain(value: Any) -> Any:
     """A copy made of JSON's types alone. NaN becomes None, and any other object its `str`."""
-    return from_json(to_json(value, fallback=str, inf_nan_mode="null"))
+    try:
+        return from_json(to_json(value, fallback=str, inf_nan_mode="null"))
+    except PydanticSerializationError:  # half a surrogate pair, or bytes that aren't text
+        mended = mend_text(json.dumps(value, ensure_ascii=False, default=str))
+        return json.loads(mended, parse_constant=lambda _: None)
 
 
 def digest(*values: Any) -> str:

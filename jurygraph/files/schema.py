@@ -19,9 +19,11 @@ from jurygraph import judges, voting
 from jurygraph.core.checks import text
 from jurygraph.core.errors import InputError
 from jurygraph.core.judge import Judge
+from jurygraph.deliberation.deliberation import Deliberation
 from jurygraph.files.importing import REFERENCE, import_object
 from jurygraph.juries.cascade import Cascade, StopOn
 from jurygraph.juries.jury import Jury
+from jurygraph.voting.policy import Policy
 from jurygraph.voting.strategies import Strategy, as_strategy
 
 
@@ -53,6 +55,10 @@ _Seat, _Stage = _refers_to("Seat"), _refers_to("Stage")
 OBJECT = Key(Reference, lambda name, folder: import_object(name, folder=folder))
 OBJECTS = Key(list[Reference], lambda names, folder: [OBJECT.convert(n, folder) for n in names])
 PATH = Key(Annotated[str, Field(min_length=1)], lambda path, folder: folder / expanduser(path))  # noqa: PTH111
+_TOOLS = Key(
+    list[str] | None,
+    lambda names, folder: [OBJECT.convert(n, folder) if ":" in n else n for n in names],
+)
 
 _KEYS = {
     "judges": Key(list[_Seat] | dict[str, _Seat]),  # type: ignore[valid-type]
@@ -130,6 +136,16 @@ def _own_strategy(function: Any) -> Strategy:
     return as_strategy(function)
 
 
+def _policy(path: Path) -> Policy:
+    """A policy that `jurygraph calibrate` saved."""
+    return Policy.load(path)
+
+
+def _deliberation(criteria: str, **options: Any) -> Judge:
+    """A panel that votes blind on whether the output meets `criteria`, argues, and commits."""
+    return Deliberation(**options).as_judge(criteria)
+
+
 def _include(path: Path, *, name: str | None = None) -> Path:
     """The judge or jury in another file."""
     return path
@@ -142,6 +158,8 @@ TYPES = {
     "include": Kind(_include, path=PATH),
     "llm": Kind(judges.LLMJudge),
     "pairwise": Kind(judges.PairwiseJudge),
+    "agent": Kind(judges.AgentJudge, tools=_TOOLS, commands=Key(list[str | list[str]])),
+    "deliberation": Kind(_deliberation, Deliberation),
     "human": Kind(judges.HumanJudge),
     "python": Kind(_python, judges.FunctionJudge),
     "equals": Kind(judges.Equals),
@@ -164,6 +182,7 @@ STRATEGIES = {
     "median": Kind(voting.Median),
     "at_least": Kind(voting.AtLeast),
     "python": Kind(_own_strategy),
+    "policy": Kind(_policy, path=PATH),
 }
 
 

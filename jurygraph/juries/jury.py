@@ -12,10 +12,12 @@ from jurygraph.judges.function import JudgeLike, as_judge
 from jurygraph.juries.bench import Bench, votes_in
 from jurygraph.juries.seats import Judges, node_name
 from jurygraph.storage.job import MAX_SEATS, Builder
+from jurygraph.voting.calibrated import PolicyRules
+from jurygraph.voting.policy import Policy
 from jurygraph.voting.rules import OnError, Rules
 from jurygraph.voting.strategies import AllMustPass, Strategy, as_strategy
 
-StrategyLike = str | Strategy | Mapping[str, Any] | Callable[..., Any]
+StrategyLike = str | Strategy | Policy | Mapping[str, Any] | Callable[..., Any]
 
 
 class Jury(Bench):
@@ -24,7 +26,7 @@ class Jury(Bench):
     `judges` is a list, or a mapping that names the seats. A fail from a seat in `veto` fails the
     jury. With fewer than `quorum` seats voting (by default, more than half), it abstains.
     `on_error` says what a judge's error counts as. With `early_stop`, seats are asked only
-    until the outcome is settled.
+    until the outcome is settled. A calibrated `Policy` as the strategy replaces all of these.
 
     >>> jury = Jury([is_short, LLMJudge("groundedness", model=model)], strategy="all_must_pass")
     >>> jury.vote(Case(output="…", context="…")).passed
@@ -43,6 +45,13 @@ class Jury(Bench):
         name: str | None = None,
     ) -> None:
         super().__init__(judges, name)
+        self._rules: Rules | PolicyRules
+        if isinstance(strategy, Policy):
+            given = {"weights": weights, "quorum": quorum is not None, "veto": veto}
+            options = [key for key in given if given[key]] + ["on_error"] * (on_error != "unknown")
+            prints = {seat: judge.fingerprint() for seat, judge in self.seats.items()}
+            self._rules = PolicyRules.of_jury(prints, strategy, options)
+            return
         self._rules = Rules(
             list(self.seats),
             as_strategy(strategy),
@@ -66,6 +75,8 @@ class Jury(Bench):
         return {"type": "jury", **self._rules.settings(), "judges": judges}
 
     def is_sure(self, judgment: Judgment) -> bool:
+        if isinstance(self._rules, PolicyRules):
+            return super().is_sure(judgment)
         if not isinstance(judgment, Verdict) or judgment.skipped or not super().is_sure(judgment):
             return False
         return len({vote.status for vote in judgment.individual}) == 1 and not any(
@@ -73,21 +84,21 @@ class Jury(Bench):
         )
 
     def _place_of(self, seat: str, place: Place) -> Place:
-        strategy = self._rules.strategy
-        passes_on_scores = place.reads_score and isinstance(strategy, AllMustPass)
-        return replace(
-            place,
-            path=(*place.path, seat),
-            reads_score=strategy.reads_scores or passes_on_scores,
-            reads_sure=False,
-        )
+        if isinstance(self._rules, PolicyRules):
+            reads_score = self._rules.reads_score(seat)
+        else:
+            strategy = self._rules.strategy
+            passes_on_scores = place.reads_score and isinstance(strategy, AllMustPass)
+            reads_score = strategy.reads_scores or passes_on_scores
+        return replace(place, path=(*place.path, seat), reads_score=reads_score, reads_sure=False)
 
     def _decide(self, votes: Mapping[str, Judgment]) -> Verdict:
         return self._rules.verdict(self.name, votes)
 
     def _connect(self, graph: Builder, place: Place) -> None:
         nodes = [node_name(seat) for seat in self.seats]
-        if not self._rules.early_stop or place.reads_score:
+        # A policy's score is a probability wherever it stops, so it never has to hear every seat.
+        if isinstance(self._rules, Rules) and (not self._rules.early_stop or place.reads_score):
             for node in nodes:
                 graph.add_edge("open", node).add_edge(node, "verdict")
             return

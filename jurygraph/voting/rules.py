@@ -48,13 +48,15 @@ class Rules:
     ) -> None:
         self.seats, self.strategy = list(seats), strategy
         self.on_error, self.early_stop = on_error, early_stop
-        self.veto = sorted({veto} if isinstance(veto, str) else set(veto))
+        if not isinstance(veto, Collection):
+            raise InputError(f"veto must be a list of seat names, not {veto!r:.60}.")
+        self.veto = sorted({veto} if isinstance(veto, str) else set(veto), key=str)
         if not isinstance(weights, Mapping | None):
             raise InputError(f"weights must map seat names to numbers, not {weights!r:.60}.")
         given = dict(weights or {})
         for what, names in (("weights", given), ("veto", self.veto)):
-            if stranger := next((name for name in names if name not in seats), None):
-                raise unknown(f"seat in {what}", stranger, seats)
+            if strangers := [name for name in names if name not in seats]:
+                raise unknown(f"seat in {what}", strangers[0], seats)
         if given and not strategy.weighted:
             raise InputError(
                 f"The strategy {strategy.name} ignores weights. Drop them, or use majority, "
@@ -114,24 +116,13 @@ class Rules:
         known = list(self._ballots(votes, errors=self.on_error))
         count = self._count(known, quorum=not skipped and status == "abstain")
         vetoed = [ballot.seat for ballot in known if self._vetoes(ballot, status, known)]
-        erred = sorted(seat for seat, vote in votes.items() if vote.error)
-        cause = None
-        if status == "error":
-            causes = {seat: error for seat in erred if (error := votes[seat].error)}
-            kinds = {error.kind for error in causes.values()} or {"strategy"}
-            cause = Cause(
-                kind=kinds.pop() if len(kinds) == 1 else "several",
-                message="; ".join(f"{seat}: {error.message}" for seat, error in causes.items())
-                or count.note,
-            )
-        tally = Counter(vote.status for vote in asked)
-        summary = ", ".join(f"{tally[key]} {word}" for key, word in _PAST.items() if key in tally)
+        cause = cause_of(votes, count.note) if status == "error" else None
         note = count.note if count.status == status else ""
         return Verdict(
             judge=name,
             status=status,
             score=None if count.score is None or cause else round(float(count.score), 9),
-            reasoning=f"{self.strategy.name}: {summary}" + (f" ({note})" if note else ""),
+            reasoning=f"{self.strategy.name}: {summarise(asked)}" + (f" ({note})" if note else ""),
             error=cause,
             usage=sum((vote.usage for vote in asked), Usage()),
             individual=asked,
@@ -224,6 +215,21 @@ def _hopes(wave: list[str], with_dissent: bool) -> Iterator[Votes]:
         if with_dissent and wave:
             for dissent in _SUPPOSED.values():
                 yield agreed | {wave[-1]: dissent}
+
+
+def summarise(asked: Sequence[Judgment]) -> str:
+    tally = Counter(vote.status for vote in asked)
+    return ", ".join(f"{tally[key]} {word}" for key, word in _PAST.items() if key in tally)
+
+
+def cause_of(votes: Votes, note: str = "") -> Cause:
+    """Why a verdict is an error: its seats' errors or, if there are none, the strategy's note."""
+    causes = {seat: error for seat in sorted(votes) if (error := votes[seat].error)}
+    kinds = {error.kind for error in causes.values()} or {"strategy"}
+    return Cause(
+        kind=kinds.pop() if len(kinds) == 1 else "several",
+        message="; ".join(f"{seat}: {error.message}" for seat, error in causes.items()) or note,
+    )
 
 
 def is_degraded(vote: Judgment) -> bool:

@@ -173,6 +173,14 @@ class Custom(Strategy):
     reads_scores = True
     function: Callable[..., Any]
 
+    def __post_init__(self) -> None:
+        try:
+            inspect.signature(self.function).bind([], **({"weights": {}} if self.weighted else {}))
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"A strategy must take a list of judgments, and may take `weights`: {error}."
+            ) from None
+
     @property
     def weighted(self) -> bool:  # type: ignore[override]
         return "weights" in inspect.signature(self.function).parameters

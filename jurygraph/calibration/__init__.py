@@ -1,0 +1,50 @@
+"""How far to trust a jury, and a policy that gets more from its judges. It calls no model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from jurygraph.core.checks import positive
+from jurygraph.core.errors import InputError, require
+from jurygraph.files.votes import read_votes
+from jurygraph.voting.policy import Policy
+
+__all__ = ["calibrate"]
+
+
+def calibrate(
+    votes: Any,
+    max_error: float | None = None,
+    *,
+    confidence: float = 0.9,
+    budget: float | None = None,
+    costs: Mapping[str, float] | None = None,
+) -> Policy:
+    """Measure judges on recorded votes, and fit a policy to those that have labels.
+
+    `votes` is `Results`, the path of a results or votes file, a DataFrame or a list of rows.
+    With `max_error`, the policy decides only the cases on which its error is under that rate, at
+    this `confidence`, and abstains on the rest. `budget` limits the mean calls for a case: 3 by
+    default, and no limit with `max_error`. Where judges differ in cost, it is the cost of that
+    many of the dearest. `costs` gives judges' dollars a case, where the votes don't.
+
+    If there are too few labels, or nothing can be certified, the policy has no judges, and its
+    `note` says why. Print it, or see `policy.diagnosis`, for the figures.
+
+    >>> policy = calibrate(evaluate(jury, "labelled.csv"), max_error=0.1)
+    >>> Jury(judges, strategy=policy)
+    """
+    for name, value, least in (("max_error", max_error, 0), ("confidence", confidence, 0.5)):
+        given = value is not None or name == "confidence"
+        if given and not (isinstance(value, int | float) and least < value < least + 0.5):
+            raise InputError(
+                f"{name} must be above {least} and under {least + 0.5:g}, such as "
+                f"{0.9 if least else 0.1}, not {value!r:.40}."
+            )
+    if budget is not None and positive("budget", budget) < 1:
+        raise InputError(f"budget is the mean calls for a case, from 1 up, not {budget!r}.")
+    for module in ("numpy", "scipy", "sklearn"):
+        require(module, "calibrate")
+    from jurygraph.calibration.fitting import Goal
+    from jurygraph.calibration.study import study
+
+    return study(read_votes(votes), Goal(max_error, confidence, budget), costs)

@@ -1,0 +1,83 @@
+"""What recorded votes show about the judges, each alone and all together."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jurygraph.calibration import statistics
+from jurygraph.calibration.statistics import Matrix, Scorecard, scorecard
+from jurygraph.calibration.table import Floats, Table, as_number
+from jurygraph.core.values import Text, Value
+from jurygraph.files.votes import Record
+
+_MOST_TO_LABEL = 20
+
+
+class Diagnosis(Value):
+    """The figures behind a policy, as `policy.diagnosis`.
+
+    `jury` is the recorded verdict or, in a votes file, the majority of all. `baseline` always gives
+    the commoner label. `correlations` is in the order of `judges`: of their errors or, if too few
+    cases are labelled, of their votes. `worth_labelling` has the ids of the unlabelled cases that
+    split the judges most. The rest is cross-validated: `best_single` is the accuracy of the judge
+    that was best on the other folds, `by_calls` has pairs of mean calls and accuracy, and
+    `by_coverage` pairs of the share decided and the error among those.
+    """
+
+    cases: int
+    labelled: int
+    judges: list[Scorecard]
+    jury: Scorecard
+    baseline: Scorecard
+    alpha: float | None
+    correlations: Matrix
+    correlations_of: str
+    effective_judges: float | None
+    blocs: list[list[Text]]
+    worth_labelling: list[Text]
+    best_single: float | None = None
+    by_calls: tuple[tuple[float, float], ...] = ()
+    by_coverage: tuple[tuple[float, float], ...] = ()
+    advice: tuple[Text, ...] = ()
+
+
+def diagnose(table: Table, records: Sequence[Record]) -> Diagnosis:
+    labels, votes = table.labels, table.votes
+    common = float(np.sum(labels == 1) > np.sum(labels == 0))
+    errors = statistics.correlations(np.abs(votes - labels[:, None]))
+    of_errors = any(r is not None for row in errors for r in row)
+    split = np.where(np.isnan(labels), disagreement(votes), 0)
+    splitting = np.argsort(-split, kind="stable")[: min(_MOST_TO_LABEL, np.count_nonzero(split))]
+    recorded = all(record.verdict is not None for record in records)
+    return Diagnosis(
+        cases=len(table),
+        labelled=int(np.isfinite(labels).sum()),
+        judges=[scorecard(*judge, labels) for judge in zip(table.names, votes.T, strict=True)],
+        jury=scorecard(
+            "the jury" if recorded else "the majority", jury_votes(table, records), labels
+        ),
+        baseline=scorecard(
+            "always pass" if common else "always fail", np.full(len(table), common), labels
+        ),
+        alpha=statistics.krippendorff_alpha(votes),
+        correlations=errors if of_errors else statistics.correlations(votes),
+        correlations_of="errors" if of_errors else "votes",
+        effective_judges=statistics.effective_judges(errors),
+        blocs=[[table.names[index] for index in bloc] for bloc in statistics.blocs(errors)],
+        worth_labelling=[records[index].id for index in splitting],
+    )
+
+
+def jury_votes(table: Table, records: Sequence[Record]) -> Floats:
+    """The recorded verdicts, or else the majority of those who voted, in which a tie fails."""
+    verdicts = [record.verdict for record in records if record.verdict is not None]
+    if len(verdicts) == len(records):
+        return np.array([as_number(verdict.status) for verdict in verdicts])
+    passes, fails = np.sum(table.votes == 1, axis=1), np.sum(table.votes == 0, axis=1)
+    return np.where(passes + fails > 0, passes > fails, np.nan)
+
+
+def disagreement(votes: Floats) -> Floats:
+    """For each case, how many pairs of judges disagree."""
+    pairs: Floats = np.sum(votes == 1, axis=1) * np.sum(votes == 0, axis=1).astype(float)
+    return pairs

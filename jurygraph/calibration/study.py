@@ -1,0 +1,115 @@
+"""From recorded votes to a policy with its diagnosis: what can be used, and what to say if not."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from jurygraph.calibration.advice import advise, listed
+from jurygraph.calibration.diagnosis import Diagnosis, diagnose
+from jurygraph.calibration.fitting import FIT_SHARE, Goal, fit_policy, revised
+from jurygraph.calibration.table import Table, check_prices, tabulate
+from jurygraph.calibration.validation import cross_validate
+from jurygraph.core.errors import InputError
+from jurygraph.files.votes import Recorded
+from jurygraph.voting.policy import Policy
+
+_FEWEST_LABELS, _FEWEST_OF_A_CLASS = 20, 5
+
+
+def study(recorded: Recorded, goal: Goal, prices: Mapping[str, float] | None) -> Policy:
+    if prices is not None:
+        check_prices(prices, list(recorded.seats))
+    records = [record for record in recorded.records if record.votes]
+    # Whether a later judge was asked depended on the earlier votes, so the cases that it saw are
+    # no fair sample, and no policy could be tested on those that it didn't see.
+    names = sorted(seat for seat in recorded.seats if all(seat in r.votes for r in records))
+    if not (records and names):
+        raise InputError(
+            "No judge was asked about every case. Run a plain jury, without early_stop, on them."
+        )
+    table = tabulate(records, names, prices)
+    labelled = table.rows(np.isfinite(table.labels)).shuffled()
+
+    curves: dict[str, Any] = {}
+    policy = Policy(judges=(), seats=recorded.seats, note=_why_no_fit(labelled))
+    if not policy.note:
+        measured, curves = cross_validate(labelled, goal)
+        policy = revised(fit_policy(labelled, goal), seats=recorded.seats)
+        if policy.judges:
+            policy = revised(policy, measured=measured)
+        else:
+            policy = revised(policy, note=_why_no_judges(labelled, goal, curves))
+
+    found = Diagnosis.of(dict(diagnose(table, records)) | curves)
+    advice = (
+        *_on_gaps(recorded, len(records), names),
+        *advise(found, table, records),
+        *_on_policy(policy, found),
+    )
+    vars(policy)["diagnosis"] = Diagnosis.of(dict(found) | {"advice": advice})
+    return policy
+
+
+def _why_no_fit(table: Table) -> str:
+    passes, fails = int(table.labels.sum()), len(table) - int(table.labels.sum())
+    if not len(table):
+        return "No policy was fitted, as no case has a label. Put pass or fail in a column `label`."
+    if len(table) < _FEWEST_LABELS or min(passes, fails) < _FEWEST_OF_A_CLASS:
+        return (
+            f"No policy was fitted: that takes {_FEWEST_LABELS} labels, with {_FEWEST_OF_A_CLASS} "
+            f"of each kind, and there are {passes} pass and {fails} fail. Label more cases."
+        )
+    return ""
+
+
+def _why_no_judges(table: Table, goal: Goal, curves: Mapping[str, Any]) -> str:
+    if goal.max_error is None or not curves["by_coverage"]:
+        return "No policy was fitted, as no judge's votes vary from case to case. Check the judges."
+    note = (
+        f"An error under {goal.max_error * 100:g}% can't be certified at "
+        f"{goal.confidence * 100:g}% confidence on these {len(table):,} labels, so the policy "
+        "abstains on every case. "
+    )
+    flawless = math.log(1 - goal.confidence) / math.log1p(-goal.max_error) / (1 - FIT_SHARE)
+    if len(table) < flawless:
+        return note + f"Even a judge that never errs needs {math.ceil(flawless):,}. Label more."
+    coverage, error = min(curves["by_coverage"], key=lambda point: abs(point[0] - 0.5))
+    return note + (
+        f"In cross-validation the error on the surest {coverage:.0%} was {error:.1%}. "
+        + ("Label more cases." if error < goal.max_error else "Allow more error, or add judges.")
+    )
+
+
+def _on_gaps(recorded: Recorded, used: int, names: list[str]) -> Iterator[str]:
+    if skipped := [seat for seat in recorded.seats if seat not in names]:
+        yield (
+            f"Left out, as they weren't asked about every case: {listed(skipped)}. An early stop, "
+            "a cascade or a policy shows later judges only the harder cases, which would skew "
+            "their figures. To use them, run the judges as one plain jury, without early_stop."
+        )
+    if unjudged := len(recorded.records) - used:
+        yield (
+            f"Left out, as they have no votes: {unjudged:,} of the cases. If they are the hard "
+            "ones, the figures and any certificate are too hopeful. Finish the run."
+        )
+
+
+def _on_policy(policy: Policy, found: Diagnosis) -> Iterator[str]:
+    if not (measured := policy.measured):
+        return
+    if against := [m.name for m in policy.judges[: math.ceil(measured.calls)] if m.weight < 0]:
+        yield (
+            f"The policy counts a pass from {listed(against)} towards failing: given the other "
+            "votes, that is what it meant on these cases."
+        )
+    baseline = found.baseline.accuracy
+    if policy.certificate:
+        if measured.coverage < policy.certificate.decided / policy.certificate.tested / 2:
+            yield (
+                "Cross-validation, with a fifth fewer labels, certified much less than this policy "
+                "does. The certificate stands, but a new fit may not get one. Label more cases."
+            )
+    elif measured.accuracy_interval and baseline and measured.accuracy_interval[0] < baseline.value:
+        yield f'The policy is not clearly more accurate than "{found.baseline.name}".'

@@ -1,0 +1,62 @@
+"""A policy's course through many cases at once, to try one stopping rule after another."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jurygraph.calibration.table import Flags, Floats, Indices, Table
+from jurygraph.voting.evidence import Evidence, Heard, Member, Said
+
+
+class Outcome(NamedTuple):
+    """For each case: where the policy stopped, and whether it passed or failed it there."""
+
+    log_odds: Floats
+    quorate: Flags
+    decided: Flags
+    wrong: Flags
+    asked: Indices
+    cost: Floats
+
+
+class Trace:
+    """Every case's standing after every judge. `stop` is the array twin of `Policy`'s own loop."""
+
+    def __init__(self, members: Sequence[Member], bias: float, table: Table) -> None:
+        self.evidence, self.labels = Evidence(members, bias), table.labels
+        columns = [table.names.index(member.name) for member in members]
+        by_score = np.array([member.reads == "score" for member in members], dtype=bool)
+        values = np.where(by_score, table.scores[:, columns], table.votes[:, columns])
+        said = values.astype(object)
+        said[np.isnan(values)] = "abstain"
+        said[table.erred[:, columns]] = "error"
+        votes: list[list[Said]] = said.tolist()
+        self._places: dict[tuple[int, Heard], int] = {}
+        steps = np.array(
+            [
+                (log_odds, quorate, self._places.setdefault((asked, heard), len(self._places)))
+                for row in votes
+                for asked, heard, log_odds, quorate in self.evidence.standings(row)
+            ]
+        ).reshape(len(table), len(members), 3)
+        self._log_odds, self._quorate = steps[..., 0], steps[..., 1] > 0
+        self._place = steps[..., 2].astype(np.intp)
+        self._spent = table.costs[:, columns].cumsum(axis=1)
+        self._margins: dict[float, Floats] = {}
+
+    def stop(self, min_gain: float, bar: float = 0.0) -> Outcome:
+        """The outcomes of a policy that decides once the log-odds are `bar` away from even."""
+        if not self._log_odds.size:
+            zero = np.zeros(len(self.labels))
+            return Outcome(zero, zero > 0, zero > 0, zero > 0, zero.astype(np.intp), zero)
+        if min_gain not in self._margins:
+            margins = [self.evidence.margin(*place, min_gain) for place in self._places]
+            self._margins[min_gain] = np.array(margins)[self._place]
+        done = self._quorate & (np.abs(np.abs(self._log_odds) - bar) >= self._margins[min_gain])
+        done[:, -1] = True
+        end = np.arange(len(done)), done.argmax(axis=1)
+        log_odds, quorate = self._log_odds[end], self._quorate[end]
+        decided = quorate & (np.abs(log_odds) >= bar)
+        wrong = decided & ((log_odds > 0) != self.labels)
+        return Outcome(log_odds, quorate, decided, wrong, end[1] + 1, self._spent[end])

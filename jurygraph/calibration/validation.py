@@ -1,0 +1,75 @@
+"""Cross-validation. Each fold repeats the whole fit, so no figure comes from a case it has seen."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from jurygraph.calibration.fitting import Goal, fit_policy
+from jurygraph.calibration.statistics import share
+from jurygraph.calibration.table import Table
+from jurygraph.calibration.trace import Outcome, Trace
+from jurygraph.calibration.weights import mean_costs
+from jurygraph.voting.evidence import log_odds
+from jurygraph.voting.policy import Measured
+
+FOLDS = 5
+_GAINS = np.geomspace(1e-4, 0.3, 16)
+_FEWEST_DECIDED = 10
+
+
+def cross_validate(table: Table, goal: Goal) -> tuple[Measured, dict[str, Any]]:
+    """For a shuffled, labelled table: the policy's figures, and the curves for the diagnosis."""
+    fold = np.arange(len(table)) % FOLDS
+    own, by_gain, best_right = [], [], 0
+    for held in range(FOLDS):
+        train, test = table.rows(fold != held), table.rows(fold == held)
+        policy = fit_policy(train, Goal(budget=goal.budget))
+        trace = Trace(policy.judges, policy.bias, test)
+        by_gain.append([trace.stop(gain) for gain in _GAINS / mean_costs(train).mean()])
+        if goal.max_error is not None:
+            policy = fit_policy(train, goal)
+            trace = Trace(policy.judges, policy.bias, test)
+        own.append(trace.stop(policy.min_gain, log_odds(policy.min_probability)))
+        best = np.sum(train.votes == train.labels[:, None], axis=0).argmax()
+        best_right += int(np.sum(test.votes[:, best] == test.labels))
+    outcomes = [_joined(parts) for parts in zip(*by_gain, strict=True)]
+    by_calls = {(float(o.asked.mean()), float(np.mean(o.decided & ~o.wrong))) for o in outcomes}
+    return _measured(_joined(own)), {
+        "best_single": best_right / len(table),
+        "by_calls": sorted(by_calls),
+        "by_coverage": _by_coverage(outcomes[0]),
+    }
+
+
+def _joined(parts: Sequence[Outcome]) -> Outcome:
+    return Outcome(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _measured(outcome: Outcome) -> Measured:
+    decided = int(outcome.decided.sum())
+    accuracy = share(decided - int(outcome.wrong.sum()), decided)
+    stated = expit(np.abs(outcome.log_odds[outcome.decided]))
+    return Measured(
+        cases=len(outcome.decided),
+        coverage=round(decided / len(outcome.decided), 4),
+        accuracy=round(accuracy.value, 4) if accuracy else None,
+        accuracy_interval=(round(accuracy.low, 4), round(accuracy.high, 4)) if accuracy else None,
+        stated=round(stated.mean(), 4) if decided else None,
+        calls=round(outcome.asked.mean(), 2),
+        cost=float(f"{outcome.cost.mean():.4g}"),
+    )
+
+
+def _by_coverage(outcome: Outcome) -> list[tuple[float, float]]:
+    """The error if only the surest cases were decided. Cases that are equally sure go together."""
+    sure, wrong = np.abs(outcome.log_odds[outcome.decided]), outcome.wrong[outcome.decided]
+    if not len(sure):
+        return []
+    bars = np.unique(np.quantile(sure, np.arange(20) / 20, method="lower"))[::-1]
+    return [
+        (float(kept.sum() / len(outcome.decided)), float(wrong[kept].mean()))
+        for kept in sure >= bars[:, None]
+        if kept.sum() >= _FEWEST_DECIDED
+    ]

@@ -1,0 +1,171 @@
+"""A policy and its diagnosis, in the terminal, in a notebook and as a page."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich.cells import cell_len
+
+from jurygraph.files.writing import PathLike, replacing
+from jurygraph.reports import charts
+from jurygraph.reports.rendering import render
+from jurygraph.reports.text import count, money, one_line
+from jurygraph.voting.policy import Policy
+
+if TYPE_CHECKING:  # a saved policy is shown without NumPy
+    from jurygraph.calibration.diagnosis import Diagnosis
+    from jurygraph.calibration.statistics import Estimate, Scorecard
+
+_FIGURES = ["judge", "answered", "accuracy", "balanced", "false pass", "false fail", "kappa"]
+_KEY = (
+    "Percentages, with 95% intervals, of the labelled cases that a judge answered. A false pass is "
+    "counted among the cases labelled fail, and a false fail among those labelled pass."
+)
+
+
+def as_text(policy: Policy, found: "Diagnosis | None") -> str:
+    """The report for a terminal."""
+    blocks = []
+    if found:
+        blocks.append(_wrapped([_headline(found)]))
+        if found.labelled:
+            blocks += [_aligned([_FIGURES, *map(_figures, _cards(found))]), _wrapped([_KEY])]
+        blocks += [_wrapped(list(_agreement(found))), _wrapped(found.advice, "- ")]
+    blocks.append(_wrapped(list(_about(policy, found))))
+    if policy.judges:
+        blocks.append(_aligned(_members(policy)))
+    return "\n\n".join(filter(None, blocks))
+
+
+def as_html(policy: Policy, found: "Diagnosis | None", frame: str = "fragment.html") -> str:
+    """The report with its pictures, for a notebook unless `frame` is the whole page."""
+    values: dict[str, Any] = {
+        "frame": frame,
+        "policy": policy,
+        "found": found,
+        "about": list(_about(policy, found)),
+        "members": _members(policy),
+    }
+    if found:
+        values |= {
+            "headline": _headline(found),
+            "agreement": list(_agreement(found)),
+            "figures": [_FIGURES, *map(_figures, _cards(found))],
+            "key": _KEY,
+            "cards": [card for card in _cards(found) if card.accuracy],
+            "heat": charts.heat_map(found),
+            **_curves(policy, found),
+        }
+        ends = [end for card in values["cards"] for end in (card.accuracy.low, card.accuracy.high)]
+        values["scale"] = charts.axis(ends or [0, 1], 220, 640)
+    return render("calibration.html", **values)
+
+
+def write_page(path: PathLike, policy: Policy, found: "Diagnosis | None") -> None:
+    with replacing(path) as file:
+        file.write(as_html(policy, found, "page.html"))
+
+
+def _curves(policy: Policy, found: "Diagnosis") -> dict[str, Any]:
+    if not found.by_coverage:
+        return {"by_coverage": None, "by_calls": None}
+    measured, certificate = policy.measured, policy.certificate
+    risk = spend = None
+    if measured and measured.accuracy is not None:
+        risk = measured.coverage, 1 - measured.accuracy
+        spend = None if certificate else (measured.calls, measured.coverage * measured.accuracy)
+    limit = certificate.max_error if certificate else None
+    return {
+        "by_coverage": charts.curve(found.by_coverage, risk, limit, shares=True),
+        "by_calls": charts.curve(found.by_calls, spend, found.best_single, shares=False),
+    }
+
+
+def _headline(found: "Diagnosis") -> str:
+    judges, cases = count(len(found.judges), "judge"), count(found.cases, "case")
+    return f"{judges} on {cases}, {found.labelled:,} with a label."
+
+
+def _cards(found: "Diagnosis") -> list["Scorecard"]:
+    judges = sorted(found.judges, key=lambda card: -card.accuracy.value if card.accuracy else 1)
+    return [*judges, found.jury, found.baseline]
+
+
+def _figures(card: "Scorecard") -> list[str]:
+    def shown(
+        figure: "Estimate | None", form: str = "{:.1f} ({:.0f}-{:.0f})", by: int = 100
+    ) -> str:
+        return form.format(figure.value * by, figure.low * by, figure.high * by) if figure else "-"
+
+    rates = card.accuracy, card.balanced_accuracy, card.false_pass, card.false_fail
+    kappa = shown(card.kappa, "{:z.2f} ({:z.2f} to {:z.2f})", 1)
+    return [card.name, f"{card.answered:,}", *map(shown, rates), kappa]
+
+
+def _agreement(found: "Diagnosis") -> Iterator[str]:
+    if found.alpha is not None:
+        yield f"Krippendorff's alpha: {found.alpha:z.2f} (1 is full agreement, 0 is chance)."
+    if found.effective_judges is not None:
+        yield f"Effective number of judges: {found.effective_judges:.1f} of {len(found.judges)}."
+    for bloc in found.blocs:
+        yield f"A bloc that errs together: {', '.join(bloc)}."
+    if found.worth_labelling:
+        ids = ", ".join(one_line(case, 60) for case in found.worth_labelling)
+        yield f"Most worth labelling, as they split the judges most: {ids}."
+        yield "Those tell judges apart soonest. For a certified error rate, label a random sample."
+
+
+def _about(policy: Policy, found: "Diagnosis | None") -> Iterator[str]:
+    if not policy.judges:
+        yield policy.note
+        return
+    if (proof := policy.certificate) and proof.certified:
+        yield (
+            f"Certified at {proof.confidence * 100:g}% confidence: on cases like those labelled, "
+            f"the policy is wrong on at most {proof.max_error * 100:g}% of those it decides. Of "
+            f"{proof.tested:,} cases kept out of the fit, it decided {proof.decided:,} "
+            f"({proof.decided / max(proof.tested, 1):.0%}) with {count(proof.errors, 'error')}."
+        )
+    if (measured := policy.measured) and measured.accuracy_interval:
+        low, high = measured.accuracy_interval
+        spent = {
+            "calls": "",
+            "tokens": f" ({measured.cost:,.0f} tokens)",
+            "dollars": f" ({money(measured.cost)})",
+        }
+        yield (
+            f"In cross-validation the policy asks {measured.calls:.1f} judges a case"
+            f"{spent[policy.cost_unit]}, decides {measured.coverage:.0%} of the cases and is right "
+            f"on {measured.accuracy:.1%} of those ({low:.0%} to {high:.0%}). Its probabilities "
+            f"promised {measured.stated or 0:.1%}."
+        )
+        if found and found.best_single is not None:
+            yield f"The best single judge, also cross-validated, gets {found.best_single:.1%}."
+    sure = policy.min_probability
+    yield (
+        "It asks in this order, and stops when another judge isn't worth the cost."
+        + (f" It abstains unless it is {sure:.1%} sure." if sure > 0.5 else "")
+        + " A weight is what a pass, rather than a fail, adds to the log-odds."
+    )
+
+
+def _members(policy: Policy) -> list[list[str]]:
+    return [
+        ["judge", "reads its", "weight", f"{policy.cost_unit} a case"],
+        *([m.name, m.reads, f"{m.weight:+z.2f}", f"{m.cost:,.5g}"] for m in policy.judges),
+    ]
+
+
+def _wrapped(lines: Sequence[str], bullet: str = "") -> str:
+    hanging = textwrap.TextWrapper(100, bullet, " " * len(bullet), break_on_hyphens=False)
+    return "\n".join(hanging.fill(one_line(line, 3000)) for line in lines)
+
+
+def _aligned(rows: list[list[str]]) -> str:
+    names = [one_line(row[0], 40) for row in rows]
+    room = max(map(cell_len, names))
+    widths = [max(map(len, column)) + 2 for column in zip(*(row[1:] for row in rows), strict=True)]
+    return "\n".join(
+        name + " " * (room - cell_len(name)) + "".join(map(str.rjust, row[1:], widths))
+        for name, row in zip(names, rows, strict=True)
+    )

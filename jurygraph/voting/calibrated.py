@@ -1,0 +1,114 @@
+"""The rules of a jury whose strategy is a policy. Live votes and recorded ones both come here."""
+
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
+from typing import Any
+
+from jurygraph.core.errors import InputError
+from jurygraph.core.judgment import Judgment, Status, Usage, Verdict
+from jurygraph.voting.evidence import Member, Said, Standing, log_odds, probability
+from jurygraph.voting.policy import Policy
+from jurygraph.voting.rules import Votes, cause_of, is_degraded, summarise
+
+
+class PolicyRules:
+    """Asks one judge at a time, in the policy's order, whatever the order of the seats."""
+
+    def __init__(self, seats: Sequence[str], policy: Policy) -> None:
+        self.seats, self.policy = list(seats), policy
+        self._bar = log_odds(policy.min_probability)
+        if missing := [name for name in policy.order if name not in seats]:
+            raise InputError(
+                f"The policy needs {_listed(missing)}, but the judges here are {_listed(seats)}. "
+                "Give each judge the name that it had at the fit, or calibrate again."
+            )
+
+    @classmethod
+    def of_jury(
+        cls, fingerprints: Mapping[str, str], policy: Policy, options: Sequence[str]
+    ) -> "PolicyRules":
+        """The rules for these judges, if they are the ones that the policy was fitted on."""
+        policy._check_fitted()
+        if options:
+            raise InputError(
+                f"A jury with a policy takes no {' or '.join(options)}: the policy weighs votes, "
+                "abstentions and errors itself. For a hard check, put a Cascade stage before it."
+            )
+        rules = cls(list(fingerprints), policy)
+        if strangers := [seat for seat in fingerprints if seat not in policy.seats]:
+            raise InputError(
+                f"The policy was fitted without {_listed(strangers)}, and would never ask them. "
+                "Remove them, or calibrate again."
+            )
+        rules.check_unchanged(fingerprints)
+        return rules
+
+    def check_unchanged(self, fingerprints: Mapping[str, str | None]) -> None:
+        """Refuse judges that differ from those of the fit, where both sides know."""
+        fitted = self.policy.seats
+        if changed := [
+            seat
+            for seat, now in fingerprints.items()
+            if now and fitted.get(seat) not in (None, now)
+        ]:
+            raise InputError(
+                f"{_listed(changed)} changed since the policy was fitted (in model, criteria, code "
+                "or settings), so its figures no longer hold. Undo the change, or calibrate again."
+            )
+
+    def settings(self) -> dict[str, Any]:
+        return {"strategy": {"type": "policy", "order": self.policy.order, "id": self.policy._seal}}
+
+    def reads_score(self, seat: str) -> bool:
+        return any(m.name == seat and m.reads == "score" for m in self.policy.judges)
+
+    def next_seats(self, votes: Votes, *, until_doubt: bool = False) -> list[str]:
+        """The next judge to ask, if any. A policy is sure whenever it decides, so doubt is moot."""
+        standing, done = self._follow(votes)
+        return [] if done else self.policy.order[standing.asked :][:1]
+
+    def verdict(self, name: str, votes: Votes) -> Verdict:
+        """The verdict where the policy stops. Votes beyond that point count as never asked for."""
+        standing, _ = self._follow(votes)
+        order = self.policy.order[: standing.asked]
+        used = {seat: votes[seat] for seat in self.seats if seat in order}
+        asked, chance = list(used.values()), probability(standing.log_odds)
+        status: Status = "pass" if standing.log_odds > 0 else "fail"
+        note, cause = f"{chance:.0%} likely to be a pass", None
+        if not standing.quorate:
+            cause = cause_of(used) if any(vote.error for vote in asked) else None
+            status, note = "error" if cause else "abstain", "too few answered"
+        elif abs(standing.log_odds) < self._bar:
+            status = "abstain"
+            note += f"; deciding takes {self.policy.min_probability:.0%} either way"
+        return Verdict(
+            judge=name,
+            status=status,
+            score=round(chance, 9) if standing.quorate else None,
+            reasoning=f"policy: {f'{summarise(asked)} ({note})' if asked else self.policy.note}",
+            error=cause,
+            usage=sum((vote.usage for vote in asked), Usage()),
+            individual=asked,
+            skipped=[seat for seat in self.seats if seat not in used],
+            degraded=not cause and any(is_degraded(vote) for vote in asked),
+        )
+
+    def _follow(self, votes: Votes) -> tuple[Standing, bool]:
+        """How far these votes take the policy, and whether it stops there."""
+        evidence, standing = self.policy._evidence, Standing(0, (), 0.0, False)
+        present = takewhile(lambda member: member.name in votes, evidence.members)
+        for standing in evidence.standings(_said(m, votes[m.name]) for m in present):
+            margin = evidence.margin(standing.asked, standing.heard, self.policy.min_gain)
+            if standing.quorate and abs(abs(standing.log_odds) - self._bar) >= margin:
+                return standing, True
+        return standing, standing.asked == len(evidence.members)
+
+
+def _said(member: Member, vote: Judgment) -> Said:
+    if vote.status == "abstain" or vote.status == "error":
+        return vote.status
+    return vote.score if member.reads == "score" and vote.score is not None else float(vote.passed)
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names))
