@@ -5,7 +5,8 @@ import inspect
 import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
+from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
@@ -16,6 +17,7 @@ T = TypeVar("T")
 # How many `block` calls enclose this code. Each depth has its own loop, so an async judge that
 # makes a sync call of its own can't wait on the very loop that it is holding up.
 _depth: ContextVar[int] = ContextVar("jurygraph_depth", default=0)
+_stop: ContextVar[Future[None] | None] = ContextVar("jurygraph_stop", default=None)
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
 _starting = threading.Lock()
 if hasattr(os, "register_at_fork"):
@@ -26,8 +28,15 @@ def _loop(depth: int) -> asyncio.AbstractEventLoop:
     with _starting:
         if depth not in _loops:
             _loops[depth] = loop = asyncio.new_event_loop()
-            threading.Thread(target=loop.run_forever, name="jurygraph-loop", daemon=True).start()
+            threading.Thread(target=_serve, args=[loop], name="jurygraph-loop", daemon=True).start()
         return _loops[depth]
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        # A task that raises one of these ends the loop too, and every later call would hang.
+        with suppress(KeyboardInterrupt, SystemExit):
+            loop.run_forever()
 
 
 def block(work: Coroutine[Any, Any, T]) -> T:
@@ -44,6 +53,8 @@ def block(work: Coroutine[Any, Any, T]) -> T:
             ended.set()
 
     future = context.run(asyncio.run_coroutine_threadsafe, watched(), loop)
+    if stop := _stop.get():
+        stop.add_done_callback(lambda _: future.cancel())
     try:
         return future.result()
     except KeyboardInterrupt:
@@ -63,12 +74,32 @@ def blocking_twin(twin: Callable[P, Coroutine[Any, Any, T]], name: str) -> Calla
     return blocking
 
 
+def interruptible(function: Callable[..., T], /, **kwargs: Any) -> T:
+    """Call a graph's sync method so that Ctrl-C stops its nodes. LangGraph would wait for them."""
+    if threading.current_thread() is not threading.main_thread():
+        return function(**kwargs)
+    stop: Future[None] = Future()
+    context = copy_context()
+    context.run(_stop.set, stop)
+    future = context.run(_start, function, **kwargs)
+    try:
+        return future.result()
+    except KeyboardInterrupt:
+        stop.set_result(None)
+        wait([future], 5)  # lets the graph record where it stopped
+        raise
+
+
 async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
     """Run blocking code on a thread of its own.
 
     Not a pool: a pool queues the 20th judge behind the first few, and at exit waits for a judge
     that hangs, which its deadline has long given up on.
     """
+    return await asyncio.wrap_future(_start(function, *args, **kwargs))
+
+
+def _start(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
     future: Future[T] = Future()
 
     def work() -> None:
@@ -81,7 +112,7 @@ async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) ->
                 future.set_exception(error)
 
     threading.Thread(target=copy_context().run, args=[work], daemon=True).start()
-    return await asyncio.wrap_future(future)
+    return future
 
 
 async def call(function: Callable[..., Any], /, *args: Any) -> Any:

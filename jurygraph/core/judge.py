@@ -129,7 +129,9 @@ class Judge:
             raise SetupError(f"Judge {name!r}: {error}") from None
         except Failure as failure:
             judgment = errored(failure.kind, redact(failure.message), **failure.fields)
-        except Exception as error:
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise  # the run is being stopped, which is no fault of the judge's
             judgment = (
                 errored("timeout", f"No ruling within {self.deadline:g} s. Raise `timeout`.")
                 if clock.expired()

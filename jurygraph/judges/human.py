@@ -58,11 +58,12 @@ class HumanJudge(Judge):
 
 def read_answer(answer: object) -> Judgment:
     """A person's answer as a judgment, or `InputError`."""
+    fields = answer
     if isinstance(answer, str | bool):
         word = str(answer).strip().casefold()
-        answer = {"status": read_label(word) or word}
+        fields = {"status": read_label(word) or word}
     try:
-        judgment = Judgment.of(answer) if isinstance(answer, Mapping | Judgment) else None
+        judgment = Judgment.of(fields) if isinstance(fields, Mapping | Judgment) else None
     except InputError:
         judgment = None
     if judgment is None or judgment.status == "error":

@@ -91,7 +91,8 @@ class Numeric(Scale):
 
 class Labelled(Scale):
     def __init__(self, labels: Mapping[str, float], threshold: float) -> None:
-        self._spelling = {str(label).strip().casefold(): label for label in labels}
+        listed = labels if isinstance(labels, Mapping) else ()
+        self._spelling = {str(label).strip().casefold(): label for label in listed}
         if not (
             isinstance(labels, Mapping)
             and len(labels) == len(self._spelling) >= 2

@@ -2,12 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, NotRequired, TypedDict
+from typing import Annotated, Any, NotRequired, Self, TypedDict
 
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
+from langgraph.channels import LastValue
 from langgraph.graph import START, StateGraph
 
 from jurygraph.core.case import Case
+from jurygraph.core.errors import InputError
 from jurygraph.core.judge import CaseLike, Graph, Judge, Place
 from jurygraph.core.judgment import Judgment, Verdict, read_judgment
 from jurygraph.core.scope import Node, State
@@ -41,6 +43,28 @@ class _SeatOutput(Input, Output):
 class _State(_SeatInput, Output):
     stamp: State
     votes: Annotated[State, _file_votes]
+
+
+class _Stamp(LastValue[State]):
+    """Refuses to load an unfinished run that may be waiting at a node that is gone.
+
+    Nodes refuse all other changes. Here none would run, and LangGraph would call the run finished.
+    """
+
+    def __init__(self, own: State) -> None:
+        super().__init__(dict, "stamp")
+        self.own = own
+
+    def from_checkpoint(self, checkpoint: Any) -> Self:
+        if isinstance(checkpoint, dict) and _nodes(checkpoint) - _nodes(self.own):
+            check_stamp(checkpoint, self.own)
+        return LastValue(dict, self.key).from_checkpoint(checkpoint)  # type: ignore[return-value]
+
+
+def _nodes(kept: State) -> set[str]:
+    settings = kept.get("settings", {})
+    seats = map(node_name, settings.get("judges") or settings.get("stages") or ())
+    return {*seats, *(["tally"] if settings.get("early_stop") else [])}
 
 
 class Bench(Judge, Job[Verdict]):
@@ -84,13 +108,14 @@ class Bench(Judge, Job[Verdict]):
             check(state)
             verdict = self._decide(votes_in(state)).to_dict()
             verdict["metadata"]["fingerprints"] = dict(fingerprints)
-            return {"passed": verdict["passed"], "verdict": verdict}
+            return {"passed": verdict["passed"], "verdict": verdict, "stamp": {}}
 
         graph: Builder = StateGraph(
             _State,
             input_schema=_SeatInput if place.path else Input,
             output_schema=_SeatOutput if place.path else Output,
         )
+        graph.channels["stamp"] = _Stamp(own_stamp)
         graph.add_node("open", Node(open_case))
         for seat, judge in self.seats.items():
             graph.add_node(node_name(seat), seat_node(judge, self._place_of(seat, place), check))
@@ -108,6 +133,11 @@ class Bench(Judge, Job[Verdict]):
 
     def _is_final(self, result: Verdict) -> bool:
         return result.status != "error"
+
+    def _repr_html_(self) -> str:
+        from jurygraph.reports.notebook import jury_html
+
+        return jury_html(self)
 
     async def assess(self, case: Case) -> Verdict:
         return await self.avote(case)
@@ -149,7 +179,7 @@ class Bench(Judge, Job[Verdict]):
         graph = self.compile()
 
         def request(state: Any, config: RunnableConfig) -> tuple[State, RunnableConfig]:
-            given = Case.of(case(state) if case else state["case"]).to_dict()
+            given = Case.of((case or _case_in)(state)).to_dict()
             return {"case": given}, {**config, "recursion_limit": LIMITS["recursion_limit"]}
 
         def judge(state: Any, config: RunnableConfig) -> State:
@@ -159,6 +189,15 @@ class Bench(Judge, Job[Verdict]):
             return {key: (await graph.ainvoke(*request(state, config)))["verdict"]}
 
         return RunnableLambda(judge, ajudge, name=self.name)
+
+
+def _case_in(state: Any) -> Any:
+    found = state.get("case") if isinstance(state, Mapping) else getattr(state, "case", None)
+    if found is None:
+        raise InputError(
+            'The state has no "case". Say how to make one: as_node(case=lambda state: Case(…)).'
+        )
+    return found
 
 
 def votes_in(state: State) -> dict[str, Judgment]:

@@ -221,7 +221,7 @@ class Model:
                     late = f"{self.name} gave no reply within {seconds:g} s. Raise `timeout`."
                     raise Passing("timeout", late) from None
                 if (salvaged := _reply_in(error)) is None:
-                    fault = interpret(error, self.name, client.secrets)
+                    fault = interpret(error, self.name, client.secrets, client.key_variable)
                     if isinstance(fault, SetupError) and not isinstance(self._from, Client):
                         self._from.forget()
                     raise fault from None

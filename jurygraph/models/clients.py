@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import os
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, nullcontext
 from contextvars import ContextVar
 from operator import itemgetter
@@ -12,7 +12,8 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from langchain_core.globals import get_llm_cache
 from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import RunnableSequence
+from langchain_core.runnables import RunnableSequence, RunnableWithFallbacks
+from langchain_core.runnables.base import RunnableBindingBase
 
 from jurygraph.core.bridge import in_thread
 from jurygraph.core.scope import slot
@@ -37,6 +38,7 @@ class Client:
         self.identity = digest(identity or resolving.identity(chat))
         self.endpoint = resolving.endpoint(inner)
         self.secrets = resolving.secrets_of(chat)
+        self.key_variable = next(iter(getattr(inner, "lc_secrets", {}).values()), None)
         self.embedded = type(inner).__module__.startswith("jurygraph.models.local")
         self.refused: set[str] = set()
         """The forms whose schemas the server turned down. They are asked for in text."""
@@ -63,13 +65,9 @@ class Client:
 
     def plain(self) -> Chat:
         """The model without LangChain's cache, which would turn N samples into one."""
-        inner, bound = resolving.unwrap(self.chat)
-        if not isinstance(inner, BaseChatModel) or inner.cache is False:
+        if not any(map(_is_cached, resolving.members(self.chat))):
             return self.chat
-        if inner.cache is None and get_llm_cache() is None:
-            return self.chat
-        uncached = inner.model_copy(update={"cache": False})
-        return uncached.bind(**bound) if bound else uncached
+        return _with_each(self.chat, _uncached)
 
     def structured(self, form: Form[Any]) -> Chat | None:
         """The model set to fill in the form and hand back its raw reply, if it can be."""
@@ -83,21 +81,42 @@ class Client:
         return self._forms[form.id]
 
 
+def _is_cached(model: Chat) -> bool:
+    if not isinstance(model, BaseChatModel) or model.cache is False:
+        return False
+    return model.cache is not None or get_llm_cache() is not None
+
+
+def _uncached(model: Any) -> Any:
+    return model.model_copy(update={"cache": False}) if _is_cached(model) else model
+
+
+def _with_each(chat: Chat, change: Callable[[Any], Chat]) -> Chat:
+    """A copy in which every model is changed, and its arguments, retries and fallbacks are kept."""
+    if isinstance(chat, RunnableWithFallbacks):
+        first, *rest = (_with_each(each, change) for each in chat.runnables)
+        return chat.model_copy(update={"runnable": first, "fallbacks": rest})
+    if isinstance(chat, RunnableBindingBase):
+        return chat.model_copy(update={"bound": _with_each(chat.bound, change)})
+    return change(chat)
+
+
 def _bind(chat: Chat, form: Form[Any]) -> Chat | None:
-    inner: Any
-    inner, bound = resolving.unwrap(chat)
-    try:
-        takes_strict = "strict" in inspect.signature(inner.with_structured_output).parameters
+    def bind(model: Any) -> Chat:
+        takes_strict = "strict" in inspect.signature(model.with_structured_output).parameters
         options = {"strict": True} if takes_strict else {}
-        chain = inner.with_structured_output(form.schema, **options)
+        chain = model.with_structured_output(form.schema, **options)
         # LangChain's parser is left off: it accepts cut-off JSON, and we read replies ourselves.
         raw: Chat = chain.first if isinstance(chain, RunnableSequence) else chain
-        if not isinstance(resolving.unwrap(raw)[0], BaseChatModel):
-            raw = inner.with_structured_output(form.schema, include_raw=True, **options)
-            raw = raw | itemgetter("raw")
+        if isinstance(resolving.unwrap(raw)[0], BaseChatModel):
+            return raw
+        both: Chat = model.with_structured_output(form.schema, include_raw=True, **options)
+        return both.pipe(itemgetter("raw"))
+
+    try:
+        return _with_each(chat, bind)
     except (AttributeError, NotImplementedError, TypeError, ValueError, Warning):
         return None
-    return raw.bind(**bound) if bound else raw
 
 
 class Pool:

@@ -13,10 +13,10 @@ from jurygraph.core.redact import redact
 
 _LONGEST_WAIT = 300.0
 _NO_QUOTA = re.compile(r"insufficient_quota|credit balance|exceeded your current quota", re.I)
-_NO_KEY = re.compile(r"could not resolve authentication|api key not valid|invalid api key", re.I)
+_NO_KEY = re.compile(r"resolve authentication|api key not valid|(invalid|no) api key", re.I)
 _NO_MODEL = re.compile(r"model_not_found|(invalid|unknown) model|not a valid model", re.I)
 _TOO_LONG = re.compile(r"context[ _](length|size|window)|prompt is too long", re.I)
-_NO_SCHEMA = re.compile(r"response_format|json_schema|tool_choice|grammar", re.I)
+_NO_SCHEMA = re.compile(r"response_format|json.schema|tool_choice|grammar", re.I)
 _BY_CLASS_NAME = {
     "LengthFinishReasonError": "truncated",
     "ContentFilterFinishReasonError": "content_filter",
@@ -31,9 +31,14 @@ class Passing(Failure):
     wait: float | None = None
 
 
-def interpret(error: Exception, model: str, secrets: list[str]) -> Exception:
-    """The `SetupError`, `Passing` or `Failure` that an exception from a model amounts to."""
+def interpret(error: Exception, model: str, secrets: list[str], variable: str | None) -> Exception:
+    """The `SetupError`, `Passing` or `Failure` that an exception from a model amounts to.
+
+    `variable` is where the model's key is read from, if that is known.
+    """
     text = redact(" ".join(str(error).split()), *secrets)[:500] or type(error).__name__
+    code = getattr(error, "code", None)  # OpenAI's, which its client leaves out of the text
+    text += f" ({code})" if isinstance(code, str) and code not in text else ""
     response = getattr(error, "response", None)
     status = getattr(error, "status_code", None) or getattr(response, "status_code", None)
     status = status if isinstance(status, int) else 0
@@ -46,8 +51,12 @@ def interpret(error: Exception, model: str, secrets: list[str]) -> Exception:
     if status == 402 or _NO_QUOTA.search(text):
         return setup("has no quota left", "Add credit to the account, or use another model.")
     if denied or status in (401, 403) or _NO_KEY.search(text):
-        return setup("refused the API key", "Set a valid key in the provider's variable.")
-    if isinstance(error, typed.ModelNotFoundError) or status == 404 or _NO_MODEL.search(text):
+        where = variable or "the provider's variable"
+        return setup("refused the API key", f"Set a valid key in {where}.")
+    if (status == 404 or status >= 500) and _NO_SCHEMA.search(text):
+        status = 400  # gateways and local servers have their own ways to turn a schema down
+    missing = status == 404 or (not status and isinstance(error, typed.ModelNotFoundError))
+    if missing or _NO_MODEL.search(text):
         return setup("was not found", "Check its name, and the server's base URL.")
     for name in lineage & _BY_CLASS_NAME.keys():
         fix = " Raise the model's max_tokens." if _BY_CLASS_NAME[name] == "truncated" else ""
@@ -60,8 +69,7 @@ def interpret(error: Exception, model: str, secrets: list[str]) -> Exception:
         )
     if status == 400 and re.search("content_(filter|policy)", text):
         return Failure("content_filter", text)
-    invalid = isinstance(error, typed.ModelInvalidRequestError) or status in (400, 415, 422, 501)
-    if invalid or (status >= 500 and _NO_SCHEMA.search(text)):
+    if isinstance(error, typed.ModelInvalidRequestError) or status in (400, 415, 422, 501):
         return Failure("bad_request", f"{model} refused the request: {text}")
 
     if isinstance(error, typed.ModelRateLimitError) or status == 429:

@@ -115,7 +115,7 @@ def read_reply(reply: AIMessage, form: Form[Any], *, shown: str = "") -> Fields:
 
 
 def _rulings_in(text: str, form: Form[Any], shown: str) -> list[_Ruling]:
-    objects, chatter = _split(text)
+    objects, chatter = _split(text, shown)
     alone = not re.sub(r"```\w*", "", chatter).strip()
     rulings = [
         _Ruling(fields, not nested and (alone or source not in shown))
@@ -132,7 +132,7 @@ def _rulings_in(text: str, form: Form[Any], shown: str) -> list[_Ruling]:
         value = re.split(r"\.(?:\s|$)| [-\N{EM DASH}] |\s*}|,\s*$", hit[2])[0].strip()
         quoted = hit[0].strip() in shown and hit[0].strip() != chatter.strip()
         fields = {"reasoning": chatter.strip(), form.key: value}
-        if not rulings or _accepts(form, fields):  # "Here is my verdict:" introduces, not rules
+        if not objects or _accepts(form, fields):  # "Here is my verdict:" introduces, not rules
             rulings.append(_Ruling(fields, not (hit[1] or cut_off or quoted or objects)))
     return rulings
 
@@ -149,10 +149,11 @@ def _accepts(form: Form[Any], fields: Fields) -> bool:
     return False
 
 
-def _split(text: str) -> tuple[list[tuple[str, Fields, bool]], str]:
+def _split(text: str, shown: str) -> tuple[list[tuple[str, Fields, bool]], str]:
     """The JSON objects outside think blocks (source, fields, nested), and the text around them."""
     objects: list[tuple[str, Fields, bool]] = []
     chatter, at, broken = "", 0, 0
+    tags_shown = set(re.findall("</think(?:ing)?>", shown.lower()))
     while mark := _LANDMARK.search(text, at):
         chatter += text[at : mark.start()]
         at = mark.end()
@@ -161,6 +162,8 @@ def _split(text: str) -> tuple[list[tuple[str, Fields, bool]], str]:
             if end is None:
                 raise Failure("unreadable", "The reply has a think block that never closes.")
             at = end.end()
+        elif mark[0].lower() in tags_shown:  # it may be a quotation, and then ends nothing
+            chatter += mark[0]
         elif mark[0] != "{":  # some servers drop the opening tag
             objects, chatter = [], ""
         elif found := _object_at(text, mark.start()):

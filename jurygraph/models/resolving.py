@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from typing import Any
 
-from langchain_core.runnables import Runnable, RunnableBinding
+from langchain_core.runnables import Runnable, RunnableBinding, RunnableLambda
 from pydantic import SecretStr
 
+from jurygraph.core.checks import describe_code
 from jurygraph.core.errors import InputError, SetupError, require
-from jurygraph.core.redact import redact
+from jurygraph.core.redact import is_secret, redact
 from jurygraph.core.values import plain
 
 Chat = Runnable[Any, Any]
@@ -82,13 +83,24 @@ def unwrap(chat: Chat) -> tuple[Chat, dict[str, Any]]:
     return (chat.bound, dict(chat.kwargs)) if isinstance(chat, RunnableBinding) else (chat, {})
 
 
+def _parts(chat: Chat) -> list[Chat]:
+    """What is directly inside a wrapper such as `with_retry`, `with_fallbacks` or a pipe."""
+    fields = (each if isinstance(each, list | tuple) else [each] for each in vars(chat).values())
+    return [part for field in fields for part in field if isinstance(part, Runnable)]
+
+
+def members(chat: Chat) -> list[Chat]:
+    """The model and all that it wraps, outermost first."""
+    return [chat, *(member for part in _parts(chat) for member in members(part))]
+
+
 def identity(model: Mapping[str, Any] | Chat) -> dict[str, Any]:
     """The model's name, endpoint and settings as plain JSON, without secrets."""
     if isinstance(model, Mapping):
         return _public(model)
     chat, bound = unwrap(model)
-    if hasattr(chat, "fallbacks"):
-        return {"fallbacks": [identity(each) for each in chat.runnables]}  # type: ignore[attr-defined]
+    if isinstance(chat, RunnableLambda):
+        return _public({**describe_code(getattr(chat, "func", None) or chat.afunc), **bound})
     # Not every model lists its settings, or its endpoint, among its identifying parameters.
     fields = {
         key: value
@@ -98,7 +110,8 @@ def identity(model: Mapping[str, Any] | Chat) -> dict[str, Any]:
         or key in ("model_kwargs", "extra_body", "stop", "format")
     }
     declared = getattr(chat, "_identifying_params", {})
-    found = {"class": type(chat).__name__, "endpoint": endpoint(chat)}
+    found: dict[str, Any] = {"class": type(chat).__name__, "endpoint": endpoint(chat)}
+    found["wraps"] = [identity(part) for part in _parts(chat)] or None
     return _public({**fields, **declared, **bound, **found})
 
 
@@ -113,16 +126,25 @@ def endpoint(chat: Chat) -> str | None:
 def name_of(model: Mapping[str, Any] | Chat) -> str:
     if isinstance(model, Mapping):
         return str(model["model"])
-    chat = unwrap(model)[0]
-    names = (getattr(chat, field, None) for field in ("model_name", "model", "model_id"))
-    return next((name for name in names if name and isinstance(name, str)), type(chat).__name__)
+    fields = ("model_name", "model", "model_id")
+    names = (getattr(chat, field, None) for chat in members(model) for field in fields)
+    kind = type(unwrap(model)[0]).__name__
+    return next((name for name in names if name and isinstance(name, str)), kind)
 
 
 def secrets_of(model: Mapping[str, Any] | Chat) -> list[str]:
-    if isinstance(model, Mapping):
-        return [str(value) for key, value in model.items() if key.endswith(("key", "token"))]
-    fields = vars(unwrap(model)[0]).values()
-    return [value.get_secret_value() for value in fields if isinstance(value, SecretStr)]
+    """The keys in a model's fields or options, headers included."""
+    if not isinstance(model, Mapping):
+        return [secret for chat in members(model) for secret in secrets_of(vars(chat))]
+    found = []
+    for name, value in model.items():
+        if isinstance(value, Mapping):
+            found += secrets_of(value)
+        elif isinstance(value, SecretStr):
+            found.append(value.get_secret_value())
+        elif isinstance(value, str) and is_secret(str(name)):
+            found.append(value.removeprefix("Bearer "))
+    return found
 
 
 def _public(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph import StateGraph
 from langgraph.types import Command
 
-from jurygraph.core.bridge import in_thread
+from jurygraph.core.bridge import in_thread, interruptible
 from jurygraph.core.checks import text
 from jurygraph.core.errors import InputError, unknown
 from jurygraph.core.judge import Graph, Place
@@ -102,7 +102,8 @@ class Job(ABC, Generic[R]):
     def _run(self, *request: Any) -> R:
         with self._attempt(*request) as attempt:
             if attempt.output is None:
-                attempt.output = attempt.graph.invoke(**attempt.arguments)
+                invoke: Any = attempt.graph.invoke
+                attempt.output = interruptible(invoke, **attempt.arguments)
             return self._conclude(attempt)
 
     async def _arun(self, given: State | None, config: Any, store: Any, *rest: Any) -> R:
@@ -143,7 +144,7 @@ class Job(ABC, Generic[R]):
             config["configurable"] = {**own, "thread_id": run.id, SCOPE_KEY: scope}
             graph = self._graph.copy({"checkpointer": kept.checkpointer})
             start: Any = None if kept.checkpointer.get_tuple(config) else run.input
-            if answers:
+            if answers not in (None, {}):
                 start = Command(resume=_checked(answers, run))
             if run.status != "done":
                 run = kept._save(run, status="running", result=None)
@@ -211,7 +212,7 @@ def questions_in(output: State) -> list[Question]:
     return sorted(found, key=lambda question: question.judge)
 
 
-def _checked(answers: Mapping[str, Any], run: Run) -> dict[str, Any]:
+def _checked(answers: object, run: Run) -> dict[str, Any]:
     waiting = [question.id for question in run.questions]
     if not isinstance(answers, Mapping):
         raise InputError(f"answers must map question ids ({', '.join(waiting)}) to answers.")

@@ -1,0 +1,255 @@
+"""The providers' real clients, against a server on loopback."""
+
+import asyncio
+import gc
+import json
+import time
+import warnings
+
+import pytest
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import HumanMessage, ToolMessage
+
+from jurygraph import Jury, LLMJudge, SetupError
+from jurygraph.core.errors import Failure
+from jurygraph.models.calling import Model
+from tests.servers import DROP, HANG, KEY, Fault, Reply
+from tests.votes import CASE, FAIL, PASS, run
+
+hosted = pytest.mark.parametrize("provider", ["openai", "anthropic"])
+
+
+@pytest.fixture
+def judge(server, provider):
+    return LLMJudge("Right.", model=server.options(provider), retries=2)
+
+
+@pytest.mark.parametrize("given", ["object", "string"])
+def test_a_ruling_is_asked_for_by_schema_and_with_no_setting_of_ours(
+    server, provider, given, way, monkeypatch
+):
+    for name, value in server.environment.items():
+        monkeypatch.setenv(name, value)
+    server.script(FAIL)
+    model = server.chat(provider) if given == "object" else f"{provider}:test-model"
+    before = repr(model)
+    verdict = run(way, Jury([LLMJudge("Right.", model=model)]), "vote", CASE)
+    assert verdict.individual[0].reasoning == FAIL["reasoning"]
+    assert (verdict.status, verdict.usage.calls, verdict.usage.total_tokens) == ("fail", 1, 120)
+    assert verdict.usage.cost is None
+    [request] = server.requests
+    assert request.has_schema
+    schema = {"response_format", "format", "tools", "tool_choice", "output_config"}
+    server.chat(provider).invoke("Hello")
+    ours, bare = (
+        {k: v for k, v in each.body.items() if k not in {*schema, "messages", "system"}}
+        for each in server.requests
+    )
+    assert ours == bare
+    assert repr(model) == before
+
+
+def test_the_users_own_settings_are_sent(server, provider):
+    chat = server.chat(provider, temperature=0.25).bind(stop=["END"])
+    assert LLMJudge("Right.", model=chat).vote(CASE)
+    assert all(part in json.dumps(server.requests[0].body) for part in ("0.25", '["END"]'))
+
+
+def test_a_models_own_callbacks_are_kept(server):
+    class Watcher(BaseCallbackHandler):
+        calls = 0
+
+        def on_chat_model_start(self, *args, **kwargs):
+            self.calls += 1
+
+    watcher = Watcher()
+    assert LLMJudge("Right.", model=server.chat("openai").with_config(callbacks=[watcher])).vote(
+        CASE
+    )
+    assert watcher.calls == 1
+
+
+def test_a_model_with_fallbacks_falls_back(server):
+    server.script(Fault(500), Reply('{"verdict": "fail",}'))
+    chat = server.chat("openai").with_fallbacks([server.chat("ollama")])
+    assert LLMJudge("Right.", model=chat).vote(CASE).status == "fail"
+    assert [each.provider for each in server.requests] == ["openai", "ollama"]
+
+
+@pytest.mark.parametrize(
+    ("provider", "name", "dollars"),
+    [("openai", "gpt-4o-2024-08-06", 0.0045), ("anthropic", "claude-3-5-haiku-20241022", 0.0016)],
+)
+def test_a_known_model_has_its_list_price(server, provider, name, dollars):
+    server.script(Reply(json.dumps(PASS), tokens=(1000, 200)))
+    judgment = LLMJudge("Right.", model=server.options(provider, name)).vote(CASE)
+    assert judgment.usage.cost == pytest.approx(dollars)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        Fault(400, "Unsupported parameter."),
+        Fault(500, "invalid JSON schema in format"),
+        Fault(404, "No endpoints support the given tool_choice."),
+    ],
+    ids=lambda fault: str(fault.status),
+)
+def test_a_server_that_refuses_the_schema_is_asked_in_text_from_then_on(server, judge, fault):
+    server.script(lambda request: fault if request.has_schema else FAIL)
+    assert [judge.vote(CASE).status for _ in range(2)] == ["fail", "fail"]
+    assert [each.has_schema for each in server.requests] == [True, False, False]
+
+
+def test_a_server_that_ignores_the_schema_still_works(server, judge):
+    server.script("", "The town is wrong.\nVerdict: FAIL")
+    assert judge.vote(CASE).status == "fail"
+
+
+def test_tools_are_offered_called_and_answered(server, provider):
+    def add(a: int, b: int) -> int:
+        """Add two numbers."""
+
+    async def talk():
+        model, said = Model(server.options(provider)), [HumanMessage("1 + 2?")]
+        first = (await model.converse(said, tools=[add])).value
+        [call] = first.tool_calls
+        assert (call["name"], call["args"]) == ("add", {"a": 1, "b": 2})
+        said += [first, ToolMessage("three", tool_call_id=call["id"])]
+        second, usage = await model.converse(said, tools=[add])
+        assert (second.text, usage.output_tokens) == ("It is 3.", 20)
+        with pytest.raises(Failure, match="truncated"):
+            await model.converse(said)
+
+    server.script(Reply(tools={"add": {"a": 1, "b": 2}}), "It is 3.", Reply("It", end="length"))
+    asyncio.run(talk())
+    sent = server.requests[1].body
+    assert "three" in json.dumps(sent["messages"])
+    assert "Add two numbers." in json.dumps(sent["tools"])
+    assert "tool_choice" not in sent
+
+
+def test_a_cut_off_reply_names_the_limit_and_its_tokens_count(server, judge):
+    server.script(Reply('{"reasoning":"ok","verdict":"pass"', end="length"))
+    judgment = judge.vote(CASE)
+    assert (judgment.error.kind, judgment.usage.output_tokens) == ("truncated", 20)
+    assert "max_tokens" in judgment.error.message
+    assert judgment.metadata["reply"].startswith('{"reasoning"')
+
+
+@pytest.mark.parametrize(
+    ("provider", "reply", "kind"),
+    [
+        ("openai", Reply("I can't.", end="refusal"), "refusal"),
+        ("anthropic", Reply(end="refusal"), "refusal"),
+        ("openai", Reply(end="filter"), "content_filter"),
+        ("openai", Fault(400, "Blocked.", "content_filter"), "content_filter"),
+        ("openai", Fault(400, "Too many tokens.", "context_length_exceeded"), "too_long"),
+        ("anthropic", Fault(400, "prompt is too long: 300000 tokens"), "too_long"),
+    ],
+)
+def test_a_fault_that_would_recur_is_not_retried(server, judge, reply, kind):
+    server.script(reply)
+    assert (judge.vote(CASE).error.kind, len(server.requests)) == (kind, 1)
+
+
+def test_a_bad_request_is_tried_only_with_and_without_the_schema(server, judge):
+    server.script(Fault(400))
+    assert (judge.vote(CASE).error.kind, len(server.requests)) == ("bad_request", 2)
+
+
+@pytest.mark.parametrize(
+    ("fault", "kind"), [(Fault(429), "rate_limit"), (Fault(529), "server"), (DROP, "connection")]
+)
+def test_a_passing_fault_is_retried_by_one_layer(server, judge, fault, kind):
+    server.script(fault, fault, PASS, fault)
+    assert judge.vote(CASE).passed
+    assert (asyncio.run(judge.avote(CASE)).error.kind, len(server.requests)) == (kind, 6)
+
+
+@hosted
+def test_retry_after_is_honoured_within_reason(server, judge):
+    times = []
+    replies = [Fault(429, headers={"Retry-After": each}) for each in (0.15, 86400)]
+    server.script(lambda _: times.append(time.monotonic()) or replies.pop(0))
+    assert judge.vote(CASE).error.kind == "rate_limit"
+    assert times[1] - times[0] >= 0.15
+
+
+def test_a_server_that_hangs_meets_the_deadline(server, provider, way):
+    server.script(HANG)
+    judge = LLMJudge("Right.", model=server.options(provider), timeout=0.1, retries=0)
+    assert run(way, judge, "vote", CASE).error.kind == "timeout"
+
+
+@pytest.mark.parametrize("garbage", [b"<html>Sign in</html>", b"{}", b""])
+def test_garbage_is_an_error_judgment(server, judge, garbage):
+    server.script(garbage)
+    assert judge.vote(CASE).status == "error"
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (Fault(401, f"Wrong key {KEY}."), "refused the API key"),
+        (Fault(403), "refused the API key"),
+        (Fault(404, "No such model."), "was not found"),
+        (Fault(429, "You exceeded your current quota.", "insufficient_quota"), "no quota"),
+        (Fault(400, "Your credit balance is too low."), "no quota"),
+    ],
+)
+def test_a_set_up_fault_stops_the_run_and_names_the_judge(server, provider, judge, fault, cause):
+    server.script(fault)
+    with pytest.raises(SetupError, match=f"panel/big.*test-model.*{cause}") as raised:
+        Jury({"panel": Jury({"big": judge})}).vote(CASE)
+    assert len(server.requests) == 1
+    assert provider == "ollama" or KEY not in str(raised.value)
+
+
+@hosted
+def test_a_missing_key_names_its_variable_and_can_be_set_afterwards(server, provider, monkeypatch):
+    options = server.options(provider)
+    del options["api_key"]
+    judge, variable = LLMJudge("Right.", model=options), f"{provider.upper()}_API_KEY"
+    with pytest.raises(SetupError, match=variable):
+        judge.vote(CASE)
+    monkeypatch.setenv(variable, KEY)
+    assert judge.vote(CASE).passed
+
+
+@pytest.mark.parametrize(
+    ("model", "message"), [(None, "JURYGRAPH_MODEL"), ("nonsense", "provider:name")]
+)
+def test_a_model_that_cannot_be_built_says_how_to_name_one(model, message):
+    with pytest.raises(SetupError, match=message):
+        LLMJudge("Right.", model=model).vote(CASE)
+
+
+@pytest.mark.parametrize("given", ["chat", "options"])
+def test_no_key_reaches_a_verdict_or_a_store(server, provider, given, tmp_path):
+    header = {"headers": {"X-Api-Key": KEY}}
+    options = {"client_kwargs": header} if provider == "ollama" else {}
+    server.script(Fault(500, f"Failed for {KEY}."))
+    judge = LLMJudge("Right.", model=getattr(server, given)(provider, **options), retries=0)
+    verdict = Jury([judge]).vote(CASE, store=tmp_path / "runs.db")
+    assert "Failed for ***" in verdict.error.message
+    assert not any(KEY.encode() in file.read_bytes() for file in tmp_path.iterdir())
+
+
+def test_one_client_serves_two_asyncio_runs_and_then_a_sync_call(server):
+    server.keep_alive = True
+    chat = server.chat("openai", timeout=61)  # its own timeout gives it its own connections
+    jury = Jury.repeat(LLMJudge("Right.", model=chat, retries=0), 3, strategy="all_must_pass")
+
+    async def twice():
+        return [await jury.avote(CASE), await jury.avote(CASE)]
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ResourceWarning)  # of sockets whose loop has ended
+        verdicts = [*asyncio.run(twice()), *asyncio.run(twice()), jury.vote(CASE)]
+        server.keep_alive = False
+        verdicts.append(asyncio.run(jury.avote(CASE)))
+        chat.root_client.close()
+        gc.collect()
+    assert [verdict.status for verdict in verdicts] == ["pass"] * 6
+    assert len({request.port for request in server.requests}) < len(server.requests)
