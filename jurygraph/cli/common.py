@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -106,6 +107,18 @@ def remembered(store: "Store", run_id: str) -> dict[str, Any] | None:
 def resume_hint(store: "Store", run_id: str) -> str:
     elsewhere = [] if store.name == DEFAULT_STORE else ["--store", store.name]
     return shlex.join(["jurygraph", "resume", run_id, *elsewhere])
+
+
+def read_input(path: str, *, limit: int) -> tuple[str, str]:
+    """The name and the text of a file, or for `-` of standard input."""
+    from jurygraph.core.errors import InputError
+    from jurygraph.files.tables import decode, read_text
+
+    if path != "-":
+        return path, read_text(path, limit=limit)
+    if len(data := sys.stdin.buffer.read(limit + 1)) > limit:
+        raise InputError(f"Standard input is over the limit of {limit:,} bytes. Give less.")
+    return "Standard input", decode(data, name="Standard input")
 
 
 def read_line(prompt: str) -> str | None:

@@ -101,6 +101,11 @@ def show(
         print(visible(f"{question.judge} asks: {question.text}"))
     if record.result and record.kind == "vote":
         print(vote_tree(Verdict.of(record.result["verdict"])))
+    elif record.result and record.kind == "decide":
+        from jurygraph.deliberation.record import Decision
+        from jurygraph.reports.decision import decision_view
+
+        common.console().print(decision_view(Decision.of(record.result["decision"]), verbose=True))
     elif record.result:
         common.print_json(record.result)
     return None

@@ -91,7 +91,7 @@ class Chamber:
             return Failure(failure.kind, message, usage=add_usage(state, spent_on(failure)))
         if failure.kind == "too_long":
             return InputError(f"The question and its evidence don't fit. {failure.message}")
-        return Incomplete(f"{message} A run that is kept in a store can be resumed.")
+        return Incomplete(message)
 
 
 def spent_on(failure: Failure) -> Usage:

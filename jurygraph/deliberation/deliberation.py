@@ -45,8 +45,8 @@ class Deliberation(Job[Decision]):
         *,
         size: int | None = None,
         jurors: Sequence[str | Mapping[str, str]] | None = None,
-        personas: Mapping[str, str] = PERSONAS,
-        lenses: Mapping[str, str] = LENSES,
+        personas: Mapping[str, str] | None = None,
+        lenses: Mapping[str, str] | None = None,
         chasing_flips: int = 1,
         name: str = "deliberation",
         timeout: float | None = None,
@@ -59,6 +59,8 @@ class Deliberation(Job[Decision]):
         if size is None and len(listed) > min(SIZES) and jurors is None:
             size = max(SIZES)  # so that every model has a seat
         needed = size or max(SIZES)
+        personas = PERSONAS if personas is None else personas
+        lenses = LENSES if lenses is None else lenses
         personas = read_catalogue("personas", personas, needed if jurors is None else 0)
         lenses = read_catalogue("lenses", lenses, needed if jurors is None else 1)
         seats = [] if jurors is None else read_jurors(jurors, personas, lenses)

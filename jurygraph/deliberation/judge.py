@@ -13,7 +13,7 @@ from jurygraph.core.case import Case
 from jurygraph.core.checks import text
 from jurygraph.core.errors import Failure, SetupError
 from jurygraph.core.judge import Graph, Judge, Place
-from jurygraph.core.judgment import Judgment, Verdict, errored, read_judgment
+from jurygraph.core.judgment import Judgment, errored, read_judgment
 from jurygraph.core.scope import State
 from jurygraph.deliberation.chamber import SIZES, Chamber
 from jurygraph.deliberation.graph import build
@@ -121,12 +121,12 @@ def _rule(output: State) -> State:
     decision = Decision.of(output["decision"])
     kept = decision.to_dict()
     kept["record"]["frame"]["evidence"] = {}  # it is the case, which the caller has
-    fields = {
-        "status": "abstain" if decision.confidence == "PIVOT" else decision.choice,
-        "reasoning": " ".join(decision.reasons),
-        "usage": decision.usage,
-        "metadata": {"confidence": decision.confidence, "decision": kept},
-    }
-    if any(juror.error for juror in decision.record.jurors):
-        return Verdict(**fields, degraded=True).to_dict()
-    return Judgment(**fields).to_dict()
+    jurors = decision.record.jurors
+    lost = sum(juror.error is not None for juror in jurors)
+    losses = f"; {lost} of {len(jurors)} jurors lost to errors" if lost else ""
+    return Judgment(
+        status="abstain" if decision.confidence == "PIVOT" else decision.choice,
+        reasoning=" ".join([*decision.reasons, f"({decision.confidence}{losses})"]),
+        usage=decision.usage,
+        metadata={"confidence": decision.confidence, "decision": kept},
+    ).to_dict()

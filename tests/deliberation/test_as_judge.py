@@ -13,6 +13,7 @@ from jurygraph import (
     SetupError,
     Stage,
     evaluate,
+    load,
 )
 from jurygraph.core.judge import Place
 from tests.deliberation.panels import DOWN, JURORS, asked, panel, two_models
@@ -68,10 +69,12 @@ def test_the_phases_are_drawn_and_their_events_say_where_they_come_from():
     assert {(*event["path"], event["case"]) for _, event in stream} == {("deep", "c1")}
 
 
-def test_losing_every_juror_is_an_error_judgment_and_losing_one_degrades():
+def test_losing_every_juror_is_an_error_judgment_and_losing_one_is_said():
     lost = Jury([judge([DOWN] * 3)]).vote(CASE).individual[0]
     assert (lost.status, lost.error.kind, lost.usage.calls) == ("error", "model", 1)
-    assert Jury([judge(["pass", "pass", DOWN])]).vote(CASE).degraded
+    assert (
+        judge(["pass", "pass", DOWN]).vote(CASE).reasoning.endswith("1 of 3 jurors lost to errors)")
+    )
 
 
 def test_a_pivot_abstains():
@@ -99,3 +102,15 @@ def test_twins_and_cases_share_no_stored_answer_but_a_second_run_reuses_all():
     for _ in range(2):
         assert evaluate(jury, cases, store=store, concurrency=1).passed == 2
         assert set(asked(model).values()) == {4}
+
+
+def test_a_jury_file_seats_the_same_judge_as_python(tmp_path):
+    (tmp_path / "jury.yaml").write_text(
+        "type: deliberation\nname: deep\ncriteria: It is polite.\nchasing_flips: 2\n"
+        'models: ["openai:owl", {model: "ollama:yak", temperature: 0}]\n'
+        "jurors: [cook, {persona: baker, lens: red-team}, waiter]\n"
+    )
+    models = ["openai:owl", {"model": "ollama:yak", "temperature": 0}]
+    jurors = ["cook", {"persona": "baker", "lens": "red-team"}, "waiter"]
+    same = Deliberation(models, jurors=jurors, chasing_flips=2).as_judge("It is polite.")
+    assert load(tmp_path / "jury.yaml").seats["deep"].settings() == same.settings()

@@ -130,6 +130,7 @@ def test_after_all_jurors_were_lost_a_resume_asks_them_again(kept_in, tmp_path):
 # One import serves all six crashes: each is a fork, which kills itself by its own id.
 CRASHES = """
 import os, signal, sys, threading
+import genai_prices.data
 from jurygraph import Deliberation
 from jurygraph.core.scope import SCOPE_KEY, Scope
 from tests.deliberation.panels import panel

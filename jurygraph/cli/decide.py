@@ -1,0 +1,200 @@
+"""`jurygraph decide`."""
+
+import json
+import sys
+import time
+from contextlib import chdir
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from jurygraph.cli import common
+from jurygraph.cli.common import DEFAULT_STORE, JsonOption, StoreOption, say
+
+if TYPE_CHECKING:
+    from jurygraph.deliberation.deliberation import Deliberation
+    from jurygraph.deliberation.record import Decision
+    from jurygraph.storage.store import Run, Store
+
+ChasingFlips = Annotated[
+    int | None,
+    Option(metavar="N", min=1, help="How many flips to the majority make a bandwagon (1)."),
+]
+
+
+def _many(name: str, metavar: str, help: str) -> Any:
+    return Option(name, metavar=metavar, help=f"{help} Repeat it for more.")
+
+
+def decide(
+    question: Annotated[str, Argument(help="What to decide: a choice, a claim or a plan.")],
+    options: Annotated[list[str] | None, _many("--option", "TEXT", "An option.")] = None,
+    rubric: Annotated[list[str] | None, _many("--rubric", "TEXT", "A criterion.")] = None,
+    evidence: Annotated[
+        list[str] | None, _many("--evidence", "FILE", "A text file, or - for standard input.")
+    ] = None,
+    models: Annotated[
+        list[str] | None,
+        _many("--model", "PROVIDER:NAME", "By default JURYGRAPH_MODEL, else local:."),
+    ] = None,
+    size: Annotated[
+        int | None, Option(metavar="N", help="3 to 5 jurors. By default the foreman chooses.")
+    ] = None,
+    jurors: Annotated[
+        list[str] | None, _many("--juror", "PERSONA", "Seat this juror; give 3 to 5.")
+    ] = None,
+    chasing_flips: ChasingFlips = None,
+    clarify: Annotated[
+        bool | None,
+        Option(help="Whether an ambiguous question is asked back. By default, in a terminal."),
+    ] = None,
+    timeout: Annotated[
+        float | None, Option(metavar="SECONDS", help="The deadline of each model call.")
+    ] = None,
+    verbose: Annotated[
+        bool, Option("--verbose", "-v", help="Show each juror's path and the tally too.")
+    ] = False,
+    as_json: JsonOption = False,
+    out: Annotated[
+        str | None, Option(metavar="FILE", help="Write the decision record, as .md or .json.")
+    ] = None,
+    store: StoreOption = DEFAULT_STORE,
+    fresh: Annotated[bool, Option("--fresh", help="Reuse no stored answer.")] = False,
+) -> None:
+    """Put a hard question to a jury that votes blind, argues, and commits."""
+    from jurygraph.deliberation.request import read_request
+    from jurygraph.reports.text import one_line
+    from jurygraph.storage.job import new_run_id
+
+    if out:
+        _check_out(out, store, *(evidence or ()))
+    asked = {"question": question, "options": options, "rubric": rubric}
+    request = read_request({**asked, "evidence": _read_evidence(evidence or [])})
+    request["clarify"] = sys.stdin.isatty() if clarify is None else clarify
+    panel: dict[str, Any] = {"models": models or None, "size": size, "jurors": jurors or None}
+    panel |= {
+        "timeout": timeout,
+        "chasing_flips": chasing_flips or 1,
+        "name": one_line(question, 60),
+    }
+    with common.using_model(None) as used:
+        jury = _convene(panel)
+    how = {"panel": panel | {"models": models or used}, "verbose": verbose, "out": out}
+    how |= {"since": time.time() if fresh else 0.0}
+    with common.open_store(store) as kept:
+        common.remember(kept, run_id := new_run_id(), "decide", how)
+        say(f"Starting run {run_id}.")
+        _finish(_run(jury, kept, run_id, request, how), how, as_json)
+
+
+def go_on(store: "Store", run: "Run", options: dict[str, Any], as_json: bool) -> None:
+    """Finish a run. Its evidence is in the store, so the files may have changed or gone."""
+    with chdir(options["folder"]):
+        say(f"Going on with run {run.id}.")
+        _finish(_run(_convene(options["panel"]), store, run.id, None, options), options, as_json)
+
+
+def _convene(panel: dict[str, Any]) -> "Deliberation":
+    from jurygraph.deliberation.deliberation import Deliberation
+
+    return Deliberation(**panel)
+
+
+def _check_out(out: str, *inputs: str) -> None:
+    from jurygraph.files.writing import check_writable
+
+    if Path(out).suffix.lower() not in (".md", ".json"):
+        raise typer.BadParameter(f"{out} must end in .md or .json", param_hint="--out")
+    check_writable(out, inputs=inputs)
+
+
+def _read_evidence(paths: list[str]) -> dict[str, str]:
+    from jurygraph.core.errors import InputError
+    from jurygraph.deliberation.request import MAX_CHARACTERS
+
+    evidence = {}
+    for path in dict.fromkeys(paths):
+        name, text = common.read_input(path, limit=MAX_CHARACTERS)
+        if not text.strip():
+            raise InputError(f"{name} is empty. Leave it out, or put the evidence in it.")
+        evidence[name] = text.replace("\r\n", "\n").strip("\n")
+    return evidence
+
+
+def _run(
+    jury: "Deliberation",
+    store: "Store",
+    run_id: str,
+    request: dict[str, Any] | None,
+    how: dict[str, Any],
+) -> "Decision":
+    import asyncio
+
+    from jurygraph.core.errors import Incomplete, SetupError
+    from jurygraph.core.question import Paused
+    from jurygraph.core.scope import SCOPE_KEY, Scope
+
+    scope = Scope(on_event=_show_progress, since=how["since"])
+    kept: dict[str, Any] = {"store": store, "config": {"configurable": {SCOPE_KEY: scope}}}
+    hint = f"To go on: {common.resume_hint(store, run_id)}"
+    work = (
+        jury.adecide(**request, run_id=run_id, **kept) if request else jury.aresume(run_id, **kept)
+    )
+    while True:
+        try:
+            return asyncio.run(work)
+        except Paused as paused:
+            question = paused.questions[0]
+        except KeyboardInterrupt:
+            say(f"Stopped. Every answer is kept. {hint}")
+            raise typer.Exit(common.INCOMPLETE) from None
+        except (Incomplete, SetupError) as error:
+            raise type(error)(f"{error}\n{hint}") from None
+        say(f"The foreman asks: {question.text}")
+        if (answer := common.read_line("Your answer (or Enter for its best guess): ")) is None:
+            say(f"The run waits for your answer. {hint}", style="yellow")
+            raise typer.Exit(common.INCOMPLETE)
+        work = jury.aresume(run_id, {question.id: answer}, **kept)
+
+
+def _show_progress(event: dict[str, Any]) -> None:
+    from jurygraph.deliberation.record import Frame
+    from jurygraph.reports.decision import frame_view, panel_view
+    from jurygraph.reports.text import one_line
+
+    match event:
+        case {"event": "framed", "frame": frame}:
+            named = {**frame, "evidence": dict.fromkeys(frame["evidence"], "")}
+            common.console(stderr=True).print(frame_view(Frame.of(named)))
+        case {"event": "assembled", "panel": panel}:
+            common.console(stderr=True).print(panel_view(panel))
+        case {"event": "round_started", "round": number}:
+            say(f"Deliberation, round {number}" if number else "Blind round", style="bold")
+        case {"event": "juror_finished", "seat": seat, "error": str(cause)}:
+            say(f"  juror {seat} was lost: {one_line(cause)}", style="yellow")
+        case {"event": "juror_finished", "seat": seat, "choice": choice}:
+            moves = {None: "holds", True: "flips to", False: "flips, unearned, to"}
+            move = moves[event["earned"]] if event["round"] else "chooses"
+            say(f"  juror {seat} {move} {one_line(choice, 80)} ({event['confidence']:g})")
+        case {"event": "tallied"}:
+            say("Writing up the verdict", style="bold")
+
+
+def _finish(decision: "Decision", how: dict[str, Any], as_json: bool) -> None:
+    from jurygraph.files.writing import replacing
+    from jurygraph.reports.decision import decision_view, markdown
+    from jurygraph.reports.text import usage_line
+
+    say(f"{usage_line(decision.usage)}.\n")
+    if as_json:
+        common.print_json(decision.to_dict())
+    else:
+        common.console().print(decision_view(decision, verbose=how["verbose"]))
+    if out := how["out"]:
+        with replacing(out) as file:
+            if Path(out).suffix.lower() == ".md":
+                file.write(markdown(decision))
+            else:
+                print(json.dumps(decision.to_dict(), indent=2, ensure_ascii=False), file=file)
