@@ -59,14 +59,16 @@ class Author:
             return {"runnable": self.source.get_name()}
         return describe_code(self.source)
 
-    async def write(self, request: Request, rejected: Round | None = None) -> Draft:
-        """A first draft, or a revision of a rejected one."""
+    async def write(
+        self, request: Request, rejected: Round | None = None, number: int = 0
+    ) -> Draft:
+        """A first draft, or a revision of a rejected one. No `number` reuses another's answer."""
         messages = conversation.messages_of(request)
         if rejected:
             messages += conversation.send_back(rejected.answer, rejected.feedback)
         if self.model:
             scope = current()
-            with entered(replace(scope, seat=f"{scope.seat}/author")):
+            with entered(replace(scope, seat=f"{scope.seat}/author-{number}")):
                 reply, usage = await self.model.converse(messages)
             return Draft(conversation.answer_in([reply]), usage=usage)
         given: Any = {"messages": messages} if self._is_agent else messages

@@ -174,7 +174,8 @@ class Review(Job[Reviewed]):
     async def _revise(self, state: State) -> State:
         update = await self._panel.request_revision(state)
         try:
-            draft = await self._author.write(state["request"], Round.of(state["rounds"][-1]))
+            rejected = Round.of(state["rounds"][-1])
+            draft = await self._author.write(state["request"], rejected, update["revisions"])
             cause, usage = None, draft.usage
             if draft.answer.strip():
                 return update | _taken(state, draft) | {"revised": True}

@@ -181,16 +181,27 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
         return {"review_turn": turn, "jump_to": "model", **_without_stand_ins(state)}
 
     async def _close(self, state: State) -> State:
-        """Review an answer that was never held: in mode `attach`, or a tool's direct result."""
+        """End a turn whose answer was not released in the usual way."""
         update: State = {"review_turn": None, "review_structured": None}
-        if (turn := state.get("review_turn")) and turn["due"] != "released":
-            messages, structured = state["messages"], state.get("structured_response")
-            answer = answer_in(messages, structured)
+        update |= _without_stand_ins(state)
+        turn, messages = state.get("review_turn"), state["messages"]
+        if not turn or turn["due"] == "released":
+            return update
+        direct = turn["due"] == "draft" and isinstance(messages[-1], ToolMessage)
+        if turn["held"] and not direct:
+            # Another middleware, such as a limit on calls, ended the turn. Its answer is still due.
+            update["messages"] = [*update.get("messages", ()), *messages_from_dict(turn["held"])]
+            if (structured := state.get("review_structured")) is not None:
+                update["structured_response"] = structured
+            unheard = turn["due"] == "review"
+        else:  # mode `attach`, or a tool's direct result
+            answer = answer_in(messages, state.get("structured_response"))
             turn = turn | {"answer": answer, "case": setting(messages[:-1])}
-            if self._panel.sits(turn):
-                turn |= await self._panel.hear(turn, self._graph)
-            update["reviewed"] = await self._panel.conclude(turn)
-        return update | _without_stand_ins(state)
+            unheard = self._panel.sits(turn)
+        if unheard:
+            turn = turn | await self._panel.hear(turn, self._graph)
+        concluded = turn["reviewed"] if turn["due"] == "release" else None
+        return update | {"reviewed": concluded or await self._panel.conclude(turn)}
 
 
 def _with_feedback(request: ModelRequest[Any]) -> ModelRequest[Any]:

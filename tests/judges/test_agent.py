@@ -1,4 +1,5 @@
 import asyncio
+import json
 import sys
 import threading
 import time
@@ -7,7 +8,7 @@ import pytest
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 
-from jurygraph import AgentJudge, Case, InputError, Jury, SetupError
+from jurygraph import AgentJudge, Case, InputError, Jury, SetupError, load
 from jurygraph.testing import ScriptedModel
 from tests.servers import Reply
 
@@ -244,3 +245,14 @@ def test_the_loop_works_through_each_providers_real_client(server, provider):
     assert (judgment.status, judgment.usage.input_tokens) == ("fail", 300)
     assert "The port is 9090." in str(server.requests[1].body["messages"][-1])
     assert not any(request.body.get("tool_choice") for request in server.requests)
+
+
+def test_a_jury_file_gives_it_tools_and_commands(server, tmp_path):
+    (tmp_path / "agent_extras.py").write_text('def weather() -> str:\n    "Get it."\n    return ""')
+    keys = {"type": "agent", "criteria": "code_review", "model": server.options("ollama")}
+    keys |= {"tools": ["run_command", "agent_extras:weather"], "commands": ["echo hello"]}
+    (tmp_path / "jury.json").write_text(json.dumps(keys))
+    steps = [("run_command", {"command": "echo hello"}), ("weather", {})]
+    server.script(Reply(tools=dict(steps)), Reply(tools=dict([verdict(True)])))
+    (vote,) = load(tmp_path / "jury.json").vote(Case(output="x", workspace=tmp_path)).individual
+    assert (vote.status, record(vote)) == ("pass", [("run_command", True), ("weather", True)])

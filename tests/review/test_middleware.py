@@ -185,6 +185,19 @@ def test_other_middleware_works_on_either_side(side):
     assert texts(output["messages"]) == ["Go.", "", "found", "good: [REDACTED_EMAIL]"]
 
 
+@pytest.mark.parametrize(("draft", "outcome"), [("good", "approved"), ("bad", "rejected")])
+def test_a_held_answer_is_returned_when_other_middleware_ends_the_turn(turn, draft, outcome):
+    agent = app(ScriptedModel(draft), after=[ModelCallLimitMiddleware(run_limit=1)])
+    state, _ = turn(agent, "Go.")
+    assert (state["messages"][-1].text, state["reviewed"]["outcome"]) == (draft, outcome)
+
+
+def test_a_tools_direct_result_is_judged(turn):
+    direct = look_up.model_copy(update={"return_direct": True})
+    reviewed = turn(app(ScriptedModel(calling("look_up")), tools=[direct]), "Go.")[0]["reviewed"]
+    assert (reviewed["answer"], reviewed["outcome"]) == ("found", "rejected")
+
+
 def test_status_lines_are_on_the_agents_custom_stream():
     events = app(ScriptedModel("good")).stream({"messages": "Go."}, THREAD, stream_mode="custom")
     assert [each["line"] for each in events if "line" in each] == [

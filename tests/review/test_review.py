@@ -184,7 +184,7 @@ def bad_strategy(votes):
         (Jury([crash], on_error="pass"), "degraded", [], []),
         (Jury([crash], on_error="fail"), "rejected", [], ["crash"]),
         (Jury([yes, yes, good]), "approved", ["yes", "yes-2"], []),
-        (Jury([yes], strategy=bad_strategy), "degraded", None, []),
+        (Jury([yes], strategy=bad_strategy), "degraded", ["yes"], []),
         (Cascade([crash, good]), "rejected", [], ["good"]),
         (Cascade([shrug, yes]), "degraded", ["yes"], []),
         (Cascade([Jury([agent(BAD_KEY)]), yes]), "degraded", ["yes"], []),
@@ -196,7 +196,7 @@ def bad_strategy(votes):
 def test_any_jury_or_cascade_is_a_panel(panel, outcome, approved, objecting):
     reviewed = Review(lambda prompt: "bad", judges=panel, max_revisions=0).run("Write.")
     assert (reviewed.outcome, list(reviewed.rounds[0].feedback)) == (outcome, objecting)
-    assert approved in (None, reviewed.rounds[0].approved_by)
+    assert reviewed.rounds[0].approved_by == approved
 
 
 @pytest.mark.parametrize("panel", [[crash], [shrug], Cascade([crash, yes]), Jury([crash])])
@@ -233,6 +233,11 @@ def test_a_failed_revision_spends_budget_and_the_answer_before_it_stands(failure
     ]
     again = Review(ScriptedModel("bad", failure, "good"), judges=[good]).run("Write.")
     assert (again.answer, again.outcome) == ("good", "approved")
+
+
+def test_with_a_store_each_revision_is_still_a_new_call(tmp_path):
+    review = Review(ScriptedModel("bad", "bad", "good"), judges=[good])
+    assert review.run("Write.", store=tmp_path / "runs.db").answer == "good"
 
 
 def test_a_revision_that_hangs_is_a_failed_one():
