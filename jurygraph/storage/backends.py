@@ -10,7 +10,6 @@ from typing import Any
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.store.base import BaseStore
-from langgraph.store.sqlite import SqliteStore
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random
 
 Saver = BaseCheckpointSaver[Any]
@@ -46,6 +45,7 @@ class _SqliteSaver(Threaded, SqliteSaver):
 )
 def open_sqlite(path: str, stack: ExitStack) -> tuple[BaseStore, Saver]:
     """Open or create the file. `stack` closes it."""
+    from langgraph.store.sqlite import SqliteStore  # it loads NumPy, where that is installed
 
     def connect(**options: Any) -> sqlite3.Connection:
         connection: sqlite3.Connection = sqlite3.connect(
