@@ -3,24 +3,30 @@
 import asyncio
 import json
 import os
+import re
 import sqlite3
 import time
 import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.store.base import BaseStore, Item, PutOp
 from pydantic import Field
 
-from jurygraph.core.errors import Incomplete, InputError, unknown
+from jurygraph.core.errors import Incomplete, InputError, require, unknown
 from jurygraph.core.question import Question
 from jurygraph.core.redact import redact
 from jurygraph.core.values import FORMAT, Value, check_format, digest
 from jurygraph.storage.backends import Saver, open_sqlite
 
+if TYPE_CHECKING:
+    from jurygraph.storage.postgres import Database
+
+# Also what was meant as one: it must not become the name of a file, password and all.
+_URL = re.compile(r"://|^\s*postgres(ql)?(\+\w+)?:|(^|\s)(host|dbname|password)\s*=", re.I)
 _PAGE = 500
 _RUNS = ("jurygraph", "runs")
 COMMANDS = ("jurygraph", "commands")
@@ -43,9 +49,9 @@ class Run(Value):
 
 
 class Store:
-    """Where runs are kept: a SQLite file, or a LangGraph store and checkpointer of your own.
+    """Where runs are kept: a SQLite file, a `postgresql://` URL, or a LangGraph store of yours.
 
-    Every `store=` argument takes a path too. Open a `Store` yourself to share one connection
+    Every `store=` argument takes those too. Open a `Store` yourself to share its connections
     among many runs, or to list and delete them.
 
     >>> with Store("runs.db") as store:
@@ -58,6 +64,9 @@ class Store:
         stack = ExitStack()
         self._closer = weakref.finalize(self, stack.close)
         self._quick = False
+        self._database: Database | None = None
+        self._address: str | None = None
+        """What another process opens this store by. Unlike `name`, it may hold a password."""
         if isinstance(location, BaseStore):
             self.name = type(location).__name__
             self._records, saver = location, _savers.setdefault(location, InMemorySaver())
@@ -67,14 +76,15 @@ class Store:
 
     def _open(self, location: object, stack: ExitStack) -> tuple[BaseStore, Saver]:
         if not isinstance(location, str | os.PathLike) or not str(location).strip():
+            shown = type(location).__name__ if _URL.search(repr(location)) else repr(location)
             raise InputError(
-                f'store must be a path such as "runs.db", not {location!r:.60}. '
+                f'store must be a path such as "runs.db" or a URL, not {shown:.60}. '
                 "A checkpointer goes in Store(…, checkpointer=…) or compile(checkpointer=…)."
             )
         where = os.fspath(location)
-        self.name = redact(where)
-        if "://" in where:
-            raise InputError(f"The store {self.name} is a URL. Give the path of a SQLite file.")
+        if _URL.search(where):
+            return self._connect(where.strip(), stack)
+        self.name, self._address = redact(where), str(Path(where).expanduser().absolute())
         self._quick = True
         try:
             return open_sqlite(str(Path(where).expanduser()), stack)
@@ -84,6 +94,19 @@ class Store:
                 f"The store {self.name} can't be opened: {_root_cause(error)}. Give the path of a "
                 "jurygraph store or of a new file, in a writable folder with free space."
             ) from None
+
+    def _connect(self, url: str, stack: ExitStack) -> tuple[BaseStore, Saver]:
+        if not url.startswith(("postgresql://", "postgres://")):
+            raise InputError(
+                "The store must be the path of a SQLite file, or a URL of the form "
+                "postgresql://user:password@host:5432/database."
+            )
+        require("langgraph.store.postgres", "postgres")
+        from jurygraph.storage.postgres import Database
+
+        self._database = database = Database(url, stack)
+        self.name, self._address = database.name, database.url
+        return database.records, database.saver
 
     def close(self) -> None:
         """Close what this store opened."""
@@ -127,6 +150,8 @@ class Store:
         space = _space(run_id)
         with self._guarded():
             self.checkpointer.delete_thread(run_id)
+            if self._database:
+                self._database.clear(space)
             while page := self._records.search(space, limit=_PAGE):
                 self._records.batch([PutOp(item.namespace, item.key, None) for item in page])
 
@@ -157,6 +182,9 @@ class Store:
         return json.loads(item.value["json"])
 
     def _items(self, space: tuple[str, ...]) -> Iterator[Item]:
+        if self._database:
+            yield from self._database.items(space)
+            return
         offset = 0
         with self._guarded():
             while page := self._records.search(space, limit=_PAGE, offset=offset):
