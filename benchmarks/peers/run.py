@@ -16,18 +16,22 @@ from statistics import median
 import contenders
 
 HERE = Path(__file__).resolve().parent
-PEERS = {"openevals": ["openevals", "langchain-openai"], "inspect-ai": ["inspect-ai", "openai"]}
+PACKAGES = {
+    "jurygraph": ["--editable", f"{HERE.parent.parent}[openai]"],
+    "langchain": ["langchain", "langchain-openai"],
+    "openevals": ["openevals", "langchain-openai"],
+    "inspect-ai": ["inspect-ai", "openai"],
+}
 PARTS = ["cpu", "waiting", "calls", "start"]
 
 
 def python_for(name, folder):
-    """A peer runs in an environment of its own, made once."""
-    if name not in PEERS:
-        return sys.executable
+    """Each library runs in an environment of its own, made once, with nothing else in it."""
+    name = name.removesuffix("-sync")
     python, ready = folder / name / "bin" / "python", folder / name / "ready"
     if not ready.exists():
         venv.create(folder / name, clear=True, with_pip=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *PEERS[name]], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *PACKAGES[name]], check=True)
         ready.touch()
     version = f"import importlib.metadata as m; print({name!r}, m.version({name!r}))"
     subprocess.run([python, "-c", version], check=True)
