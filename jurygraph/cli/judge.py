@@ -47,6 +47,15 @@ def judge(
         list[str] | None,
         Option(metavar="[MODEL=]N", help="The most calls a minute, to each model or to one."),
     ] = None,
+    engine: Annotated[
+        str, Option(metavar="local|ray", help="Judge in this process, or in several on Ray.")
+    ] = "local",
+    workers: Annotated[
+        int | None, Option(metavar="N", help="Ray's workers. By default, one for each CPU.")
+    ] = None,
+    ray_address: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="A Ray cluster. By default RAY_ADDRESS.")
+    ] = None,
 ) -> None:
     """Judge every case in a file. Run it again to finish what is missing."""
     options = {
@@ -59,6 +68,9 @@ def judge(
             "columns": _pairs("--map", columns or []),
             "concurrency": concurrency,
             "requests_per_minute": _rates(requests_per_minute or []),
+            "engine": engine,
+            "workers": workers,
+            "ray_address": ray_address,
         },
     }
     budget = {"max_calls": max_calls, "max_tokens": max_tokens, "max_cost": max_cost}
@@ -141,7 +153,7 @@ def _run(store: "Store", options: dict[str, Any], **arguments: Any) -> "Results"
             )
     except KeyboardInterrupt:
         if started:
-            say(f"Stopped. Every answer is kept. To go on: {common.resume_hint(store, started[0])}")
+            say(f"Stopped. Every answer is kept. To go on: {_hint(store, started[0])}")
         raise typer.Exit(common.INCOMPLETE) from None
 
 
@@ -150,7 +162,7 @@ def _finish(store: "Store", options: dict[str, Any], results: "Results", as_json
         if path:
             results.save(path) if kind == "out" else results._save(path, kind)
     print_results(results, as_json)
-    hint = common.resume_hint(store, str(results.run_id))
+    hint = _hint(store, str(results.run_id))
     if results.not_run:
         say(f"Stopped, as {results.stopped}. To go on: {hint}", style="yellow")
     elif results.waiting:
@@ -166,6 +178,13 @@ def _finish(store: "Store", options: dict[str, Any], results: "Results", as_json
     }[results.meets(rate)]
     say(f"Gate {word}: {results.passed:,} of {results.total:,} passed; {rate * 100:g}% must.")
     raise typer.Exit(code)
+
+
+def _hint(store: "Store", run_id: str) -> str:
+    hint = common.resume_hint(store, run_id)
+    if store._database and store._database.needs_password():
+        return f"{hint}\nThat command needs the store's password in PGPASSWORD or ~/.pgpass."
+    return hint
 
 
 def print_results(results: "Results", as_json: bool) -> None:

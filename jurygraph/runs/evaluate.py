@@ -3,14 +3,15 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import aclosing, nullcontext, suppress
-from typing import Any
+from contextlib import AbstractAsyncContextManager, aclosing, nullcontext, suppress
+from functools import partial
+from typing import Any, Literal
 
 from langchain_core.runnables import RunnableConfig
 
 from jurygraph.core.bridge import block, blocking_twin, in_thread
-from jurygraph.core.checks import text
-from jurygraph.core.errors import Incomplete, InputError, unknown
+from jurygraph.core.checks import text, whole
+from jurygraph.core.errors import Incomplete, InputError, require, unknown
 from jurygraph.core.scope import Event, Scope
 from jurygraph.core.values import digest, plain
 from jurygraph.files.cases import read_cases
@@ -47,6 +48,9 @@ async def aevaluate(
     max_cost: float | None = None,
     requests_per_minute: float | Mapping[str, float] | None = None,
     on_event: Callable[[Event], None] | None = None,
+    engine: Literal["local", "ray"] = "local",
+    workers: int | None = None,
+    ray_address: str | None = None,
 ) -> Results:
     """Judge every case of a file, an iterable or a DataFrame. All are checked before any call.
 
@@ -54,7 +58,8 @@ async def aevaluate(
     what is missing and retries errors; `fresh` asks anew. `answers` are people's, by the ids of
     `Results.questions`. `concurrency` bounds the judges at work at once, and the `max_…` limits
     are on what this call spends. `columns` maps fields of a case to columns, and `out` is a
-    file to write the results to.
+    file to write the results to. `engine="ray"` spreads the run over `workers` processes, on
+    the cluster at `ray_address` or else on this machine; the limits hold for them all together.
 
     >>> results = evaluate(jury, "answers.csv", store="runs.db", max_cost=5)
     >>> results.pass_rate, results.interval
@@ -67,6 +72,7 @@ async def aevaluate(
         max_cost=max_cost,
         requests_per_minute=requests_per_minute,
     )
+    working = _engine(engine, workers, ray_address, concurrency)
     if isinstance(requests_per_minute, Mapping):
         names = {model.name: None for _, judge in bench.walk() for model in judge.models}
         for stranger in requests_per_minute.keys() - names.keys():
@@ -93,19 +99,19 @@ async def aevaluate(
         scope = Scope(kept, run_id, run.input["since"] if run else 0.0, on_event=on_event)
         results = Results(run_id=run_id, jury=bench, cases=checked, on_disk=on_disk)
         try:
-            worker = Worker(bench, scope, limits, config or {})
-            await worker.prepare()
-            if on_event:
-                on_event(
-                    {"event": "run_started", "run_id": run_id}
-                    | {"total": len(checked), "resumed": resumed}
-                )
-            async with aclosing(worker.judge_all(enumerate(checked, 1))) as outcomes:
-                async for outcome in outcomes:
-                    results._add(outcome.result)
-                    results.spent += outcome.spent
-                    results.reused += outcome.reused
-                    results.stopped = results.stopped or outcome.stopped
+            async with working(bench, scope, limits, config or {}) as worker:
+                await worker.prepare()
+                if on_event:
+                    on_event(
+                        {"event": "run_started", "run_id": run_id}
+                        | {"total": len(checked), "resumed": resumed}
+                    )
+                async with aclosing(worker.judge_all(enumerate(checked, 1))) as outcomes:
+                    async for outcome in outcomes:
+                        results._add(outcome.result)
+                        results.spent += outcome.spent
+                        results.reused += outcome.reused
+                        results.stopped = results.stopped or outcome.stopped
         except (Exception, asyncio.CancelledError):
             if kept and run:
                 with suppress(Incomplete):  # the store itself may be what failed
@@ -119,6 +125,28 @@ async def aevaluate(
 
 
 evaluate = blocking_twin(aevaluate, "evaluate")
+
+
+def _engine(
+    name: str, workers: int | None, address: str | None, concurrency: int
+) -> Callable[..., AbstractAsyncContextManager[Worker]]:
+    """What gives the run its worker, from a `Worker`'s arguments."""
+    if name == "local":
+        if workers is not None or address is not None:
+            raise InputError('Workers and a Ray address are for the engine "ray". Choose it too.')
+        return lambda *arguments: nullcontext(Worker(*arguments))
+    if name != "ray":
+        raise unknown("engine", name, ["local", "ray"])
+    if workers is not None and whole("workers", workers) > concurrency:
+        raise InputError(
+            f"A concurrency of {concurrency} is for the whole run, and can't keep {workers} "
+            "workers busy. Raise it, or ask for fewer workers."
+        )
+    require("ray", "ray")
+    from jurygraph.runs.ray import spread
+
+    address = None if address is None else text("ray_address", address)
+    return partial(spread, workers=workers, address=address)
 
 
 def _check(cases: Cases, columns: Mapping[str, str] | None, on_disk: bool) -> tuple[Spool, str]:

@@ -32,9 +32,16 @@ class Outcome(NamedTuple):
 class Worker:
     """Judges cases under one budget. It keeps no checkpoints: the store has what was answered."""
 
-    def __init__(self, jury: Bench, scope: Scope, limits: Limits, config: RunnableConfig) -> None:
+    def __init__(
+        self,
+        jury: Bench,
+        scope: Scope,
+        limits: Limits,
+        config: RunnableConfig,
+        budget: Budget | None = None,
+    ) -> None:
         self._jury, self._config = jury, config
-        self._budget = Budget(limits)
+        self._budget = budget or Budget(limits)
         self._scope = replace(scope, slots=asyncio.Semaphore(limits.concurrency))
 
     async def prepare(self) -> None:

@@ -119,6 +119,10 @@ class Database:
                 )
             time.sleep(0.05)
 
+    def needs_password(self) -> bool:
+        """Whether `name` lacks a secret that the environment wouldn't make up for."""
+        return self.url != _with_password(self.name)
+
     def patiently(self, operation: Callable[..., T], *args: Any, **kwargs: Any) -> T:
         """Do something that is safe to repeat, again if the server was away."""
 
