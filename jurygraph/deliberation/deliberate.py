@@ -12,7 +12,7 @@ from jurygraph.core.values import digest
 from jurygraph.deliberation.ballots import is_filler
 from jurygraph.deliberation.chamber import Chamber
 from jurygraph.deliberation.forms import response_form
-from jurygraph.deliberation.positions import masker, position_of
+from jurygraph.deliberation.positions import masker, position_of, words_of
 from jurygraph.deliberation.prompts import response_prompt
 from jurygraph.deliberation.record import Frame, Juror
 from jurygraph.deliberation.rounds import NODES, Brief, announce, lose, round_graph
@@ -71,18 +71,14 @@ def _find(citation: str, arguments: Mapping[str, str]) -> str | None:
     for number, letter in _LABEL.findall(citation.casefold()):
         if number + letter in arguments:
             return arguments[number + letter]
-    quote = _words(citation)
+    quote = words_of(citation)
     for argument in arguments.values():
-        said = _words(argument)
+        said = words_of(argument)
         if quote.strip() and (
             quote == said or (len(quote.split()) >= _FEWEST_QUOTED_WORDS and quote in said)
         ):
             return argument
     return None
-
-
-def _words(text: str) -> str:
-    return " ".join(["", *re.findall(r"\w+", text.casefold()), ""])
 
 
 async def _close(chamber: Chamber, state: State) -> State:

@@ -16,7 +16,7 @@ from jurygraph.deliberation.assemble import read_catalogue, read_jurors
 from jurygraph.deliberation.catalogue import LENSES, PERSONAS
 from jurygraph.deliberation.chamber import SIZES, Chamber
 from jurygraph.deliberation.graph import build
-from jurygraph.deliberation.judge import DeliberatingJudge
+from jurygraph.deliberation.judge import DeliberationJudge
 from jurygraph.deliberation.record import Decision
 from jurygraph.deliberation.request import Evidence, read_request
 from jurygraph.models.calling import Model
@@ -150,7 +150,7 @@ class Deliberation(Job[Decision]):
         It is sure, for a cascade, at HIGH confidence, and abstains at PIVOT.
         """
         named = None if self._name == "deliberation" else self._name
-        return DeliberatingJudge(self._chamber, criteria, name=named if name is None else name)
+        return DeliberationJudge(self._chamber, criteria, name=named if name is None else name)
 
 
 def _request(question: str, options: Any, evidence: Any, rubric: Any, clarify: bool) -> State:

@@ -33,7 +33,7 @@ class _State(TypedDict):
     verdict: NotRequired[State]
 
 
-class DeliberatingJudge(Judge):
+class DeliberationJudge(Judge):
     """What `Deliberation.as_judge` returns. The frame is fixed, so it never asks back."""
 
     volatile = False
@@ -48,9 +48,6 @@ class DeliberatingJudge(Judge):
         foreman = 1 if chamber.jurors else 2
         fewest, most = chamber.size or min(SIZES), chamber.size or max(SIZES)
         self.calls = (foreman + 2 * fewest, foreman + (1 + MAX_ROUNDS) * most)
-
-    def _derive_name(self) -> str:
-        return "deliberation"
 
     def settings(self) -> dict[str, Any]:
         return {**self._chamber.stamp["settings"], "criteria": self.criteria}

@@ -43,6 +43,7 @@ def position_of(juror: Juror, mask: Mask = str, *, blind: bool = False) -> Posit
         else:  # what it argued before was for another option
             choice, assumptions = response.choice, []
             arguments = [response.reason or response.steelman]
+    arguments = list(dict.fromkeys(arguments))
     return Position(choice, list(map(mask, arguments)), list(map(mask, assumptions)))
 
 
@@ -53,6 +54,8 @@ def masker(frame: Frame, jurors: Sequence[Juror]) -> Mask:
     it is the subject, and stripped where a juror says it of itself.
     """
     names = {*_ROLES, *(each for juror in jurors for each in (juror.name, juror.persona))}
+    # Each juror saw its own numbering, so its "Position 2" would point the others astray.
+    names |= {f"position {juror.seat}" for juror in jurors}
     families = set()
     for juror in jurors:
         provider, _, model = juror.model.partition(":")
@@ -60,11 +63,20 @@ def masker(frame: Frame, jurors: Sequence[Juror]) -> Mask:
         names |= {juror.model, *([model, short] if model or "/" in provider else [])}
         families |= {provider, *re.findall(r"^[^\W\d]{3,}", short)}
     parts = [frame.asked, frame.question, *frame.options, *frame.rubric, *frame.evidence.values()]
-    matter = "\n".join([*parts, frame.clarification or ""])
-    private = [name for name in names if not re.search(_any_of([name]), matter, re.IGNORECASE)]
+    matter = words_of(" ".join([*parts, frame.clarification or ""]))
+    private = [
+        name
+        for name in names
+        if words_of(name) not in matter and words_of(f"{name}s") not in matter
+    ]
     anywhere = re.compile(_any_of(private), re.IGNORECASE)
     of_itself = re.compile(f"({_MYSELF}){_any_of(names | families)}", re.IGNORECASE)
     return lambda text: anywhere.sub(_MASK, of_itself.sub(rf"\1{_MASK}", text))
+
+
+def words_of(text: str) -> str:
+    """The words alone, each between spaces, so that `in` finds whole words in any spelling."""
+    return " ".join(["", *re.findall(r"[^\W_]+", text.casefold()), ""])
 
 
 def _any_of(names: Iterable[str]) -> str:

@@ -121,10 +121,11 @@ def response_prompt(
 
 
 def wording_prompt(
-    frame: Frame, choice: str, positions: Sequence[str], objections: Sequence[str]
+    frame: Frame, decision: str, positions: Sequence[str], objections: Sequence[str]
 ) -> list[BaseMessage]:
     said = {**_positions(positions), "objections": "\n".join(objections) or None}
-    return _prompt(*_matter(frame), _data({**said, "decision": choice}), _task("wording", _WORDING))
+    said["decision"] = decision
+    return _prompt(*_matter(frame), _data(said), _task("wording", _WORDING))
 
 
 def _prompt(*parts: str) -> list[BaseMessage]:

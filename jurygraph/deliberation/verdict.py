@@ -24,67 +24,82 @@ async def count(chamber: Chamber, state: State) -> State:
 
 
 async def verdict(chamber: Chamber, state: State) -> State:
-    frame, counted = Frame.of(state["frame"]), Tally.of(state["tally"])
-    jurors = [Juror.of(each) for each in state["jurors"]]
-    blind, mask = counted.bandwagon_suspect, masker(frame, jurors)
+    frame, jurors = Frame.of(state["frame"]), [Juror.of(each) for each in state["jurors"]]
+    record = Record(
+        frame=frame,
+        jurors=jurors,
+        rounds=state["rounds"],
+        votes=votes_of(frame, jurors),
+        chasing_flips=chamber.chasing_flips,
+        tally=Tally.of(state["tally"]),
+    )
+    doubts = [
+        each.opinion for each in _strongest(record) if each.opinion and each.opinion.misframed
+    ]
+    pivot = 2 * len(doubts) > len(jurors)
+    better = next(filter(None, (each.better_question for each in doubts)), None) if pivot else None
+    words, usage, trouble = await _word(chamber, state, record, better)
+
+    caveats = [*record.tally.notes, *_losses(jurors), *state["caveats"], *trouble]
+    if frame.reading:
+        caveats.insert(0, f"The question was ambiguous, and was read as: {frame.reading}")
+    if doubts:
+        said = f"{len(doubts)} of {len(jurors)} jurors called the question mis-framed"
+        caveats.insert(0, f"{said}, so this is only the least bad option." if pivot else f"{said}.")
+    decision = Decision(
+        question=frame.question,
+        choice=record.tally.winner,
+        confidence="PIVOT" if pivot else record.tally.confidence,
+        **words,
+        better_question=better,
+        caveats=caveats,
+        usage=sum((juror.usage for juror in jurors), add_usage(state, usage)),
+        record=record,
+    )
+    chamber.emit(state, "decided", choice=decision.choice, confidence=decision.confidence)
+    return {"decision": decision.to_dict()}
+
+
+def _strongest(record: Record) -> list[Juror]:
+    """Those who voted, by the grade and confidence of the vote that was counted, not by seat."""
 
     def strength(juror: Juror) -> tuple[str, float, str]:
-        stance = juror.stances[0 if blind else -1]
+        stance = juror.stances[0 if record.tally.bandwagon_suspect else -1]
         return stance.grade, -stance.confidence, digest(stance.to_dict())
 
-    voters = sorted((juror for juror in jurors if juror.opinion), key=strength)
-    positions = [position_of(juror, mask, blind=blind) for juror in voters]
+    return sorted((juror for juror in record.jurors if juror.opinion), key=strength)
+
+
+async def _word(
+    chamber: Chamber, state: State, record: Record, better_question: str | None
+) -> tuple[State, Usage, list[str]]:
+    """The decision's wording, what that cost, and a caveat if the model failed at it."""
+    winner, voters = record.tally.winner, _strongest(record)
+    mask = masker(record.frame, record.jurors)
+    positions = [position_of(each, mask, blind=record.tally.bandwagon_suspect) for each in voters]
     loyal = [
         response
         for juror in voters
         for response in juror.responses[-1:]
-        if response.choice == counted.winner and response.earned is None
+        if response.choice == winner and response.earned is None
     ]
     objections = list(dict.fromkeys(mask(response.steelman) for response in loyal))
     triggers = [mask(response.would_change) for response in loyal]
-    words = _from_opinions(counted.winner, positions, objections, triggers)
+    words = _from_opinions(winner, positions, objections, triggers)
 
-    caveats = [*counted.notes, *_losses(jurors), *state["caveats"]]
-    if frame.reading:
-        caveats.insert(0, f"The question was ambiguous, and was read as: {frame.reading}")
-    unanimous = all(position.choice == counted.winner for position in positions)
-    messages = wording_prompt(
-        frame, counted.winner, [each.show() for each in positions], objections if unanimous else []
-    )
+    ruling = f"Choice: {winner}\nConfidence: {record.tally.confidence}"
+    if better_question:
+        ruling = f"Least bad choice: {winner}\nBetter question: {mask(better_question)}"
+        words["next_step"] = f"Put the better question first: {better_question}"
+    unanimous = all(position.choice == winner for position in positions)
+    shown = [position.show() for position in positions]
+    messages = wording_prompt(record.frame, ruling, shown, objections if unanimous else [])
     try:
         worded, usage = await chamber.ask_foreman(state, messages, WORDING_FORM)
-        words |= {key: value for key, value in worded.items() if value}
     except (Failure, SetupError) as error:  # not even a spent quota is worth a finished vote
         usage = spent_on(error) if isinstance(error, Failure) else Usage()
-        caveats.append(f"This is in the jurors' own words, as writing it up failed: {error}")
-
-    doubts = [juror.opinion for juror in voters if juror.opinion and juror.opinion.misframed]
-    pivot = 2 * len(doubts) > len(jurors)
-    better = next(filter(None, (opinion.better_question for opinion in doubts)), None)
-    if doubts:
-        least_bad = ", so the choice is only the least bad option" if pivot else ""
-        caveats.insert(
-            0, f"{len(doubts)} of {len(jurors)} called the question mis-framed{least_bad}."
-        )
-    decision = Decision(
-        question=frame.question,
-        choice=counted.winner,
-        confidence="PIVOT" if pivot else counted.confidence,
-        **words,
-        better_question=better if pivot else None,
-        caveats=caveats,
-        usage=sum((juror.usage for juror in jurors), add_usage(state, usage)),
-        record=Record(
-            frame=frame,
-            jurors=jurors,
-            rounds=state["rounds"],
-            votes=votes_of(frame, jurors),
-            chasing_flips=chamber.chasing_flips,
-            tally=counted,
-        ),
-    )
-    chamber.emit(state, "decided", choice=decision.choice, confidence=decision.confidence)
-    return {"decision": decision.to_dict()}
+        return words, usage, [f"This is in the jurors' own words, as writing it up failed: {error}"]
+    return words | {key: value for key, value in worded.items() if value}, usage, []
 
 
 def _from_opinions(

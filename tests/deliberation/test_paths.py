@@ -6,7 +6,17 @@ import pytest
 
 from jurygraph import Decision, Deliberation, Incomplete, InputError, SetupError
 from jurygraph.deliberation import LENSES, PERSONAS
-from tests.deliberation.panels import DOWN, GIVEN, JURORS, asked, flip, panel, prompts, two_models
+from tests.deliberation.panels import (
+    DOWN,
+    GIVEN,
+    JURORS,
+    asked,
+    flip,
+    panel,
+    prompts,
+    replier,
+    two_models,
+)
 from tests.servers import Fault
 
 
@@ -301,14 +311,24 @@ def test_evidence_too_long_for_any_of_the_models_is_an_error_and_is_never_cut(sc
 
 
 def test_a_hosted_model_gets_strict_schemas_without_bounds(server):
-    from tests.deliberation.panels import replier
-
     reply = replier()
     server.script(lambda request: reply(request.body["messages"][1]["content"]))
     assert Deliberation(server.chat("openai")).decide("Which?").choice == "A"
     schemas = [str(request.body["response_format"]) for request in server.requests]
     assert len(schemas) == 9
     assert not any(word in each for each in schemas for word in ("'max", "'min"))
+
+
+def test_the_embedded_model_seats_three_whatever_it_thinks_of_the_stakes():
+    model = panel("AAAAA", panel={"high_stakes": True})
+
+    class Embedded(type(model)):
+        __module__ = "jurygraph.models.local"
+
+        def prepare(self):
+            """There is nothing to download."""
+
+    assert len(Deliberation(Embedded(model.replies)).decide("Which?").record.jurors) == 3
 
 
 def test_a_bad_key_stops_the_run_and_names_who_met_it(server):
