@@ -392,3 +392,11 @@ next(unfinished)
     child.send_signal(signal.SIGINT)
     assert child.communicate(timeout=60) == ("2\n", "")
     assert child.returncode == 0
+
+
+def test_a_model_that_repeats_a_call_is_made_to_move_on(model):
+    call = AIMessage("", tool_calls=[{"name": "paint", "args": {"colour": "red"}, "id": "1"}])
+    history = [HumanMessage("Go."), *[call, ToolMessage("Done.", tool_call_id="1")] * 2]
+    forced = model.bind_tools([paint, rule], tool_choice="any")
+    assert {forced.invoke(history).tool_calls[0]["name"] for _ in range(6)} == {"rule"}
+    assert prompt_size(model.bind_tools([paint]), history) == prompt_size(model, history)

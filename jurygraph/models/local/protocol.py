@@ -7,6 +7,7 @@ SmolLM2's among them, drop tools and their results without a word.
 import json
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ChatMessage, SystemMessage, ToolMessage
@@ -24,20 +25,33 @@ _TURN_MARK = re.compile(
 )
 _TOOLS = """\
 You have these tools:
-<tools>{tools}</tools>
+{tools}
 
-To use a tool, reply with only this:
-<tool_call>[{{"name": "the tool's name", "arguments": {{"an argument": "its value"}}}}]</tool_call>
-"""
-_OPTIONAL = "If no tool is needed, or you have the tool's result, answer in plain words."
+To use one, reply: <tool_call>[{{"name": "...", "arguments": {{...}}}}]</tool_call>
+Copy names and paths exactly as they were given."""
+_OPTIONAL = (
+    " Use a tool only when the user asks about something that only a tool can see."
+    " Answer greetings, general questions and requests to write something yourself, in plain words."
+)
+_RESULT = "You have already run {call}, which returned:\n<result>\n{text}\n</result>"
+_NEXT = {True: "Now answer in plain words, if you can.", False: "Now take the next step."}
 
 
 def turns(messages: Sequence[BaseMessage], tools: Sequence[Tool], prose: bool) -> list[Any]:
     """The conversation in the three roles that every chat template knows."""
-    said = [_turn(message) for message in messages]
+    # A call is told along with its result: a small model repeats one that it sees as its own turn.
+    calls: dict[str | None, str] = {}
+    said = []
+    for message in messages:
+        if isinstance(message, AIMessage):
+            calls = {c["id"]: f"{c['name']} {_json(c['args'])}" for c in message.tool_calls}
+        if turn := _turn(message, calls):
+            said.append(turn)
+    if messages and isinstance(messages[-1], ToolMessage):
+        said.append(("user", _NEXT[prose]))
     if tools:
-        guide = _TOOLS.format(tools=_json(tools)) + (_OPTIONAL if prose else "")
-        said.insert(1 if said and said[0][0] == "system" else 0, ("system", guide.strip()))
+        guide = _TOOLS.format(tools="\n".join(map(_listing, tools))) + (_OPTIONAL if prose else "")
+        said.insert(1 if said and said[0][0] == "system" else 0, ("system", guide))
     merged: list[dict[str, str]] = []
     for role, text in said:
         # llama.cpp would take a marker such as <|im_end|> in someone's text for the real thing,
@@ -57,30 +71,44 @@ def json_grammar(schema: dict[str, Any], max_chars: int) -> str:
 
 def tool_grammar(tools: Sequence[Tool], prose: bool, max_chars: int) -> str:
     """Admits one well-formed call of one of `tools`, or, with `prose`, text that isn't a call."""
-    calls = " | ".join(f"call{i}" for i in range(len(tools)))
-    lines = [
-        "%llguidance {}",
-        f'start: "{OPEN}" ({calls}) "}}{CLOSE}"' + (" | PROSE" if prose else ""),
-        r"PROSE: /[^<\s](?s:.*)/",
-    ]
+    starts = [r"/[^<\s](?s:.*)/"] if prose else []
+    rules = []
     for i, tool in enumerate(tools):
-        head = json.dumps(f'{{"name": {_json(tool["name"])}, "arguments": ')
+        head = json.dumps(f'{OPEN}{{"name": {_json(tool["name"])}, "arguments": ')
         arguments = {"type": "object", "properties": {}, **tool.get("parameters", {})}
-        lines.append(f"call{i}: {head} {_rule(arguments, max_chars)}")
-    return "\n".join(lines)
+        starts.append(f'{head} arguments{i} "}}{CLOSE}"')
+        rules.append(f"arguments{i}: {_rule(arguments, max_chars)}")
+    return "\n".join(["%llguidance {}", f"start: {' | '.join(starts)}", *rules])
 
 
-def _turn(message: BaseMessage) -> tuple[str, str]:
+def stuck_on(messages: Sequence[BaseMessage]) -> set[str]:
+    """The tools called twice running, with the same arguments, since the user last spoke."""
+    calls: list[tuple[str, object]] = []
+    for message in messages:
+        if isinstance(message, AIMessage):
+            calls += [(call["name"], call["args"]) for call in message.tool_calls]
+        elif not isinstance(message, ToolMessage):
+            calls = []
+    return {call[0] for call, following in pairwise(calls) if call == following}
+
+
+def _listing(tool: Tool) -> str:
+    parameters = tool.get("parameters", {})
+    arguments = _json(parameters.get("properties", {}))
+    return f"- {tool['name']}: {tool.get('description', '')} Arguments: {arguments}"
+
+
+def _turn(message: BaseMessage, calls: dict[str | None, str]) -> tuple[str, str] | None:
     if any(
         block["type"] in ("image", "audio", "video", "file") for block in message.content_blocks
     ):
         raise InputError("The embedded model reads only text. Use a hosted model for other media.")
     text = str(message.text)
     if isinstance(message, ToolMessage):
-        return "user", f"<tool_response>\n{text}\n</tool_response>"
+        call = calls.get(message.tool_call_id, "a tool")
+        return "user", _RESULT.format(call=call, text=text.replace("</result>", "<\u200b/result>"))
     if isinstance(message, AIMessage):
-        calls = [_json({"name": c["name"], "arguments": c["args"]}) for c in message.tool_calls]
-        return "assistant", text + (OPEN + ", ".join(calls) + CLOSE if calls else "")
+        return ("assistant", text) if text else None
     if isinstance(message, ChatMessage):
         return message.role, text
     return "system" if isinstance(message, SystemMessage) else "user", text
