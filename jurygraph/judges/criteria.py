@@ -25,21 +25,144 @@ class Criteria(NamedTuple):
     examples: tuple[Example, ...] = ()
 
 
+def _example(ruling: str, reasoning: str, **case: str) -> Example:
+    return Example(case=Case.of(case), reasoning=reasoning, ruling=ruling)
+
+
+# A small model copies the examples' way of reasoning, so each one sets the two texts side by side
+# before it concludes. After a change, run benchmarks/embedded_accuracy.py.
+_GROUNDEDNESS = (
+    _example(
+        "pass",
+        "On lockers, the context says they are $3 per day. The output says you can rent one for "
+        "$3. That is the same.",
+        context="Towels are free. Lockers are $3 per day.",
+        output="You can rent a locker for $3.",
+    ),
+    _example(
+        "fail",
+        "On the start, the context says it is at the harbour. The output says it is at the "
+        "castle. That is different.",
+        context="The tour starts at the harbour and lasts two hours.",
+        output="The tour starts at the castle.",
+    ),
+    _example(
+        "fail",
+        "On the lamp, the context says it is dimmable and black. The output says it is dimmable "
+        "and has a timer. The timer is not in the context.",
+        context="The lamp is dimmable and comes in black.",
+        output="The lamp is dimmable and has a timer.",
+    ),
+    _example(
+        "pass",
+        "On size, the context says files over 10 MB are refused. The output says you can't "
+        "upload 30 MB. That is the same.",
+        context="Uploads are scanned. Files over 10 MB are refused.",
+        output="You can't upload a 30 MB file.",
+    ),
+    _example(
+        "fail",
+        "On photos, the context says they are not allowed. The output says visitors may take "
+        "them. That is the opposite.",
+        context="Entry is free. Photos are not allowed.",
+        output="Visitors may take photos.",
+    ),
+)
+_RELEVANCE = (
+    _example(
+        "pass",
+        "The input asks for the closing time. The output gives a closing time. "
+        "That is what was asked.",
+        input="When do you close?",
+        output="We close at 8 pm.",
+    ),
+    _example(
+        "fail",
+        "The input asks how to delete an account. The output talks about an award. "
+        "That is another topic.",
+        input="How do I delete my account?",
+        output="Our app won a design award last year.",
+    ),
+    _example(
+        "fail",
+        "The input asks for the tent's weight. The output talks about its colours. "
+        "That is another topic.",
+        input="How heavy is the tent?",
+        output="The tent comes in green and orange.",
+    ),
+    _example(
+        "pass",
+        "The input asks whether cash is accepted. The output says only cards are. "
+        "That is what was asked.",
+        input="Can I pay in cash?",
+        output="Sorry, we only take cards.",
+    ),
+)
+_CORRECTNESS = (
+    _example(
+        "pass",
+        "The right answer is Canberra. The output says Canberra. That is the same.",
+        input="What is the capital of Australia?",
+        reference="Canberra",
+        output="Australia's capital is Canberra.",
+    ),
+    _example(
+        "fail",
+        "The right answer is 1969. The output says 1972. That is different.",
+        input="When did people first land on the Moon?",
+        reference="In 1969.",
+        output="The first landing was in 1972.",
+    ),
+    _example(
+        "fail",
+        "The right answer is carbon dioxide. The output says helium. That is different.",
+        input="Which gas do plants use to make sugar?",
+        output="They use helium.",
+    ),
+    _example(
+        "pass",
+        "The right answer is 12. The output says twelve. That is the same.",
+        input="How many eggs are in a dozen?",
+        output="Twelve.",
+    ),
+)
+_CODE_QUALITY = (
+    _example(
+        "fail",
+        "The code should return the larger number. It returns a when a is smaller. That is a bug.",
+        input="Return the larger of two numbers.",
+        output="def larger(a, b):\n    return a if a < b else b",
+    ),
+    _example(
+        "pass",
+        "The code should count words. It splits on whitespace and counts the parts, which also "
+        "works for empty text. That is correct and clear.",
+        input="Count the words in a text.",
+        output="def count_words(text):\n    return len(text.split())",
+    ),
+)
+
 READY_MADE = {
     "correctness": Criteria(
         "The output answers the input correctly. If there is a reference, the output agrees "
         "with it on every fact; the wording may differ.",
+        examples=_CORRECTNESS,
     ),
     "groundedness": Criteria(
         "Every claim in the output is stated in the context or follows from it.",
         shows=("context",),
         needs=("context",),
+        examples=_GROUNDEDNESS,
     ),
     "relevance": Criteria(
-        "The output addresses what the input asks for.", shows=("input",), needs=("input",)
+        "The output addresses what the input asks for.",
+        shows=("input",),
+        needs=("input",),
+        examples=_RELEVANCE,
     ),
     "code_quality": Criteria(
         "The code in the output does what it is meant to, handles errors and edge cases, and is "
         "easy to read.",
+        examples=_CODE_QUALITY,
     ),
 }

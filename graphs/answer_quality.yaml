@@ -1,0 +1,21 @@
+# Is a support bot's answer fit to send? Try it on the sample beside this file:
+#
+#   jurygraph judge graphs/answer_quality.yaml graphs/answer_quality.jsonl
+#
+# No judge names a model, so --model or JURYGRAPH_MODEL chooses it.
+type: cascade
+name: answer-quality
+stages:
+  # An answer that fails here costs no model call.
+  - type: jury
+    name: checks
+    strategy: all_must_pass
+    judges:
+      - {type: length, name: short, min: 1, max: 60, unit: words}
+      - {type: regex, name: no-placeholder, pattern: '\{\{.*?\}\}', negate: true}
+  - type: jury
+    name: panel
+    strategy: all_must_pass
+    judges:
+      - {type: llm, name: grounded, criteria: groundedness}
+      - {type: llm, name: relevant, criteria: relevance}
