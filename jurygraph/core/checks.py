@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from jurygraph.core.errors import InputError
-from jurygraph.core.values import digest
+from jurygraph.core.values import digest, mend_text
 
 
 def positive(what: str, value: Any) -> float:
@@ -30,6 +30,10 @@ def text(what: str, value: Any) -> str:
     """Check an option that has to be a text that isn't blank."""
     if not (isinstance(value, str) and value.strip()):
         raise InputError(f"{what} must be a text that isn't blank, not {value!r:.40}.")
+    if mend_text(value) != value:
+        raise InputError(
+            f"{what} holds half a surrogate pair, which can't be stored: {value!r:.40}."
+        )
     return value
 
 

@@ -213,7 +213,7 @@ class Model:
                 await asyncio.sleep(left)
             try:
                 async with asyncio.timeout(seconds) as clock:
-                    reply = await _invoke(chat, messages)
+                    reply = await _invoke(chat, messages, **client.arguments)
             except (GraphBubbleUp, JurygraphError):
                 raise
             except Exception as error:
@@ -232,13 +232,13 @@ class Model:
         return Answer(reply, usage)
 
 
-async def _invoke(chat: Chat, messages: Sequence[BaseMessage]) -> AIMessage:
+async def _invoke(chat: Chat, messages: Sequence[BaseMessage], **arguments: Any) -> AIMessage:
     tries = 0
     while True:
         try:
             # The tag keeps judges' replies and rejected drafts out of a host app's message stream.
             reply = await either(
-                chat.invoke, chat.ainvoke, list(messages), {"tags": [TAG_NOSTREAM]}
+                chat.invoke, chat.ainvoke, list(messages), {"tags": [TAG_NOSTREAM]}, **arguments
             )
         except Exception as error:
             if not is_stale_connection(error) or (tries := tries + 1) > _MOST_STALE_CONNECTIONS:

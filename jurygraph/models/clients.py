@@ -39,6 +39,10 @@ class Client:
         self.endpoint = resolving.endpoint(inner)
         self.secrets = resolving.secrets_of(chat)
         self.key_variable = next(iter(getattr(inner, "lc_secrets", {}).values()), None)
+        # A host app that streams messages would switch these calls to streaming too, where
+        # OpenAI-compatible servers report no usage, and some take no schema.
+        openai = hasattr(inner, "root_client") and isinstance(inner, BaseChatModel)
+        self.arguments = {"stream": False} if openai and not vars(inner).get("streaming") else {}
         self.embedded = type(inner).__module__.startswith("jurygraph.models.local")
         self.refused: set[str] = set()
         """The forms whose schemas the server turned down. They are asked for in text."""

@@ -13,7 +13,7 @@ from langgraph.graph import StateGraph
 from langgraph.types import Command
 
 from jurygraph.core.bridge import in_thread, interruptible
-from jurygraph.core.checks import text
+from jurygraph.core.checks import text, whole
 from jurygraph.core.errors import InputError, unknown
 from jurygraph.core.judge import Graph, Place
 from jurygraph.core.question import Paused, Question
@@ -128,7 +128,13 @@ class Job(ABC, Generic[R]):
         run_id: str | None,
         answers: Mapping[str, Any] | None = None,
     ) -> Iterator["_Attempt"]:
+        if not isinstance(config, Mapping | None):
+            raise InputError(
+                f"config must be a mapping, not {config!r:.40}. A store goes in store=."
+            )
         config = {**(config or {}), "recursion_limit": LIMITS["recursion_limit"]}
+        if config.get("max_concurrency") is not None:
+            whole("max_concurrency", config["max_concurrency"])
         if store is None:
             if run_id is not None:
                 raise InputError('run_id needs a store to keep the run in: pass store="runs.db".')

@@ -42,6 +42,7 @@ def test_a_derived_name_gives_way_to_a_given_one():
         ([Fixed], "is a class"),
         ([lambda output, reference: True], "one Case"),
         ({" ": short}, "blank"),
+        ({"a\ud83d": short}, "surrogate"),
         ([short] * 257, "at most 256"),
         ([Jury([short] * 129)] * 2, "at most 256"),
         (iter(lambda: short, None), "at most 256"),
@@ -50,6 +51,14 @@ def test_a_derived_name_gives_way_to_a_given_one():
 def test_bad_seats_are_refused_at_construction(judges, message):
     with pytest.raises(InputError, match=message):
         Jury(judges)
+
+
+@pytest.mark.parametrize(
+    ("config", "fix"), [("runs.db", "store="), ({"max_concurrency": 0}, "from 1")]
+)
+def test_a_bad_config_is_refused(config, fix, way):
+    with pytest.raises(InputError, match=fix):
+        run(way, Jury([short]), "vote", CASE, config)
 
 
 def test_sixteen_levels_run_and_seventeen_are_refused(tmp_path):

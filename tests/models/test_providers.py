@@ -55,6 +55,13 @@ def test_the_users_own_settings_are_sent(server, provider):
     assert all(part in json.dumps(server.requests[0].body) for part in ("0.25", '["END"]'))
 
 
+def test_a_host_that_streams_messages_does_not_change_the_request(server):
+    graph = Jury([LLMJudge("Right.", model=server.options("openai"))]).compile()
+    *_, (_, output) = graph.stream({"case": CASE}, stream_mode=["messages", "values"])
+    assert output["verdict"]["usage"]["output_tokens"] == 20
+    assert not server.requests[0].body["stream"]
+
+
 def test_a_models_own_callbacks_are_kept(server):
     class Watcher(BaseCallbackHandler):
         calls = 0
