@@ -37,6 +37,29 @@ class Meter(Protocol):
     def record(self, usage: Usage, *, reused: bool) -> None: ...
 
 
+class Halt:
+    """Ends a stored run on a set-up fault: no new call starts, and those under way are kept."""
+
+    def __init__(self) -> None:
+        self.fault: Exception | None = None
+        self._under_way: list[None] = []
+
+    @contextmanager
+    def paying(self) -> Iterator[None]:
+        self._under_way.append(None)
+        try:
+            yield
+        finally:
+            self._under_way.pop()
+
+    async def after_calls(self, fault: Exception) -> Exception:
+        """The run's first fault, once raising it would cancel no call."""
+        self.fault = self.fault or fault
+        while self._under_way:  # they may be on other event loops
+            await asyncio.sleep(0.01)
+        return self.fault
+
+
 @dataclass(frozen=True)
 class Scope:
     """The run that this code is part of, narrowed to one seat as a judge starts."""
@@ -47,6 +70,7 @@ class Scope:
     """Model answers stored before this time are asked for anew."""
     slots: asyncio.Semaphore | None = None
     meter: Meter | None = None
+    halt: Halt | None = None
     on_event: Callable[[Event], None] | None = None
     row: str | None = None
     """Set in a data set run, which has no checkpoints and keeps its progress in the store."""

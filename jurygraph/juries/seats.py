@@ -97,8 +97,13 @@ def seat_node(judge: Judge, place: Place, check: Callable[[State], None]) -> Run
             path=place.path,
             earlier=earlier,
         )
-        with entered(scope):
-            return finish(await _vote(judge, case, place), case.id)
+        try:
+            with entered(scope):
+                return finish(await _vote(judge, case, place), case.id)
+        except SetupError as error:
+            if outer.halt is None or outer.seat:  # a judge may catch its own jury's fault
+                raise
+            raise await outer.halt.after_calls(error) from None
 
     return Node(ask)
 

@@ -4,6 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from langchain_core.messages import (
@@ -160,9 +161,10 @@ class Model:
             if scope.meter:
                 scope.meter.record(answer.usage, reused=True)
             return answer
-        answer = await fetch(client)
-        record = {"answer": answer.value, "usage": answer.usage.to_dict(), "time": time.time()}
-        await scope.answers.keep(key, record, run=run)
+        with scope.halt.paying() if scope.halt else nullcontext():
+            answer = await fetch(client)
+            record = {"answer": answer.value, "usage": answer.usage.to_dict(), "time": time.time()}
+            await scope.answers.keep(key, record, run=run)
         return answer
 
     async def _send_form(
@@ -205,6 +207,8 @@ class Model:
         meter = current().meter
         seconds = self._timeout or (_EMBEDDED_TIMEOUT if client.embedded else _TIMEOUT)
         async with client.ready():
+            if (halt := current().halt) and halt.fault:
+                raise halt.fault
             if meter:
                 await meter.admit(self.name)
             while (

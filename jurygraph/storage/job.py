@@ -17,7 +17,7 @@ from jurygraph.core.checks import text, whole
 from jurygraph.core.errors import InputError, unknown
 from jurygraph.core.judge import Graph, Place
 from jurygraph.core.question import Paused, Question
-from jurygraph.core.scope import SCOPE_KEY, Scope, State
+from jurygraph.core.scope import SCOPE_KEY, Halt, Scope, State
 from jurygraph.core.values import FORMAT, Value, check_format, differences, plain
 from jurygraph.storage.backends import Saver
 from jurygraph.storage.store import Run, Store, StoreLike, opened
@@ -144,7 +144,8 @@ class Job(ABC, Generic[R]):
         with opened(store) as kept, kept._guarded():
             run = self._find_run(kept, run_id, given)
             configurable = config.get("configurable", {})
-            scope = replace(configurable.get(SCOPE_KEY) or Scope(), answers=kept, run_id=run.id)
+            scope = configurable.get(SCOPE_KEY) or Scope()
+            scope = replace(scope, answers=kept, run_id=run.id, halt=Halt())
             # Keys of an enclosing graph are dropped: a stored run is a thread of its own.
             own = {k: v for k, v in configurable.items() if not k.startswith(("__", "checkpoint_"))}
             config["configurable"] = {**own, "thread_id": run.id, SCOPE_KEY: scope}

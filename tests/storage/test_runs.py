@@ -98,22 +98,24 @@ def test_a_judge_that_runs_code_is_asked_again_in_a_new_run(path):
     assert len(model.calls) == 2
 
 
-def test_a_set_up_fault_loses_no_paid_answer(path, way):
-    (judge, model), faults = scripted(), [SetupError("The key is wrong.")]
+def test_a_set_up_fault_starts_no_new_call_and_loses_none_under_way(path, way):
+    model, faults = ScriptedModel(PASS, delay=0.3), [SetupError("The key is wrong.")]
 
     async def late(case):
         while not model.calls:
-            await asyncio.sleep(0.01)
-        await asyncio.sleep(0.05)
+            await asyncio.sleep(0.001)
         if faults:
             raise faults.pop()
         return True
 
-    jury = Jury([Jury([judge]), late])
-    with pytest.raises(SetupError, match=r"'late': The key is wrong(.|\n)*'r'"):
+    judge = LLMJudge("Right.", model=model)
+    jury = Jury([Cascade([judge, judge]), late])
+    with pytest.raises(SetupError, match=r"^Judge 'late': The key is wrong(.|\n)*'r'"):
         run(way, jury, "vote", CASE, store=path, run_id="r")
-    assert run(way, jury, "vote", CASE, store=path, run_id="r").passed
     assert len(model.calls) == 1
+    model.delay = 0
+    assert run(way, jury, "vote", CASE, store=path, run_id="r").passed
+    assert len(model.calls) == 2
 
 
 def test_a_run_is_not_resumed_under_a_changed_jury_or_case(path):
