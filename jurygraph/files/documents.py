@@ -138,6 +138,8 @@ class _Tree:
     def syntax_fault(self, error: Any) -> JurygraphError:
         lines = self.text.split("\n")
         number = min(error.problem_mark.line + 1, len(lines))
+        if "nesting depth" in error.problem:  # libyaml looks ahead, and may get there first
+            return self.fault(number, _TOO_DEEP)
         if re.match(r"[ -]*\t", lines[number - 1]):
             return self.fault(number, "This line is indented with a tab. YAML takes only spaces.")
         if re.match(r"[ -]*\xa0", lines[number - 1]):

@@ -4,8 +4,10 @@ A stage's cheapest run may not be the one that ends its cascade, so each judge i
 every way in which it can end.
 """
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -22,7 +24,7 @@ _Run = tuple[int, dict[str, Status]]
 
 _VOTES = {status: Judgment(status=status) for status in ("pass", "fail", "abstain")}
 _STATUSES: tuple[Status, ...] = ("pass", "fail", "abstain")
-_EFFORT = 300_000
+_EFFORT = 200_000
 """About how many ballots one jury's search may count. Weights make it a knapsack problem."""
 
 
@@ -77,10 +79,25 @@ def _jury_prices(jury: Jury, place: Place, seats: Mapping[str, Prices]) -> Price
     effort = _EFFORT if isinstance(jury._rules, Rules) else inf  # a policy has 12 judges at most
     try:
         return _Search(jury, costs, waves(jury, place), place.reads_sure, effort).prices()
-    except _TooHard:  # settle for a lower bound, with every seat at its lowest price
-        flat = {seat: dict.fromkeys(_STATUSES, min(each.values())) for seat, each in costs.items()}
-        found = _Search(jury, flat, waves(jury, place), False, inf).prices()
-        return found | {(status, False): calls for (status, _), calls in found.items()}
+    except _TooHard:
+        return _floor(jury, place, [min(each.values()) for each in costs.values()])
+
+
+def _floor(jury: Jury, place: Place, lowest: list[int]) -> Prices:
+    """A lower bound: the seats agree, each at its lowest price."""
+    seats = list(jury.seats)
+
+    def settled(status: Status, size: int) -> bool:
+        votes = dict.fromkeys(seats[:size], _VOTES[status])
+        return waves(jury, place) and not jury._rules.next_seats(votes)
+
+    found: Prices = {("pass", True): sum(lowest), ("fail", True): sum(lowest)}
+    for status in _STATUSES[:2]:
+        size = bisect_left(range(len(seats)), True, key=partial(settled, status))
+        found[status, False] = sum(lowest[:size])
+    first = jury._rules.next_seats({}, until_doubt=place.reads_sure)
+    found["abstain", False] = sum(lowest[: len(first) if waves(jury, place) else None])
+    return found
 
 
 class _Search:
@@ -120,7 +137,7 @@ class _Search:
     def wave(self, votes: Mapping[str, Judgment]) -> list[str]:
         if not self.in_waves:
             return [seat for seat in self.costs if seat not in votes]
-        self.spend(10 * len(self.costs))
+        self.spend(30 * len(self.costs))
         return self.rules.next_seats(votes, until_doubt=self.doubts)
 
     def ask(self, wave: list[str], run: _Run, wanted: Status) -> list[_Run]:

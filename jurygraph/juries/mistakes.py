@@ -49,8 +49,8 @@ def _in_jury(jury: Judge) -> Iterator[tuple[str, str]]:
             yield (
                 "large_panel",
                 (
-                    f"{size} model judges sit on one panel. Models share their errors, so a sixth "
-                    "adds more cost than accuracy. Keep three to five that differ."
+                    f"{size} model judges sit on one panel. Models share their errors, so any past "
+                    "five tend to add only cost. Keep three to five that differ."
                 ),
             )
         if name := _only_model(_leaves(jury)):

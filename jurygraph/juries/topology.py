@@ -36,7 +36,7 @@ def tree(jury: Judge) -> "DiGraph[SeatPath]":
             inner = judge._place_of(seat, place) if isinstance(judge, Bench) else Place(path)
             seats[seat] = add(member, inner)
         table = prices(judge, place, seats)
-        # Some run of votes always leaves the outcome open until the last seat has been heard.
+        # Splits, abstentions or errors can keep an outcome open until the last seat is heard.
         asked = [(*place.path, seat) for seat in _askable(judge)]
         most = judge.calls[1] + sum(graph.nodes[path]["most"] for path in asked)
         graph.add_node(place.path, fewest=min(table.values()), most=most)
@@ -63,8 +63,8 @@ def shape(jury: Judge, graph: "DiGraph[SeatPath] | None" = None) -> dict[str, An
     """The jury's tree as plain JSON. `graph` is its `tree`, if that is at hand.
 
     Each judge has `name`, `type`, `models`, `calls` (`fewest`, `most`) and `seats`. A jury adds
-    `strategy`, `quorum`, `on_error` and `early_stop`, and gives its seats `weight` and `veto` unless
-    a policy weighs them. A cascade gives its stages `stop_on`, which is None on the last.
+    `strategy`, `quorum`, `on_error` and `early_stop`, and gives its seats `weight` and `veto`
+    unless a policy weighs them. A cascade gives its stages `stop_on`, which is None on the last.
     """
     nodes = (tree(jury) if graph is None else graph).nodes
 
@@ -126,7 +126,10 @@ def longest_chain(graph: "DiGraph[SeatPath]") -> list[tuple[SeatPath, int]]:
 
 
 def _calls_in_turn(judge: Judge) -> int:
-    return 1 if isinstance(judge, PairwiseJudge) else judge.calls[1]  # its two go out together
+    """A judge that makes some of its calls together can say so in `calls_in_turn`."""
+    if isinstance(judge, PairwiseJudge):
+        return 1
+    return int(getattr(judge, "calls_in_turn", judge.calls[1]))
 
 
 def _turns(judge: Judge, place: Place) -> list[list[str]]:

@@ -15,6 +15,8 @@ Plan = dict[str, Any]
 Shape = dict[str, Any]
 
 _GOES_ON = {"fail": "passed", "pass": "not passed", "sure": "not sure"}
+# Even in quotes, Mermaid finds HTML, Markdown, maths, icons, directives and `direction LR`.
+_SYNTAX = re.compile(r"[^\w ,.()-]|(?<![^\W_])[_-]|\.(?!\d)|\)(?= )|(?<=direction) ")
 
 
 def plan_of(jury: Judge) -> Plan:
@@ -118,5 +120,4 @@ def as_mermaid(plan: Plan) -> str:
 
 
 def _inert(text: str) -> str:
-    """Mermaid finds HTML, Markdown, maths, icons and directives even in quotes; not in entities."""
-    return re.sub(r"[^\w ,.()-]|(?<![^\W_])_", lambda hit: f"#{ord(hit[0])};", one_line(text, 1000))
+    return _SYNTAX.sub(lambda hit: f"#{ord(hit[0])};", one_line(text, 1000))
