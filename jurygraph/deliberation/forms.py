@@ -16,9 +16,12 @@ from jurygraph.models.reading import Fields, Form
 T = TypeVar("T")
 Schema = dict[str, Any]
 
-_BOUNDS = {"maxLength", "minItems", "maxItems", "minimum", "maximum"}
-_SENTENCE: Schema = {"type": "string", "maxLength": 300}
-_PHRASE: Schema = {"type": "string", "maxLength": 80}
+PLAIN_RUBRIC = ("benefit", "cost", "risk")
+_YES_OR_NO = ({"yes", "no"}, {"true", "false"}, {"accept", "reject"})
+_BOUNDS = {"minLength", "maxLength", "minItems", "maxItems", "minimum", "maximum"}
+_MAYBE: Schema = {"type": "string", "maxLength": 300}
+_SENTENCE: Schema = {**_MAYBE, "minLength": 15}
+_PHRASE: Schema = {"type": "string", "minLength": 1, "maxLength": 80}
 _FLAG: Schema = {"type": "boolean"}
 
 
@@ -87,18 +90,22 @@ def frame_form(request: Mapping[str, Any], *, may_ask: bool) -> Form[Fields]:
 
     def read(fields: Fields) -> Fields:
         named = [line for item in _listed(fields.get("options")) if (line := _line(item))]
-        options = request["options"] or _distinct(named) or ["accept", "reject"]
+        is_claim = any(set(map(fold, named)) <= pair for pair in _YES_OR_NO)
+        options = request["options"] or (["accept", "reject"] if is_claim else _distinct(named))
+        leading = fields.get("leading")
+        if is_claim and not request["options"] and fold(str(leading)) in ("no", "false"):
+            leading = "reject"
         if not request["options"] and not 2 <= len(options) <= 6:
             raise ValueError('"options" must list 2 to 6 different options.')
         rubric = request["rubric"] or _distinct(_lines(fields.get("rubric")))[:4]
         if not request["rubric"] and len(rubric) < 2:
-            raise ValueError('"rubric" must list 2 to 4 different criteria.')
+            rubric = _distinct([*rubric, *PLAIN_RUBRIC])[:3]
         question = _needed(fields, "question")
         ambiguous = may_ask and _is_set(fields.get("ambiguous"))
         return {
             "question": question,
             "options": options,
-            "leading": _option(fields.get("leading"), options) or options[0],
+            "leading": _option(leading, options) or options[0],
             "rubric": rubric,
             "ask": _said(fields.get("ask")) if ambiguous else None,
             "reading": (_said(fields.get("reading")) or question) if ambiguous else None,
@@ -106,10 +113,10 @@ def frame_form(request: Mapping[str, Any], *, may_ask: bool) -> Form[Fields]:
 
     properties = {
         "question": _SENTENCE,
-        **({} if request["options"] else {"options": _list_of(_PHRASE, 2, 4)}),
+        **({} if request["options"] else {"options": _list_of(_PHRASE, 0, 4)}),
         "leading": _one_of(request["options"]) if request["options"] else _PHRASE,
         **({} if request["rubric"] else {"rubric": _list_of(_PHRASE, 2, 3)}),
-        **({"ambiguous": _FLAG, "ask": _SENTENCE, "reading": _SENTENCE} if may_ask else {}),
+        **({"ambiguous": _FLAG, "ask": _MAYBE, "reading": _MAYBE} if may_ask else {}),
     }
     return Form("frame", properties, "question", read)
 
@@ -180,7 +187,7 @@ def opinion_form(frame: Frame) -> Form[Opinion]:
         "assumptions": _list_of(_SENTENCE, 1, 1),
         **_stance_schema(frame),
         "misframed": _FLAG,
-        "better_question": _SENTENCE,
+        "better_question": _MAYBE,
     }
     return Form("opinion", properties, "choice", read)
 

@@ -8,13 +8,11 @@ from jurygraph.core.errors import Failure
 from jurygraph.core.judgment import Usage
 from jurygraph.core.scope import State
 from jurygraph.deliberation.chamber import Chamber, add_usage, spent_on
-from jurygraph.deliberation.forms import frame_form
+from jurygraph.deliberation.forms import PLAIN_RUBRIC, frame_form
 from jurygraph.deliberation.prompts import frame_prompt
 from jurygraph.deliberation.record import Frame
 from jurygraph.deliberation.request import read_request
 from jurygraph.storage.job import check_stamp
-
-_PLAIN_RUBRIC = ["benefit", "cost", "risk"]
 
 
 async def frame(chamber: Chamber, state: State) -> State:
@@ -46,8 +44,9 @@ async def _open(chamber: Chamber, given: State) -> State:
             )
         except Failure as failure:
             if not options or failure.kind == "too_long":
-                raise chamber.give_up(state, "The question wasn't framed", failure) from None
-            framed, usage = {"rubric": _PLAIN_RUBRIC}, spent_on(failure)
+                what = "The question wasn't framed (giving its options would avoid that)"
+                raise chamber.give_up(state, what, failure) from None
+            framed, usage = {"rubric": PLAIN_RUBRIC}, spent_on(failure)
             state["caveats"] = [f"A general rubric was used, as framing failed: {failure.message}"]
         fields |= framed
     ask = fields.pop("ask", None)

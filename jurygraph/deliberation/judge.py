@@ -48,6 +48,7 @@ class DeliberationJudge(Judge):
         foreman = 1 if chamber.jurors else 2
         fewest, most = chamber.size or min(SIZES), chamber.size or max(SIZES)
         self.calls = (foreman + 2 * fewest, foreman + (1 + MAX_ROUNDS) * most)
+        self.calls_in_turn = foreman + 1 + MAX_ROUNDS
 
     def settings(self) -> dict[str, Any]:
         return {**self._chamber.stamp["settings"], "criteria": self.criteria}

@@ -20,7 +20,7 @@ _SYSTEM = (
 )
 _FRAME = {
     "question": "the question, in one sentence that can be decided",
-    "options": 'short names of the 2 to 4 real options; for a claim or plan, "accept" and "reject"',
+    "options": "short names of the 2 to 4 things to choose from; none for a claim or a plan",
     "leading": "the option that looks best at first sight",
     "rubric": "2 to 4 criteria to compare the options by, a few words each",
     "ambiguous": "false, unless the question has two meanings that would be decided differently",
@@ -40,7 +40,7 @@ _STANCE = {
     "confidence": "0 to 100",
 }
 _OPINION = {
-    "arguments": "2 to 4 sentences, each one argument from the evidence for the best option",
+    "arguments": "2 to 4 full sentences that argue from the evidence which option is best",
     "choice": 'exactly one of the options, never "it depends"',
     "assumptions": "a list of what you take to be true without proof",
     **_STANCE,

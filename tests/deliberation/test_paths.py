@@ -212,10 +212,18 @@ def test_if_wording_fails_the_decision_is_built_from_the_opinions(fault):
     assert "jurors' own words" in decision.caveats[-1]
 
 
-def test_a_claim_gets_accept_and_reject():
-    model = panel([{"choice": "reject"}] * 3, frame={"options": [], "leading": "yes"})
+@pytest.mark.parametrize(
+    ("options", "said", "leading"), [([], "", "accept"), (["No", "Yes"], "No", "reject")]
+)
+def test_a_claim_gets_accept_and_reject(options, said, leading):
+    model = panel([{"choice": "reject"}] * 3, frame={"options": options, "leading": said})
     frame = Deliberation(model).decide("The plan is sound.").record.frame
-    assert (frame.options, frame.leading) == (["accept", "reject"], "accept")
+    assert (frame.options, frame.leading) == (["accept", "reject"], leading)
+
+
+def test_a_rubric_of_one_criterion_said_twice_is_filled_up():
+    frame = Deliberation(panel(frame={"rubric": ["Cost", "cost"]})).decide("Which?").record.frame
+    assert frame.rubric == ["Cost", "benefit", "risk"]
 
 
 def test_given_options_stand_whatever_the_foreman_says():
