@@ -15,7 +15,7 @@ def test_the_summary_keeps_unjudged_cases_in_view(report):
     text = report(every_outcome()).text
     assert "1 passed 2 failed 1 abstained 1 error 2 waiting" in text
     assert "Pass rate 33.3% of those judged; 95% interval 6.1% to 79.2%" in text
-    assert "Judged 3 of 7" in text
+    assert "Judged 3 of 7 cases; 4 without a pass or fail" in text
     assert "Cost unknown 11 model calls" in text
     assert "panel/right 1 3 0 1 25.0% 66.7% 6" in text
 
