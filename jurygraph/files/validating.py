@@ -48,7 +48,7 @@ def validate(
     try:
         model.model_validate_json(json.dumps(values), strict=True)
     except ValidationError as error:
-        raise _fault(entry, error.errors(), what) from None
+        raise _fault(entry, error.errors(include_url=False)[:100], what) from None
     return values
 
 
@@ -65,18 +65,20 @@ def _locate(entry: Entry, error: Mapping[str, Any]) -> Entry:
     """Follow pydantic's path, in which the members of unions stand among the keys."""
     for step in error["loc"]:
         if (isinstance(entry.value, dict) and step in entry.value) or (
-            isinstance(entry.value, list) and step in range(len(entry.value))
+            isinstance(entry.value, list) and isinstance(step, int) and step < len(entry.value)
         ):
             entry = entry[step]
     return entry
 
 
+def _depth(entry: Entry) -> int:
+    return entry.path.count(".") + entry.path.count("[")
+
+
 def _fault(top: Entry, errors: list[Any], what: str) -> JurygraphError:
     # A union complains once for each member. The one that got furthest is the one that was meant.
     located = [(_locate(top, e), e) for e in errors if e["loc"][0] == errors[0]["loc"][0]]
-    entry, error = max(
-        located, key=lambda pair: (len(pair[0].path), pair[1]["type"] not in _WANTED)
-    )
+    entry, error = max(located, key=lambda pair: (_depth(pair[0]), pair[1]["type"] not in _WANTED))
     kind, last = error["type"], error["loc"][-1]
     if kind == "missing" and isinstance(last, str):
         return entry.fault(f"{what if entry is top else 'This'} needs the key `{last}`. Add it.")

@@ -206,6 +206,10 @@ def test_faults_in_json_have_their_lines_too():
     assert "a.json, line 2: The key 'type'" in fault('{"type": "human",\n"type": 1}', "a.json")
 
 
+def test_of_many_faults_the_first_is_reported():
+    assert "line 2, text[0]: " in fault("type: contains\ntext: [" + "1," * 20_000 + "]")
+
+
 def test_no_model_is_a_set_up_fault_with_a_place():
     assert re.match(r"jury.yaml, line 1.*No model was given", fault(MODEL, kind=SetupError))
 
