@@ -20,15 +20,16 @@ class _Blind(Brief):
 
 
 def blind_round(chamber: Chamber) -> Graph:
-    async def everyone(state: State) -> list[str]:
+    async def unheard(state: State) -> list[str]:
         chamber.emit(state, "round_started", round=0)
-        return [NODES[juror["seat"]] for juror in state["panel"]]
+        heard = [turn["seat"] for turn in state.get("turns", {}).values() if turn["opinion"]]
+        return [NODES[juror["seat"]] for juror in state["panel"] if juror["seat"] not in heard]
 
     async def end_or_retry(state: State) -> list[str]:
-        return [END] if state["jurors"] else await everyone(state)
+        return [END] if state["jurors"] else await unheard(state)
 
     graph = round_graph(chamber, _Blind, _opine, _close)
-    graph.add_conditional_edges(START, Node(everyone), list(NODES.values()))
+    graph.add_conditional_edges(START, Node(unheard), list(NODES.values()))
     graph.add_conditional_edges("close", Node(end_or_retry), [*NODES.values(), END])
     return graph.compile(name="blind_round")
 
@@ -50,8 +51,8 @@ async def _close(chamber: Chamber, state: State) -> State:
     too_long = [cause for cause in causes if cause.kind == "too_long"]
     if len(causes) < len(jurors) and not too_long:
         return {"jurors": [juror.to_dict() for juror in jurors]}
-    if not (too_long or state.get("heard_now")):
-        return {"jurors": []}  # the run was resumed, so everyone is asked again
+    if not state.get("heard_now"):
+        return {"jurors": []}  # the run was resumed, so those who were lost are asked again
     causes = too_long or causes
     message = " ".join(dict.fromkeys(cause.message for cause in causes))
     failure = Failure(causes[0].kind, message, usage=sum((each.usage for each in jurors), Usage()))

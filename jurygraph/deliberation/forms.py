@@ -101,14 +101,14 @@ def frame_form(request: Mapping[str, Any], *, may_ask: bool) -> Form[Fields]:
         if not request["rubric"] and len(rubric) < 2:
             rubric = _distinct([*rubric, *PLAIN_RUBRIC])[:3]
         question = _needed(fields, "question")
-        ambiguous = may_ask and _is_set(fields.get("ambiguous"))
+        ask = _said(fields.get("ask")) if may_ask and _is_set(fields.get("ambiguous")) else None
         return {
             "question": question,
             "options": options,
             "leading": _option(leading, options) or options[0],
             "rubric": rubric,
-            "ask": _said(fields.get("ask")) if ambiguous else None,
-            "reading": (_said(fields.get("reading")) or question) if ambiguous else None,
+            "ask": ask,
+            "reading": (_said(fields.get("reading")) or question) if ask else None,
         }
 
     properties = {
@@ -172,13 +172,14 @@ def opinion_form(frame: Frame) -> Form[Opinion]:
         stance = _read_stance(fields, frame)
         if len(arguments := _lines(fields.get("arguments"))) < 2:
             raise ValueError('"arguments" must list 2 to 4 arguments.')
-        misframed = _is_set(fields.get("misframed"))
+        # To call the question wrong takes a better one, and the same one again is none.
+        better = _said(fields.get("better_question")) or frame.question
+        is_new = fold(better) not in (fold(frame.question), fold(frame.asked))
         return Opinion(
             **stance,
             arguments=_distinct(arguments)[:4],
             assumptions=_distinct(_lines(fields.get("assumptions")))[:4],
-            misframed=misframed,
-            better_question=_said(fields.get("better_question")) if misframed else None,
+            better_question=better if is_new and _is_set(fields.get("misframed")) else None,
         )
 
     properties = {

@@ -39,11 +39,13 @@ class Stance(Value):
 
 
 class Opinion(Stance):
-    """What a juror said before seeing any other juror's words."""
+    """What a juror said before seeing any other juror's words.
+
+    With a `better_question`, it calls the one that was put mis-framed.
+    """
 
     arguments: list[Text]
     assumptions: list[Text]
-    misframed: bool = False
     better_question: Text | None = None
 
 

@@ -33,11 +33,10 @@ async def verdict(chamber: Chamber, state: State) -> State:
         chasing_flips=chamber.chasing_flips,
         tally=Tally.of(state["tally"]),
     )
-    doubts = [
-        each.opinion for each in _strongest(record) if each.opinion and each.opinion.misframed
-    ]
+    opinions = [juror.opinion for juror in _strongest(record) if juror.opinion]
+    doubts = [opinion.better_question for opinion in opinions if opinion.better_question]
     pivot = 2 * len(doubts) > len(jurors)
-    better = next(filter(None, (each.better_question for each in doubts)), None) if pivot else None
+    better = doubts[0] if pivot else None
     words, usage, trouble = await _word(chamber, state, record, better)
 
     caveats = [*record.tally.notes, *_losses(jurors), *state["caveats"], *trouble]

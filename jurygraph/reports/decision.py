@@ -102,8 +102,7 @@ def _path(juror: Juror) -> Iterator[tuple[str, Any]]:
         yield "Blind vote", _vote(opinion)
         yield "Arguments", opinion.arguments
         yield "Assumes", opinion.assumptions
-        if opinion.misframed:
-            yield "Mis-framed", opinion.better_question or "It gave no better question."
+        yield "Would ask", opinion.better_question
     for number, response in enumerate(juror.responses, 1):
         move = {None: "holds", True: "earned flip to", False: "unearned flip to"}[response.earned]
         lines = [

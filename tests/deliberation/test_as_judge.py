@@ -1,6 +1,7 @@
 import asyncio
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.store.memory import InMemoryStore
 
 from jurygraph import (
@@ -78,7 +79,8 @@ def test_losing_every_juror_is_an_error_judgment_and_losing_one_is_said():
 
 
 def test_a_pivot_abstains():
-    assert judge([{"choice": "pass", "misframed": True}] * 3).vote(CASE).status == "abstain"
+    doubt = {"choice": "pass", "misframed": True, "better_question": "Is it true?"}
+    assert judge([doubt] * 3).vote(CASE).status == "abstain"
 
 
 def test_ready_made_criteria_need_their_fields():
@@ -114,3 +116,20 @@ def test_a_jury_file_seats_the_same_judge_as_python(tmp_path):
     jurors = ["cook", {"persona": "baker", "lens": "red-team"}, "waiter"]
     same = Deliberation(models, jurors=jurors, chasing_flips=2).as_judge("It is polite.")
     assert load(tmp_path / "jury.yaml").seats["deep"].settings() == same.settings()
+
+
+def test_a_spent_budget_is_no_lost_juror_and_the_run_goes_on_where_it_stopped():
+    model, store = panel(PASS), InMemoryStore()
+    jury = Jury([Deliberation(model).as_judge("It is polite.")])
+    assert evaluate(jury, [CASE], store=store, max_calls=3).not_run == 1
+    assert (evaluate(jury, [CASE], store=store).passed, len(model.calls)) == (1, 8)
+
+
+def test_inside_a_jury_each_call_is_still_checkpointed():
+    faults = iter([SetupError("no quota"), {}])
+    model = panel(PASS, {3: [lambda prompt: next(faults)] * 2})
+    graph = Jury([Deliberation(model).as_judge("It is polite.")]).compile(InMemorySaver())
+    config = {"configurable": {"thread_id": "t"}, "max_concurrency": 1}
+    with pytest.raises(SetupError):
+        graph.invoke({"case": CASE.to_dict()}, config)
+    assert (graph.invoke(None, config)["passed"], len(model.calls)) == (True, 9)

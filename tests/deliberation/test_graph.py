@@ -127,6 +127,16 @@ def test_after_all_jurors_were_lost_a_resume_asks_them_again(kept_in, tmp_path):
     assert (asked(model)["frame", 0], asked(model)["blind", 1]) == (1, 3)
 
 
+def test_once_a_servers_context_is_enlarged_only_the_juror_who_overflowed_is_asked_again():
+    turns = iter([RuntimeError("context length exceeded"), {"choice": "A"}])
+    model = panel(["A", lambda prompt: next(turns), "A"])
+    graph = Deliberation(model).compile(InMemorySaver())
+    with pytest.raises(InputError, match="too long"):
+        graph.invoke({"question": "Which?"}, THREAD)
+    assert graph.invoke(None, THREAD)["decision"]["record"]["tally"]["caps"] == []
+    assert len(model.calls) == 10
+
+
 # One import serves all six crashes: each is a fork, which kills itself by its own id.
 CRASHES = """
 import os, signal, sys, threading

@@ -151,6 +151,12 @@ def test_a_question_that_most_call_misframed_is_a_pivot_with_a_choice(doubters, 
     assert decision.better_question == ("Do we need either?" if doubters == 2 else None)
 
 
+@pytest.mark.parametrize("better", ["", "N/A", "which?"])
+def test_calling_the_question_misframed_takes_a_better_one(better):
+    doubt = {"choice": "B", "misframed": True, "better_question": better}
+    assert decide([doubt] * 3).confidence == "HIGH"
+
+
 def test_a_juror_lost_in_the_blind_round_is_reported_and_not_asked_again():
     models = two_models(["A", "A", DOWN])
     decision = Deliberation(models).decide("Which?", **GIVEN)

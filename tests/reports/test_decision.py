@@ -16,7 +16,7 @@ ODD = [
 
 def odd_decision():
     choice = "<b>A</b>\n# [link](x)"
-    said = {"choice": choice, "arguments": ODD[:2], "misframed": True, "better_question": ODD[0]}
+    said = {"choice": choice, "arguments": ODD[:2], "misframed": True, "better_question": ODD[1]}
     model = panel(
         [said, said, DOWN], {1: [said], 2: [said]}, verdict={"reasons": ODD[:4], "dissent": ODD[0]}
     )
