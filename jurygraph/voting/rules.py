@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from fractions import Fraction
 from itertools import product
 from typing import Any, Literal
 
@@ -106,6 +105,9 @@ class Rules:
             wave = unasked[:size]
             return any(settled(supposed) for supposed in _hopes(wave, until_doubt))
 
+        for size in (0, 1):  # by far the most common, and cheaper to try than to search for
+            if could_settle(size):
+                return unasked[:size]
         return unasked[: bisect_left(range(len(unasked)), True, key=could_settle)]
 
     def verdict(self, name: str, votes: Votes) -> Verdict:
@@ -172,14 +174,14 @@ class Rules:
         return [by_seat[seat] for seat in self.seats if seat in by_seat]
 
     def _supposed(self, seat: str, status: Status) -> Ballot:
-        return Ballot(seat, status, Fraction(status == "pass"), exact(self.weights[seat]))
+        return Ballot(seat, status, int(status == "pass"), exact(self.weights[seat]))
 
     def _ballots(self, votes: Votes, *, errors: OnError) -> Iterator[Ballot]:
         for seat in self.seats:
             if (vote := votes.get(seat)) is None:
                 continue
             if vote.status != "error":
-                score = exact(vote.score) if vote.score is not None else Fraction(vote.passed)
+                score = exact(vote.score) if vote.score is not None else int(vote.passed)
                 yield Ballot(seat, vote.status, score, exact(self.weights[seat]), vote)
             elif errors != "unknown":
                 yield self._supposed(seat, errors)

@@ -12,11 +12,14 @@ from jurygraph.core.checks import describe_code, whole
 from jurygraph.core.errors import InputError, unknown
 from jurygraph.core.judgment import Judgment, Status, to_judgment
 
+Exact = Fraction | int
+
 
 @lru_cache(maxsize=4096)
-def exact(number: float) -> Fraction:
+def exact(number: float) -> Exact:
     """The number as it was written, so that 0.1 + 0.2 ties with 0.3 in any order."""
-    return Fraction(str(round(number, 12) or number))
+    fraction = Fraction(str(round(number, 12) or number))
+    return fraction.numerator if fraction.denominator == 1 else fraction  # ints add far faster
 
 
 class Ballot(NamedTuple):
@@ -24,8 +27,8 @@ class Ballot(NamedTuple):
 
     seat: str
     status: Status
-    score: Fraction
-    weight: Fraction
+    score: Exact
+    weight: Exact
     judgment: Judgment | None = None
 
 
@@ -145,7 +148,7 @@ class Median(_Average):
     name = "median"
 
     def count(self, cast: Sequence[Ballot], abstained: int) -> Count:
-        return self._against_threshold(statistics.median(ballot.score for ballot in cast))
+        return self._against_threshold(statistics.median(Fraction(ballot.score) for ballot in cast))
 
 
 @dataclass(frozen=True)
