@@ -1,5 +1,6 @@
 """How far to trust a jury, and a policy that gets more from its judges. It calls no model."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,7 +29,8 @@ def calibrate(
     many of the dearest. `costs` gives judges' dollars a case, where the votes don't.
 
     If there are too few labels, or nothing can be certified, the policy has no judges, and its
-    `note` says why. Print it, or see `policy.diagnosis`, for the figures.
+    `note`, which is also logged, says why.
+    Print the policy, or see `policy.diagnosis`, for the figures.
 
     >>> policy = calibrate(evaluate(jury, "labelled.csv"), max_error=0.1)
     >>> Jury(judges, strategy=policy)
@@ -40,11 +42,13 @@ def calibrate(
                 f"{name} must be above {least} and under {least + 0.5:g}, such as "
                 f"{0.9 if least else 0.1}, not {value!r:.40}."
             )
-    if budget is not None and positive("budget", budget) < 1:
-        raise InputError(f"budget is the mean calls for a case, from 1 up, not {budget!r}.")
+    budget = None if budget is None else positive("budget", budget)
     for module in ("numpy", "scipy", "sklearn"):
         require(module, "calibrate")
     from jurygraph.calibration.fitting import Goal
     from jurygraph.calibration.study import study
 
-    return study(read_votes(votes), Goal(max_error, confidence, budget), costs)
+    policy = study(read_votes(votes), Goal(max_error, confidence, budget), costs)
+    if policy.note:
+        logging.getLogger(__name__).warning("%s", policy.note)
+    return policy

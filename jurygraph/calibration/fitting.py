@@ -57,8 +57,8 @@ def _min_gain(
     gain = short(least / costs.mean())
     if budget is None:
         return gain
-    dearest = np.sort(costs)[::-1].cumsum()
-    allowed = np.interp(budget, np.arange(1, len(costs) + 1), dearest) * (1 + 1e-9)
+    dearest = np.append(0, np.sort(costs)[::-1].cumsum())
+    allowed = np.interp(budget, np.arange(len(dearest)), dearest) * (1 + 1e-9)
     while gain * costs.min() < 1:
         spent = max((trace.stop(gain, bar).cost for bar in bars), key=np.mean)
         if min(spent.mean() + spent.std() / len(spent) ** 0.5, spent.max()) <= allowed:

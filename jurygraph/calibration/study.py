@@ -10,7 +10,7 @@ from jurygraph.calibration.advice import advise, listed
 from jurygraph.calibration.diagnosis import Diagnosis, diagnose
 from jurygraph.calibration.fitting import FIT_SHARE, Goal, fit_policy, revised
 from jurygraph.calibration.table import Table, check_prices, tabulate
-from jurygraph.calibration.validation import cross_validate
+from jurygraph.calibration.validation import FOLDS, cross_validate
 from jurygraph.core.errors import InputError
 from jurygraph.files.votes import Recorded
 from jurygraph.voting.policy import Policy
@@ -97,19 +97,20 @@ def _on_gaps(recorded: Recorded, used: int, names: list[str]) -> Iterator[str]:
 
 
 def _on_policy(policy: Policy, found: Diagnosis) -> Iterator[str]:
-    if not (measured := policy.measured):
+    measured, baseline = policy.measured, found.baseline.accuracy
+    if policy.judges and (not measured or measured.cases < found.labelled):
+        repeats = round(FOLDS * measured.cases / found.labelled) if measured else 0
+        yield (
+            f"Only {repeats} of {FOLDS} fits in cross-validation gave a policy, and the "
+            "figures are of those. This one stands, but a new fit may fail. Label more cases."
+        )
+    if not measured:
         return
     if against := [m.name for m in policy.judges[: math.ceil(measured.calls)] if m.weight < 0]:
         yield (
             f"The policy counts a pass from {listed(against)} towards failing: given the other "
             "votes, that is what it meant on these cases."
         )
-    baseline = found.baseline.accuracy
-    if policy.certificate:
-        if measured.coverage < policy.certificate.decided / policy.certificate.tested / 2:
-            yield (
-                "Cross-validation, with a fifth fewer labels, certified much less than this policy "
-                "does. The certificate stands, but a new fit may not get one. Label more cases."
-            )
-    elif measured.accuracy_interval and baseline and measured.accuracy_interval[0] < baseline.value:
+    interval = None if policy.certificate else measured.accuracy_interval
+    if interval and baseline and interval[0] < baseline.value:
         yield f'The policy is not clearly more accurate than "{found.baseline.name}".'

@@ -19,7 +19,7 @@ _GAINS = np.geomspace(1e-4, 0.3, 16)
 _FEWEST_DECIDED = 10
 
 
-def cross_validate(table: Table, goal: Goal) -> tuple[Measured, dict[str, Any]]:
+def cross_validate(table: Table, goal: Goal) -> tuple[Measured | None, dict[str, Any]]:
     """For a shuffled, labelled table: the policy's figures, and the curves for the diagnosis."""
     fold = np.arange(len(table)) % FOLDS
     own, by_gain, best_right = [], [], 0
@@ -31,12 +31,14 @@ def cross_validate(table: Table, goal: Goal) -> tuple[Measured, dict[str, Any]]:
         if goal.max_error is not None:
             policy = fit_policy(train, goal)
             trace = Trace(policy.judges, policy.bias, test)
-        own.append(trace.stop(policy.min_gain, log_odds(policy.min_probability)))
+        # These figures are shown only beside a policy that has judges, and a certificate if asked.
+        if policy.judges:
+            own.append(trace.stop(policy.min_gain, log_odds(policy.min_probability)))
         best = np.sum(train.votes == train.labels[:, None], axis=0).argmax()
         best_right += int(np.sum(test.votes[:, best] == test.labels))
     outcomes = [_joined(parts) for parts in zip(*by_gain, strict=True)]
     by_calls = {(float(o.asked.mean()), float(np.mean(o.decided & ~o.wrong))) for o in outcomes}
-    return _measured(_joined(own)), {
+    return _measured(_joined(own)) if own else None, {
         "best_single": best_right / len(table),
         "by_calls": sorted(by_calls),
         "by_coverage": _by_coverage(outcomes[0]),

@@ -25,18 +25,12 @@ _LEAST_COST = 0.01
 
 def fit_members(table: Table) -> tuple[tuple[Member, ...], float]:
     """The judges in the order to ask them, and the bias. None, if no judge's votes vary."""
-    columns = np.array(
-        [
-            index
-            for index, scores in enumerate(table.scores.T)
-            if len(given := scores[~np.isnan(scores)]) >= _FEWEST_ANSWERS and given.std() > 1e-6
-        ],
-        dtype=np.intp,
-    )
-    if not len(columns) or table.labels.std() == 0:
+    by_score = np.array([_reads_score(table, index) for index in range(len(table.names))])
+    values = np.where(by_score, table.scores, table.votes)
+    columns = np.flatnonzero([_varies(column) for column in values.T])
+    if not len(columns) or not _varies(table.labels):
         return (), 0.0
-    by_score = np.array([_reads_score(table, index) for index in columns])
-    values = np.where(by_score, table.scores[:, columns], table.votes[:, columns])
+    by_score, values = by_score[columns], values[:, columns]
     mean, spread = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
     standard = (values - mean) / spread
     correlation = _correlation(standard)
@@ -75,6 +69,11 @@ def short(number: float) -> float:
     return float(f"{number:.6g}")
 
 
+def _varies(values: Floats) -> bool:
+    given = values[np.isfinite(values)]
+    return len(given) >= _FEWEST_ANSWERS and bool(given.std() > 1e-6)
+
+
 def _reads_score(table: Table, index: int) -> bool:
     """A judge's score says more than its vote, unless the labels clearly show otherwise."""
     given = ~np.isnan(table.votes[:, index])
@@ -83,7 +82,7 @@ def _reads_score(table: Table, index: int) -> bool:
         table.scores[given, index],
         table.labels[given],
     )
-    if np.array_equal(votes, scores):
+    if np.array_equal(votes, scores) or not _varies(scores):
         return False
     if votes.std() == 0 or labels.std() == 0:
         return True

@@ -43,13 +43,15 @@ def curve(
     """
     across, up = zip(*points, *([own] if own else []), strict=True)
     heights = [*up, *([] if level is None else [level])]
+    # A narrow axis would make noise look like a trend.
+    heights += [0] if shares else [max(min(heights) - 0.03, 0), min(max(heights) + 0.03, 1)]
     return {
         "points": points,
         "own": own,
         "level": level,
         "shares": shares,
         "x": axis([0, 1], 46, 424) if shares else axis([1, 2, *across], 46, 424, finest=1),
-        "y": axis([0, *heights] if shares else heights, 212, 12),
+        "y": axis(heights, 212, 12),
     }
 
 

@@ -20,8 +20,8 @@ Heard = tuple[int, ...]
 # After an error, those who answered must know this share of what the whole jury knows. Otherwise
 # an outage of the good judges would let the base rate pass every case.
 _QUORUM = 0.25
-# A logistic curve of this scale has the expected overshoot of a standard normal one.
-_LOGISTIC_SCALE = 0.576
+# The normal loss function is close to `_LOSS_AT_0 * exp(-_A * u - _B * u**2)`, which inverts.
+_LOSS_AT_0, _A, _B = 0.3989, 1.19, 0.372
 
 
 class Member(Value):
@@ -88,14 +88,15 @@ class Evidence:
     def margin(self, asked: int, heard: Heard, min_gain: float) -> float:
         """How far the log-odds must be from a boundary for no further judge to be worth asking.
 
-        If the next few judges would move the log-odds with scale `s`, hearing them at a distance
-        `d` from the boundary gains about `s / 2 * log(1 + exp(-d / s))` in accuracy.
+        If the next few judges would move the log-odds with a standard deviation `s`, hearing them
+        at `u * s` from the boundary gains about `s / 2 * loss(u)` in accuracy, where `loss(u)` is
+        the mean amount by which a standard normal exceeds `u`.
         """
         widest = 0.0
-        for scale, cost in self._outlook(asked, heard):
-            needed = 2 * min_gain * cost / scale
-            if needed < math.log(2):
-                widest = max(widest, -scale * math.log(math.expm1(max(needed, 1e-300))))
+        for spread, cost in self._outlook(asked, heard):
+            fall = math.log(_LOSS_AT_0 * spread / max(2 * min_gain * cost, 1e-100))
+            if fall > 0:
+                widest = max(widest, spread * (math.sqrt(_A**2 + 4 * _B * fall) - _A) / (2 * _B))
         return widest
 
     def _outlook(self, asked: int, heard: Heard) -> list[tuple[float, float]]:
@@ -105,7 +106,7 @@ class Evidence:
             for index in range(asked, len(self.members)):
                 more, cost = (*more, index), cost + self.members[index].cost
                 if (news := self._factor(more).known - self._factor(heard).known) > 0:
-                    outlook.append((_LOGISTIC_SCALE * math.sqrt(news), cost))
+                    outlook.append((math.sqrt(news), cost))
             self._outlooks[asked, heard] = outlook
         return self._outlooks[asked, heard]
 

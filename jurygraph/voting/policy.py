@@ -40,6 +40,7 @@ class Certificate(Value):
 class Measured(Value):
     """How the whole fitting procedure did in cross-validation on `cases` labelled cases.
 
+    A fold that gave no policy, as when it could certify nothing, is left out.
     `coverage` is the share decided, and `accuracy` is among those, or None if there were none.
     `stated` is the accuracy that its own probabilities promised. `calls` (judges asked) and
     `cost` are means for a case.

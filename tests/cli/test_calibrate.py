@@ -1,0 +1,52 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from jurygraph import Policy
+from tests.recorded import SKILLS, fitted, simulate, write
+
+
+@pytest.fixture
+def votes(tmp_path):
+    return write(tmp_path / "votes.csv", simulate(600))
+
+
+def test_it_prints_the_report_and_saves_the_policy_and_the_page(cli, votes):
+    code, out, _ = cli("calibrate", votes, "--max-error=0.08", "--out=p.json", "--report=r.html")
+    assert (code, out) == (0, f"{fitted(0.08)}\n")
+    assert Policy.load("p.json") == fitted(0.08)
+    assert "<svg" in Path("r.html").read_text("utf-8")
+
+
+def test_json_has_the_diagnosis_and_the_policy(cli, votes):
+    code, out, _ = cli("calibrate", votes, "--json", *(f"--cost={name}=0.5" for name in SKILLS))
+    printed = json.loads(out)
+    assert (code, printed["diagnosis"]["labelled"]) == (0, 600)
+    assert Policy.of(printed["policy"]).judges[0].cost == 0.5
+
+
+def test_a_failed_certificate_is_a_failed_gate_and_keeps_the_old_policy(cli, votes):
+    Path("p.json").write_text("old")
+    code, out, err = cli("calibrate", votes, "--max-error=0.001", "--out=p.json")
+    assert (code, Path("p.json").read_text()) == (1, "old")
+    assert "can't be certified" in out
+    assert "p.json was not written" in err
+
+
+def test_without_labels_it_gives_the_agreement_and_what_to_label(cli, tmp_path):
+    rows = [row | {"label": ""} for row in simulate(30)]
+    code, out, _ = cli("calibrate", write(tmp_path / "votes.csv", rows))
+    assert code == 0
+    assert "Krippendorff's alpha" in out
+    assert "Most worth labelling" in out
+
+
+@pytest.mark.parametrize(
+    "options",
+    [["--out=votes.csv"], ["--out=x", "--report=x"], ["--max-error=20"], ["--cost=ace"]],
+)
+def test_bad_usage_writes_nothing(cli, votes, options):
+    before = votes.read_bytes()
+    assert cli("calibrate", votes, *options)[0] == 2
+    assert (list(Path().iterdir()), votes.read_bytes()) == ([Path("votes.csv")], before)
