@@ -84,7 +84,8 @@ class Store:
         where = os.fspath(location)
         if _URL.search(where):
             return self._connect(where.strip(), stack)
-        self.name, self._address = redact(where), str(Path(where).expanduser().absolute())
+        self.name = redact(where)
+        self._address = None if where == ":memory:" else str(Path(where).expanduser().absolute())
         self._quick = True
         try:
             return open_sqlite(str(Path(where).expanduser()), stack)
