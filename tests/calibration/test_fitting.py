@@ -4,7 +4,7 @@ import random
 import numpy as np
 import pytest
 
-from jurygraph import Cascade, Jury, Stage, calibrate, evaluate
+from jurygraph import Cascade, Judgment, Jury, Stage, Usage, Verdict, calibrate, evaluate
 from jurygraph.calibration.fitting import p_value
 from tests.recorded import SKILLS, Reader, accuracy, as_case, calls, fitted, readers, simulate
 
@@ -146,3 +146,26 @@ def test_a_judge_that_saw_only_the_hard_cases_is_left_out_with_a_word(jury):
     assert "fair" not in [*policy.order, *(judge.name for judge in policy.diagnosis.judges)]
     assert "weren't asked about every case: fair." in policy.diagnosis.advice[0]
     assert Jury(jury.seats, strategy=policy).vote(CASES[0]).status in ("pass", "fail")
+
+
+def test_without_prices_tokens_stand_for_cost():
+    def vote(row, seat, tokens):
+        usage = Usage(calls=1, input_tokens=tokens, cost=None)
+        return Judgment(judge=seat, status=row[seat], usage=usage)
+
+    def result(row):
+        votes = [vote(row, "ace", 9000), vote(row, "good", 100)]
+        return {"label": row["label"], "verdict": Verdict(status="pass", individual=votes)}
+
+    policy = calibrate(map(result, simulate(100)))
+    assert (policy.cost_unit, policy.order) == ("tokens", ["good", "ace"])
+
+
+@pytest.mark.parametrize(("early_stop", "reads"), [(False, "score"), (True, "vote")])
+def test_a_nested_jury_is_asked_as_it_was_at_the_fit(early_stop, reads):
+    inner = Jury(readers(["ace", "good", "fair"]), early_stop=early_stop)
+    results = evaluate(Jury([inner]), CASES)
+    policy = calibrate(results)
+    assert policy.judges[0].reads == reads
+    live = [Jury([inner], strategy=policy).vote(case).score for case in CASES[:5]]
+    assert live == [verdict.score for verdict in policy.replay(results)[:5]]
