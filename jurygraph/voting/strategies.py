@@ -122,7 +122,7 @@ class _Average(Strategy):
         if not isinstance(self.threshold, int | float) or not 0 < self.threshold <= 1:
             raise InputError(f"threshold must be above 0 and at most 1, not {self.threshold!r}.")
 
-    def _against_threshold(self, score: Fraction) -> Count:
+    def _against_threshold(self, score: Exact) -> Count:
         # Scores such as 1/3 and 2/3 arrive rounded, and must still average to a half.
         passed = round(score, 9) >= round(exact(self.threshold), 9)
         note = f"score {float(score):.3g} against {self.threshold:g}"
