@@ -7,7 +7,7 @@ import socket
 import warnings
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
@@ -19,6 +19,8 @@ from jurygraph.core.redact import redact
 
 # One lasting thread: on Linux, Ray's processes are killed when the thread that started them ends.
 _keeper = ThreadPoolExecutor(1, "jurygraph-ray")
+_log = logging.getLogger(__name__)
+_while_connected = ExitStack()
 _runs: set[object] = set()
 """The runs that use a connection which we made. The last one to end closes it."""
 
@@ -58,6 +60,8 @@ def _leave(run: object) -> None:
 def _connect(address: str, workers: int | None) -> None:
     quiet: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
     try:
+        # Whatever it is told, Ray prints notices such as a worker's death among our results.
+        _while_connected.enter_context(patch("ray._private.worker.print_to_stdstream", _note))
         # Ray would record our command line, which may hold the store's password.
         with patch("ray._private.utils.get_entrypoint_name", lambda: "jurygraph"):
             if address == "local":
@@ -69,7 +73,10 @@ def _connect(address: str, workers: int | None) -> None:
         _shut_down()
         cause = redact(" ".join(str(error).split())).rstrip(".")
         if address == "local":
-            raise SetupError(f"Ray can't be started: {cause:.400}.") from None
+            raise SetupError(
+                f"Ray can't be started: {cause:.400}. On a very busy machine it gives up, so try "
+                "again. Its logs are in ray/session_latest/logs, in the temporary folder."
+            ) from None
         raise SetupError(
             f"The Ray cluster at {redact(address)} can't be joined: {cause:.400}. Check the "
             "address (HOST:PORT of its head) and that it runs, or name none for a local Ray."
@@ -104,6 +111,11 @@ def _knock(address: str) -> None:
             socket.create_connection((parts.hostname, parts.port), timeout=5).close()
 
 
+def _note(notice: dict[str, Any], **_: Any) -> None:
+    _log.info("Ray: %s", redact(" ".join(notice["lines"])))
+
+
 def _shut_down() -> None:
-    with warnings.catch_warnings(action="ignore", category=ResourceWarning):  # Ray's own files
+    # Ray leaves files of its own open.
+    with _while_connected, warnings.catch_warnings(action="ignore", category=ResourceWarning):
         ray.shutdown()

@@ -101,9 +101,12 @@ def _order(jury: Bench, scope: Scope, config: RunnableConfig) -> _Order:
     if config.get("callbacks"):
         raise InputError("Callbacks can't follow a run onto Ray's workers. Use on_event instead.")
     labels = {key: value for key, value in config.items() if key != "configurable"}
-    homes = [Path(importing._home(module.__spec__)) for module in importing._ours.values()]
+    work = _pickled(jury, labels)
+    # The modules that a jury file named were found beside it, and not on any path.
+    named = [module for name, module in importing._ours.items() if name.encode() in work]
+    homes = [Path(importing._home(module.__spec__)) for module in named]
     return _Order(
-        work=_pickled(jury, labels),
+        work=work,
         scope=Scope(run_id=scope.run_id, since=scope.since),
         store=store._address if store else None,
         listening=scope.on_event is not None,

@@ -29,6 +29,7 @@ Connection = psycopg.Connection[DictRow]
 PATIENCE = 60.0
 """How many seconds a server may be away before a run gives up."""
 _CONNECTIONS = 4
+_ITEMS = "SELECT key, value, created_at, updated_at FROM store WHERE"
 _SETUP_LOCK = int.from_bytes(b"jurygrph")
 _DEFAULTS = {
     "connect_timeout": 5,
@@ -158,8 +159,14 @@ class Database:
 
     def items(self, space: tuple[str, ...]) -> list[Item]:
         """All of a namespace, as of one moment."""
-        query = "SELECT key, value, created_at, updated_at FROM store WHERE prefix = %s"
-        return [Item(namespace=space, **row) for row in self._ask(query, ".".join(space))]
+        rows = self._ask(f"{_ITEMS} prefix = %s", ".".join(space))
+        return [Item(namespace=space, **row) for row in rows]
+
+    def item(self, space: tuple[str, ...], key: str) -> Item | None:
+        # The planner takes a new run's namespace for empty, and with LangGraph's query reads all
+        # of it for every key. The subquery hides which namespace it is.
+        rows = self._ask(f"{_ITEMS} prefix = (SELECT %s::text) AND key = %s", ".".join(space), key)
+        return Item(namespace=space, **rows[0]) if rows else None
 
     def clear(self, space: tuple[str, ...]) -> None:
         self._ask("DELETE FROM store WHERE prefix = %s", ".".join(space))
@@ -176,12 +183,15 @@ class Database:
 class _Records(PostgresStore):
     def __init__(self, database: Database) -> None:
         super().__init__(database.pool)
-        self._patiently = database.patiently
+        self._database = database
         # It guards a lone connection, and would let only one of the pool's work at a time.
         self.lock = nullcontext()  # type: ignore[assignment]
 
     def batch(self, ops: Any) -> Any:
-        return self._patiently(super().batch, list(ops))
+        return self._database.patiently(super().batch, list(ops))
+
+    def get(self, namespace: tuple[str, ...], key: str, **_: Any) -> Item | None:
+        return self._database.item(namespace, key)
 
 
 class _Saver(Threaded, PostgresSaver):

@@ -1,0 +1,303 @@
+import asyncio
+import json
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+import threading
+import time
+import types
+from collections import Counter
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import pytest
+from langchain_core.callbacks import BaseCallbackHandler
+from langgraph.store.memory import InMemoryStore
+
+from jurygraph import InputError, Judgment, Jury, LLMJudge, SetupError, Store, evaluate
+from jurygraph.testing import ScriptedModel
+from tests.postgres import Postgres, free_port, sql
+from tests.servers import Fault
+from tests.votes import PASS
+
+services = pytest.mark.services
+
+CASES = [{"id": f"c{number}", "output": f"answer {number}."} for number in range(24)]
+IDS = [case["id"] for case in CASES]
+RAY = {"engine": "ray", "workers": 2, "concurrency": 4}
+DEADLINE = 300
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with Postgres() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """A two-CPU Ray on loopback that this process is connected to, as if the user had done it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("RAY_ADDRESS", raising=False)
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # those who join keep to loopback
+        import ray
+
+        from jurygraph.runs import cluster
+
+        cluster._connect("local", 2)
+        try:
+            yield ray.get_runtime_context().gcs_address
+            assert ray.is_initialized()
+        finally:
+            cluster._shut_down()
+
+
+def until(condition):
+    deadline = time.monotonic() + DEADLINE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+class Gate:
+    """Has the model server answer 8 requests, and hold the rest until it is opened."""
+
+    def __init__(self, server):
+        self.server, self.open = server, threading.Event()
+        server.script(*[PASS] * 8, lambda _: self.open.wait(DEADLINE) and PASS)
+
+    def wait(self, run, requests=12):
+        """Until 4 are held. A case is kept before the next starts, so the first 8 are stored."""
+        here = isinstance(run, Future)
+        ended = run.done if here else lambda: run.poll() is not None
+        until(lambda: len(self.server.requests) >= requests or ended())
+        assert not ended(), run.result() if here else run.communicate()
+        assert len(self.server.requests) == requests
+
+    def check(self, repeats):
+        """Every case was asked about, and only those that were held were asked about again."""
+        asked = [json.dumps(request.body["messages"]) for request in self.server.requests]
+        assert [Counter(asked)[stored] for stored in asked[:8]] == [1] * 8
+        assert (len(set(asked)), len(asked)) == (24, 24 + repeats)
+
+
+def with_pids(server, folder):
+    def pid(case):
+        Path(folder, f"{os.getpid()}.pid").touch()
+        return True
+
+    return Jury([pid, LLMJudge("Good.", model=server.options("ollama"))])
+
+
+@pytest.mark.parametrize(
+    ("options", "says"),
+    [
+        ({"engine": "rey"}, "Did you mean 'ray'"),
+        ({"workers": 2}, 'for the engine "ray"'),
+        ({"ray_address": "auto"}, 'for the engine "ray"'),
+        ({"engine": "ray", "workers": 0}, "workers must be"),
+        ({"engine": "ray", "workers": 9}, "can't keep 9 workers busy"),
+    ],
+)
+def test_senseless_engine_options_are_refused(options, says):
+    with pytest.raises(InputError, match=says):
+        evaluate(lambda case: True, CASES, **options)
+
+
+@pytest.mark.parametrize(
+    ("module", "options", "extra"),
+    [
+        ("ray", {"engine": "ray"}, "ray"),
+        ("langgraph.store.postgres", {"store": "postgresql://127.0.0.1/x"}, "postgres"),
+    ],
+)
+def test_a_missing_extra_is_named(monkeypatch, module, options, extra):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(SetupError, match=rf"pip install .*\[{extra}\]"):
+        evaluate(lambda case: True, CASES, **options)
+
+
+@services
+def test_a_cluster_that_is_not_there_is_reported(cli):
+    Path("checks.py").write_text("def fine(case): return True")
+    Path("cases.json").write_text(json.dumps(CASES))
+    address = f"127.0.0.1:{free_port()}"
+    command = ["judge", "checks:fine", "cases.json", "--engine=ray", f"--ray-address={address}"]
+    done = subprocess.run([sys.executable, "-m", "jurygraph", *command], capture_output=True)
+    assert (done.returncode, done.stdout) == (2, b"")
+    assert f"{address} can't be joined" in done.stderr.decode()
+
+
+@services
+def test_what_cannot_work_is_refused_before_any_call(cluster, server, tmp_path, monkeypatch):
+    def refused(says, jury, **options):
+        with pytest.raises(InputError, match=says):
+            evaluate(jury, CASES, **RAY | options)
+
+    judge = LLMJudge("Good.", model=server.options("ollama"))
+    unsendable = Jury({"panel": Jury({"big": LLMJudge("Good.", model=server.chat("openai"))})})
+    refused(r"'panel/big' can't be sent.*provider:name", unsendable)
+    refused("can't share a store object", judge, store=InMemoryStore())
+    refused("Use on_event", judge, config={"callbacks": [BaseCallbackHandler()]})
+    refused("3 workers need a CPU each", judge, workers=3)
+    refused("connected to another Ray", judge, ray_address=f"127.0.0.1:{free_port()}")
+    monkeypatch.setattr("ray.nodes", lambda: [{"Alive": True, "NodeManagerHostname": "other"}])
+    refused(r"SQLite file.*postgresql://", judge, store=tmp_path / "runs.db")
+    assert not server.requests
+
+
+@services
+def test_a_module_that_workers_lack_is_refused_before_any_call(cluster, monkeypatch):
+    module = types.ModuleType("only_here")
+    exec("def fine(case): return True", vars(module))
+    monkeypatch.setitem(sys.modules, "only_here", module)
+    events = []
+    with pytest.raises(SetupError, match=r"No module named 'only_here'.*py_modules"):
+        evaluate(module.fine, CASES, **RAY | {"workers": 1}, on_event=events.append)
+    assert not events
+
+
+@services
+def test_a_bad_key_stops_the_run_as_it_does_without_ray(cluster, server, tmp_path):
+    server.script(Fault(401))
+    judge, messages = LLMJudge("Good.", model=server.options("ollama")), []
+    for options in ({}, RAY | {"workers": 1}):
+        with pytest.raises(SetupError) as stopped:
+            evaluate(judge, CASES, store=tmp_path / "runs.db", **options)
+        messages.append((type(stopped.value), str(stopped.value)))
+    assert messages[0] == messages[1]
+    with Store(tmp_path / "runs.db") as store:
+        assert [run.status for run in store.runs()] == ["stopped"]
+
+
+@services
+def test_workers_share_one_order_one_rate_and_one_budget(cluster, tmp_path):
+    async def slow_start(case):
+        await asyncio.sleep(1 if case.id == "c0" else 0)
+        return Judgment(status="pass", metadata={"pid": os.getpid()})
+
+    def reply(_):
+        return {"reasoning": str(time.time()), "verdict": "pass"}
+
+    jury, events = Jury([slow_start, LLMJudge("Good.", model=ScriptedModel(reply))]), []
+
+    def listen(event):
+        events.append(event | {"time": time.time()})
+
+    limits = {"store": tmp_path / "runs.db", "max_calls": 15, "requests_per_minute": 300}
+    results = evaluate(jury, CASES, on_event=listen, **RAY, **limits)
+    assert [row.id for row in results] == IDS
+    assert (results.passed, results.not_run, results.spent.calls) == (15, 9, 15)
+    assert sorted(e["case"] for e in events if e["event"] == "case_finished") == sorted(IDS)
+    votes = [row.verdict.individual for row in results if row.verdict.passed]
+    assert len({first.metadata["pid"] for first, _ in votes} - {os.getpid()}) == 2
+    assert max(float(second.reasoning) for _, second in votes) - events[0]["time"] > 14 * 0.199
+    rest = evaluate(jury, CASES, store=limits["store"])
+    assert (rest.passed, rest.reused, rest.spent.calls) == (24, 15, 9)
+
+
+@services
+def test_a_killed_worker_is_replaced_within_the_same_budget(cluster, postgres, server, tmp_path):
+    gate, jury, url = Gate(server), with_pids(server, tmp_path), postgres.new_database()
+    with ThreadPoolExecutor(1) as pool:
+        run = pool.submit(evaluate, jury, CASES, store=url, max_calls=20, **RAY)
+        try:
+            gate.wait(run)
+            os.kill(int(next(tmp_path.glob("*.pid")).stem), signal.SIGKILL)
+            gate.wait(run, requests=14)  # its successor asks for its two cases
+        finally:
+            gate.open.set()
+        assert (run.result(DEADLINE).passed, len(server.requests)) == (18, 20)
+    results = evaluate(jury, CASES, store=url)
+    assert ([row.id for row in results], results.passed) == (IDS, 24)
+    gate.check(repeats=2)
+
+
+@services
+def test_a_restart_of_postgres_costs_no_call(cluster, postgres, server, tmp_path):
+    gate, jury, url = Gate(server), with_pids(server, tmp_path), postgres.new_database()
+    with ThreadPoolExecutor(1) as pool:
+        run = pool.submit(evaluate, jury, CASES, store=url, **RAY)
+        try:
+            gate.wait(run)
+            with postgres.down():
+                gate.open.set()
+                time.sleep(1)
+        finally:
+            gate.open.set()
+        results = run.result(DEADLINE)
+    assert ([row.id for row in results], results.passed) == (IDS, 24)
+    assert sql(url, "SELECT count(*) FROM store WHERE key LIKE 'result-%'") == [(24,)]
+    gate.check(repeats=0)
+
+
+@pytest.fixture
+def driver():
+    """Starts the command line. It and all in `driver.family` must end by themselves."""
+    import psutil
+
+    def start(*arguments, **environment):
+        command = [sys.executable, "-m", "jurygraph", *arguments]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        process = psutil.Popen(command, env=os.environ | environment, process_group=0, **pipes)
+        start.family.append(process)
+        return pipes_open.enter_context(process)
+
+    def alive(member):
+        with suppress(psutil.NoSuchProcess):
+            return member.is_running() and member.status() != psutil.STATUS_ZOMBIE
+
+    start.family = []
+    with ExitStack() as pipes_open:
+        yield start
+        try:
+            until(lambda: not any(map(alive, start.family)))  # one of Ray's agents takes a minute
+        finally:
+            for member in filter(alive, start.family):
+                member.kill()
+
+
+@services
+def test_a_killed_driver_and_ctrl_c_leave_no_process_and_lose_no_answer(
+    cluster, postgres, server, cli, tmp_path, driver
+):
+    gate, url = Gate(server), postgres.new_database()
+    judges = [{"type": "llm", "criteria": "Good.", "model": server.options("ollama")}]
+    judges.append({"type": "python", "function": "house:rules"})
+    Path("panel").mkdir()
+    Path("panel/house.py").write_text("def rules(case):\n    print('noise')\n    return True\n")
+    Path("panel/jury.json").write_text(json.dumps({"type": "jury", "judges": judges}))
+    Path("cases.json").write_text(json.dumps(CASES))
+    command = ["judge", "panel/jury.json", "cases.json", "--engine=ray", "--workers=2", "--json"]
+    command += ["--concurrency=4"]
+
+    process = driver(*command, f"--store={url}", HOME=str(tmp_path))
+    gate.wait(process)
+    driver.family += process.children(recursive=True)
+    sockets = [each for member in driver.family for each in member.net_connections()]
+    ends = {end.ip for each in sockets for end in (each.laddr, each.raddr) if end}
+    assert {ip.removeprefix("::ffff:") for ip in ends} - {"::1"} == {"127.0.0.1"}
+    assert not [each for each in driver.family if "dashboard.py" in str(each.cmdline())]
+    (killed := process).kill()
+
+    process = driver(*command, JURYGRAPH_STORE=url)
+    gate.wait(process, requests=16)
+    driver.family += process.children(recursive=True)
+    os.killpg(process.pid, signal.SIGINT)  # as a terminal does, to this driver's own group
+    out, err = process.communicate(timeout=DEADLINE)
+    assert (process.returncode, out) == (3, ""), err
+    assert re.fullmatch(r"Going on with .*\n(\d+/24: .*\n)*Stopped\. .*\n", err)
+
+    gate.open.set()
+    hint = shlex.split(err.partition("To go on: jurygraph ")[2])
+    process = driver(*hint, "--json", JURYGRAPH_STORE=url, RAY_ADDRESS=cluster)
+    out, err = process.communicate(timeout=DEADLINE)
+    assert process.returncode == 0, err
+    printed = json.loads(out)
+    assert ([row["id"] for row in printed["results"]], printed["summary"]["passed"]) == (IDS, 24)
+    gate.check(repeats=8)
+    assert killed.communicate(timeout=DEADLINE)[0] == ""
