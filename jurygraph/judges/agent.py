@@ -16,6 +16,7 @@ from langchain_core.messages import (
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
 
+from jurygraph.core.bridge import in_thread
 from jurygraph.core.case import Case, read_label
 from jurygraph.core.checks import positive, text, whole
 from jurygraph.core.errors import Failure, InputError, SetupError, unknown
@@ -141,7 +142,8 @@ class AgentJudge(Judge):
         return {name: offered[name] for name in self._names} | self._own
 
     async def assess(self, case: Case) -> Judgment:
-        inquiry = _Inquiry(self._model, self._tools_for(case), self.prompt(case))
+        tools = await in_thread(self._tools_for, case)
+        inquiry = _Inquiry(self._model, tools, self.prompt(case))
         client = await self._model.client()
         seconds = self._timeout or (_EMBEDDED_TIMEOUT if client.embedded else _TIMEOUT)
         try:

@@ -12,6 +12,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -130,6 +131,23 @@ async def run(
     keep_env: Sequence[str] = (),
 ) -> Outcome:
     """Run a command in a process group of its own, which ends with it however it ends."""
+    over: Future[None] = Future()
+    code = None
+    try:
+        process, capture = await in_thread(_start, words, folder, stdin, keep_env, over)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                code = await in_thread(process.wait)
+    finally:
+        over.set_result(None)
+    await in_thread(capture.join, 1)  # a daemon that left the group may hold the pipe open
+    return Outcome(code, capture.text())
+
+
+def _start(
+    words: Sequence[str], folder: Path, stdin: str, keep_env: Sequence[str], over: Future[None]
+) -> tuple["subprocess.Popen[bytes]", _Capture]:
+    """Start a command that ends with `over`, even if its caller was cancelled in the meantime."""
     with tempfile.TemporaryFile() as source:  # a pipe would block on a command that never reads
         source.write(stdin.encode())
         source.seek(0)
@@ -150,17 +168,16 @@ async def run(
                 f"{words[0]!r} can't be started ({error.strerror}). "
                 "Install it, or give the path of an executable file.",
             ) from None
-    _running.add(process)
-    assert isinstance(process.stdout, io.FileIO)
-    capture = _Capture(process.stdout)
-    code = None
-    try:
-        capture.start()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
-                code = await in_thread(process.wait)
-    finally:
+
+    def end(_: object) -> None:
         _end(process)
         _running.discard(process)
-    await in_thread(capture.join, 1)  # a daemon that left the group may hold the pipe open
-    return Outcome(code, capture.text())
+
+    _running.add(process)
+    over.add_done_callback(end)
+    assert isinstance(process.stdout, io.FileIO)
+    capture = _Capture(process.stdout)
+    capture.start()
+    if over.done():  # nobody else will collect it
+        process.wait()
+    return process, capture

@@ -193,7 +193,7 @@ class Command(_ProcessJudge):
         stdin = case.output if self.stdin == "output" else ""
         if self.stdin == "case":
             stdin = case.model_dump_json(exclude={"label"})
-        return await self._run(self.command, _workspace(case), stdin)
+        return await self._run(self.command, await in_thread(_workspace, case), stdin)
 
 
 class _ProjectJudge(_ProcessJudge):
@@ -206,11 +206,11 @@ class _ProjectJudge(_ProcessJudge):
         self.tool = tool
 
     async def assess(self, case: Case) -> Judgment:
-        root = _workspace(case)
+        root = await in_thread(_workspace, case)
         tool = self.tool or await in_thread(projects.detect, root, self._goal)
         if part := await in_thread(projects.missing_part, root, tool):
             return ruling(False, f"The workspace has no {part}.")
-        words = projects.command_for(tool, self._goal, root)
+        words = await in_thread(projects.command_for, tool, self._goal, root)
         return await self._run(words, root, runner=tool if self._goal == "test" else None)
 
 
