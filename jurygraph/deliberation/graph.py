@@ -1,10 +1,11 @@
 """The six phases, joined."""
 
 from functools import partial, update_wrapper
-from typing import Annotated, Any, NotRequired, TypedDict
+from typing import Annotated, Any, NotRequired
 
 from langgraph.channels import EphemeralValue
 from langgraph.graph import START, StateGraph
+from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
 
 from jurygraph.core.scope import Node, State
 from jurygraph.deliberation.assemble import assemble

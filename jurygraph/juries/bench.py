@@ -2,11 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, NotRequired, Self, TypedDict
+from typing import Annotated, Any, NotRequired, Self
 
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langgraph.channels import LastValue
 from langgraph.graph import START, StateGraph
+from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
 
 from jurygraph.core.case import Case
 from jurygraph.core.errors import InputError

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langgraph.errors import GraphBubbleUp
 from langgraph.graph import START, StateGraph
+from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
 
 from jurygraph.core.checks import text
 from jurygraph.core.errors import Failure, Incomplete
