@@ -1,0 +1,106 @@
+"""The notebooks, each run in a real kernel: `pytest -m notebooks`.
+
+To refresh the outputs that they keep: `python tests/test_notebooks.py`.
+"""
+
+import json
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+
+FOLDER = Path(__file__).parents[1] / "notebooks"
+NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
+each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+def execute(path, scratch, model=None, **variables):
+    """The notebook after a run in `scratch`/work, which is also its folder for temporary files."""
+    import nbformat
+    from jupyter_client import AsyncKernelManager
+    from jupyter_client.kernelspec import KernelSpecManager
+    from nbclient import NotebookClient
+
+    notebook = nbformat.read(path, as_version=4)
+    if model:
+        [cell] = [cell for cell in notebook.cells if re.search(r"(?m)^MODEL = ", cell.source)]
+        cell.source = re.sub(r"(?m)^MODEL = .*", f"MODEL = {model!r}", cell.source)
+    work = scratch / "work"
+    work.mkdir()
+    shutil.copy(FOLDER / "scripted.py", work)
+    variables |= {"TMPDIR": str(work), "IPYTHONDIR": str(scratch / "ipython")}
+    with TemporaryDirectory() as sockets:  # `scratch` can be too long for a socket's name
+        kernel = AsyncKernelManager(
+            # With no folders to search, the kernel is this interpreter, whatever the user has.
+            kernel_spec_manager=KernelSpecManager(kernel_dirs=[]),
+            **({"transport": "ipc", "ip": f"{sockets}/kernel"} if os.name == "posix" else {}),
+        )
+        client = NotebookClient(notebook, km=kernel, timeout=300, record_timing=False)
+        client.coalesce_streams = True
+        client.execute(cwd=work, env=os.environ | variables, cleanup_kc=True)
+    notebook.metadata.language_info = {"name": "python"}
+    return notebook
+
+
+def outputs(notebook):
+    return [output for cell in notebook["cells"] for output in cell.get("outputs", [])]
+
+
+def printed(notebook, stream="stdout"):
+    return "".join("".join(out["text"]) for out in outputs(notebook) if out.get("name") == stream)
+
+
+@pytest.mark.notebooks
+@each_notebook
+def test_a_notebook_prints_what_it_keeps_and_leaves_no_file(path, tmp_path):
+    notebook, kept = execute(path, tmp_path), json.loads(path.read_bytes())
+    assert printed(notebook, "stderr") == ""
+    assert printed(notebook) == printed(kept)
+    assert any("text/html" in output.get("data", {}) for output in outputs(notebook))
+    assert {file.name for file in (tmp_path / "work").iterdir()} <= {"scripted.py", "__pycache__"}
+
+
+@pytest.mark.notebooks
+@each_notebook
+def test_one_changed_line_puts_a_hosted_model_in_a_notebook(path, tmp_path, server):
+    # One reply that fits every request, and disagrees with the script wherever it can.
+    server.script(
+        dict.fromkeys(["reasoning", "steelman", "rebuttal", "would_change"], "Hosted reply.")
+        | {"verdict": "fail", "score": 1, "choice": "Ship it now", "confidence": 90, "grade": "D"}
+        | {"scores": [1, 1], "arguments": ["One.", "Two."], "reasons": ["Hosted reply."]}
+    )
+    notebook = execute(path, tmp_path, "openai:test-model", **server.environment)
+    stated = re.search(r"A run makes about (\d+)", path.read_text(encoding="utf-8"))
+    assert len(server.requests) == int(stated[1])
+    assert "scripted" not in json.dumps(outputs(notebook)).lower()
+
+
+@each_notebook
+def test_kept_outputs_are_of_one_whole_run_small_and_self_contained(path):
+    notebook = json.loads(path.read_bytes())
+    code = [cell for cell in notebook["cells"] if cell["cell_type"] == "code"]
+    assert [cell["execution_count"] for cell in code] == list(range(1, len(code) + 1))
+    assert not any(cell["metadata"] for cell in code)
+    assert not re.search(r"<script|src=|/(tmp|home|Users)/", json.dumps(outputs(notebook)))
+    assert path.stat().st_size < 100_000
+
+
+@each_notebook
+def test_a_notebooks_links_lead_to_files(path):
+    cells = json.loads(path.read_bytes())["cells"]
+    text = "".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "markdown")
+    links = re.findall(r"\]\(([^)#]+)", text)
+    assert "scripted.py" in links
+    assert [link for link in links if not (FOLDER / link).is_file()] == []
+
+
+if __name__ == "__main__":
+    import nbformat
+
+    for path in map(Path, sys.argv[1:] or NOTEBOOKS):
+        with TemporaryDirectory() as scratch:
+            nbformat.write(execute(path, Path(scratch)), path)
