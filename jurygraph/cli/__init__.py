@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from jurygraph.cli import calibrate, chat, decide, judge, plan, runs, tally
+from jurygraph.cli import calibrate, chat, decide, init, judge, plan, runs, tally
 
 app = typer.Typer(
     help="Put an AI's output, or a hard decision, before a jury.",
@@ -18,6 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(init.init)
 app.command()(judge.judge)
 app.command()(decide.decide)
 app.command()(tally.tally)
