@@ -1,0 +1,3 @@
+def total_spent(db, customer):
+    query = "SELECT SUM(cents) FROM orders WHERE customer = ?"
+    return db.execute(query, [customer]).fetchone()[0] or 0

@@ -1,0 +1,14 @@
+"""The jury files as compiled graphs, since langgraph.json can name only Python objects."""
+
+from pathlib import Path
+
+from jurygraph import load
+
+HERE = Path(__file__).parent
+
+answer_quality = load(HERE / "answer_quality.yaml").compile()
+code_quality = load(HERE / "code_quality.yaml").compile()
+gated_review = load(HERE / "gated_review.yaml").compile()
+ladder = load(HERE / "ladder.yaml").compile()
+meta_jury = load(HERE / "meta_jury.yaml").compile()
+self_consistency = load(HERE / "self_consistency.yaml").compile()
