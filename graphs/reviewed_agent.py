@@ -28,8 +28,8 @@ def brief(case: Case) -> Judgment:
 name = os.environ.get("JURYGRAPH_MODEL") or sys.exit("Set JURYGRAPH_MODEL to provider:name.")
 # LangChain knows every kind of name but that of the embedded model.
 model = ChatLocal(model=name.removeprefix("local:")) if name.startswith("local:") else name
-# What the agent's tools returned is in the context, against which this judge checks the answer.
-grounded = LLMJudge("groundedness", name="grounded")
+# The context holds what the agent's tools returned. It is empty if the agent skipped them.
+grounded = LLMJudge("All that the output says about an order is in the context.", name="grounded")
 
 graph = create_agent(
     model,

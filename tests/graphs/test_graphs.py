@@ -179,6 +179,12 @@ def test_the_reviewed_agent_revises_a_promise_that_its_tool_did_not_make(server,
     assert "The carrier has given no delivery date." in text_of(server.requests[2])
 
 
+def test_the_reviewed_agent_is_also_judged_when_it_skips_its_tool(server):
+    server.script(*support_agent()[1:3], *support_agent()[:1], *support_agent()[3:])
+    state = runpy.run_path("graphs/reviewed_agent.py", run_name="__main__")["state"]
+    assert [each["verdict"]["status"] for each in state["reviewed"]["rounds"]] == ["fail", "pass"]
+
+
 def test_each_code_change_shows_the_code_that_is_in_its_workspace():
     for case in sample("code_changes").values():
         assert case["output"] == Path("graphs", case["workspace"], "orders.py").read_text()

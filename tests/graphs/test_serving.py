@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -39,7 +40,7 @@ def models():
 
 
 @pytest.fixture(scope="module")
-def client(models, tmp_path_factory):
+def url(models, tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
     copy_graphs(folder)
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -64,11 +65,16 @@ def client(models, tmp_path_factory):
             assert process.poll() is None, log.read_text()
             assert time.monotonic() < deadline, log.read_text()
             time.sleep(0.2)
-        with get_sync_client(url=url, api_key=None, timeout=120) as connected:
-            yield connected
+        yield url
     finally:
         process.kill()
         process.wait()
+
+
+@pytest.fixture
+def client(url):
+    with get_sync_client(url=url, api_key=None, timeout=120) as connected:
+        yield connected
 
 
 def is_up(url):
@@ -153,3 +159,12 @@ def test_an_agents_rejected_draft_stays_out_of_its_messages(client, models):
     assert "will arrive tomorrow" in text_of(models.requests[-3])
     said = [each["content"] for each in state["messages"] if each["type"] == "ai"]
     assert list(filter(None, said)) == ["It shipped on Monday, with no delivery date yet."]
+
+
+def test_the_example_in_the_docs_runs(url, models, capsys):
+    models.script(ruling(True), ruling(False), ruling(False), opinion("fail") | {"scores": [4]})
+    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/graphs.md").read_text(), re.S)
+    names = {}
+    exec(example.replace("http://127.0.0.1:2024", url), names)
+    names["client"].close()
+    assert capsys.readouterr().out == "fail person\n"
