@@ -40,7 +40,8 @@ def main() -> None:
         from jurygraph.cli.common import BAD_INPUT, INCOMPLETE, say
         from jurygraph.core.errors import InputError, JurygraphError, SetupError
 
-        if not isinstance(error, JurygraphError):
+        # Left to Python, a full disk under `> results.json` would exit with a failed gate's 1.
+        if not isinstance(error, JurygraphError | OSError):
             raise
         say(f"Error: {error}", style="red")
         sys.exit(BAD_INPUT if isinstance(error, InputError | SetupError) else INCOMPLETE)

@@ -92,10 +92,11 @@ def go_on(
         offered: set[str] = set()
         while True:
             results = _run(store, options, run_id=run.id, **budget)
-            questions = [each for each in results.questions if each.id not in offered]
-            offered.update(question.id for question in questions)
+            # By id, as twin rows ask the same question.
+            questions = {each.id: each for each in results.questions if each.id not in offered}
+            offered.update(questions)
             answered = 0
-            for question, answer in interview(questions):
+            for question, answer in interview(list(questions.values())):
                 block(keep_answer(store, question, answer))
                 answered += 1
             if not answered:
@@ -129,12 +130,14 @@ def _run(store: "Store", options: dict[str, Any], **arguments: Any) -> "Results"
 
     from jurygraph.cli.progress import RunProgress
     from jurygraph.files.jury import open_jury
-    from jurygraph.runs.evaluate import aevaluate
+    from jurygraph.runs.evaluate import aevaluate, check_resumable
 
     with common.using_model(options["model"]) as used:
         jury = open_jury(options["jury"])
     if options["model"] and not used:
         say("--model has no effect here: it is for judges that name no model.", style="yellow")
+    if run_id := arguments.get("run_id"):
+        check_resumable(store.run(run_id), jury, options["cases"], options["evaluate"]["columns"])
     started: list[str] = []
 
     def on_event(event: dict[str, Any]) -> None:
@@ -168,7 +171,7 @@ def _finish(store: "Store", options: dict[str, Any], results: "Results", as_json
     elif results.waiting:
         say(f"To answer the cases that wait for a person: {hint}", style="yellow")
     elif results.errors:
-        say(f"To retry the errors, run the same command again, or: {hint}", style="yellow")
+        say(f"To retry the errors: {hint}", style="yellow")
     if (rate := options["min_pass_rate"]) is None:
         raise typer.Exit(0 if results.complete else common.INCOMPLETE)
     word, code = {
@@ -196,7 +199,7 @@ def print_results(results: "Results", as_json: bool) -> None:
     sys.stdout.write(f'{{"summary": {json.dumps(results.summary())},\n"results": [')
     for number, row in enumerate(results):
         sys.stdout.write(("," if number else "") + "\n" + json.dumps(row.to_line()))
-    return print("\n]}")
+    return print("\n]}", flush=True)
 
 
 def _pairs(flag: str, given: list[str]) -> dict[str, str]:

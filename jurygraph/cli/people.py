@@ -6,7 +6,7 @@ from typing import Any
 from jurygraph.cli.common import read_line, say
 from jurygraph.core.case import read_label
 from jurygraph.core.question import Question
-from jurygraph.reports.text import vote_tree
+from jurygraph.reports.text import one_line, vote_tree
 
 _KEYS = {"p": "pass", "f": "fail", "a": "abstain", "s": "skip", "q": "quit"}
 
@@ -15,7 +15,7 @@ def interview(questions: Sequence[Question]) -> Iterator[tuple[str, dict[str, An
     """Each answer with its question's id, as soon as it is given."""
     for number, question in enumerate(questions, 1):
         case = question.case
-        title = f" on case {case.id}" if case and case.id else ""
+        title = f" on case {one_line(case.id)}" if case and case.id else ""
         say(f"\n[{number}/{len(questions)}] {question.judge}{title}", style="bold")
         for field in ("input", "context", "reference", "workspace", "output"):
             if (value := getattr(case, field, None)) is not None:
@@ -27,7 +27,10 @@ def interview(questions: Sequence[Question]) -> Iterator[tuple[str, dict[str, An
         if choice == "quit":
             return
         if choice != "skip":
-            yield question.id, {"status": choice, "reasoning": read_line("Why? (optional) ") or ""}
+            why = read_line("Why? (optional) ")
+            yield question.id, {"status": choice, "reasoning": why or ""}
+            if why is None:
+                return
 
 
 def _choose(question: str) -> str:

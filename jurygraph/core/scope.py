@@ -33,6 +33,8 @@ class Answers(Protocol):
 class Meter(Protocol):
     """Sees every model call of a run, and may delay or refuse one."""
 
+    refused: bool
+
     async def admit(self, model: str) -> None: ...
     def record(self, usage: Usage, *, reused: bool) -> None: ...
 

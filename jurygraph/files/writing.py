@@ -1,6 +1,7 @@
 """Writing a file so that it is either whole or as it was."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,10 +15,14 @@ PathLike = str | os.PathLike[str]
 
 def check_writable(path: PathLike, *, inputs: tuple[object, ...] = ()) -> None:
     """Refuse, before any money is spent, a path that can't be written or is one of `inputs`."""
-    target = Path(path).expanduser()
-    folder = next(parent for parent in target.absolute().parents if parent.exists())
-    if target.is_dir():
-        raise InputError(f"{path} is a folder. Give the path of a file to write.")
+    try:
+        target = Path(path).expanduser()
+        if target.is_dir():
+            raise InputError(f"{path} is a folder. Give the path of a file to write.")
+        folder = next(parent for parent in target.absolute().parents if parent.exists())
+    except (OSError, RuntimeError) as error:  # too long a name, or an unknown ~user
+        cause = str(getattr(error, "strerror", None) or error).rstrip(".")
+        raise InputError(f"{path} can't be written: {cause}. Choose another path.") from None
     if not (folder.is_dir() and os.access(target if target.exists() else folder, os.W_OK)):
         raise InputError(f"{path} can't be written. Choose a path in a folder that can be.")
     for source in inputs:
@@ -37,6 +42,8 @@ def replacing(path: PathLike) -> Iterator[TextIO]:
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("w", encoding="utf-8", newline="") as file:
+                if not special and target.exists():  # a private file stays private
+                    shutil.copymode(target, draft)
                 yield file
             if not special:
                 draft.replace(target)

@@ -133,6 +133,7 @@ async def _vote(judge: Judge, case: Case, place: Place) -> State:
             raise
         judgment = errored("setup", str(error))
     vote = judgment.to_dict()
-    if memory and judgment.status != "error":
+    # A function may have turned its own model's refused call into a pass or a fail.
+    if memory and judgment.status != "error" and not (scope.meter and scope.meter.refused):
         await memory.keep(key, vote, run=scope.run_id)
     return vote

@@ -155,14 +155,24 @@ class Model:
         scope.asked[request] += 1
         key = f"{request}-{scope.asked[request]}"
         run = scope.run_id if scope.volatile else None
-        kept = await scope.answers.recall(key, run=run)
-        if kept and kept["time"] >= scope.since and _passes(check, kept["answer"]):
-            answer = Answer(kept["answer"], Usage.of(kept["usage"]))
+        recall = scope.answers.recall
+
+        async def stored() -> Answer[Any] | None:
+            kept = await recall(key, run=run)
+            if kept and kept["time"] >= scope.since and _passes(check, kept["answer"]):
+                return Answer(kept["answer"], Usage.of(kept["usage"]))
+            return None
+
+        if answer := await stored():
             if scope.meter:
                 scope.meter.record(answer.usage, reused=True)
             return answer
         with scope.halt.paying() if scope.halt else nullcontext():
             answer = await fetch(client)
+            # A twin row or another process may have been quicker. Were its answer overwritten,
+            # the next run would give it another verdict.
+            if first := await stored():
+                return first
             record = {"answer": answer.value, "usage": answer.usage.to_dict(), "time": time.time()}
             await scope.answers.keep(key, record, run=run)
         return answer

@@ -12,6 +12,7 @@ from langchain_core.runnables import RunnableConfig
 from jurygraph.core.bridge import block, blocking_twin, in_thread
 from jurygraph.core.checks import text, whole
 from jurygraph.core.errors import Incomplete, InputError, require, unknown
+from jurygraph.core.judgment import Cause, Verdict
 from jurygraph.core.scope import Event, Scope
 from jurygraph.core.values import digest, plain
 from jurygraph.files.cases import read_cases
@@ -99,13 +100,13 @@ async def aevaluate(
         scope = Scope(kept, run_id, run.input["since"] if run else 0.0, on_event=on_event)
         results = Results(run_id=run_id, jury=bench, cases=checked, on_disk=on_disk)
         try:
+            if on_event:  # before a model is built: a run that a missing key stops is recorded too
+                on_event(
+                    {"event": "run_started", "run_id": run_id}
+                    | {"total": len(checked), "resumed": resumed}
+                )
             async with working(bench, scope, limits, config or {}) as worker:
                 await worker.prepare()
-                if on_event:
-                    on_event(
-                        {"event": "run_started", "run_id": run_id}
-                        | {"total": len(checked), "resumed": resumed}
-                    )
                 async with aclosing(worker.judge_all(enumerate(checked, 1))) as outcomes:
                     async for outcome in outcomes:
                         results._add(outcome.result)
@@ -170,12 +171,7 @@ def _begin(
     # A run that reached its end with errors is over: were it resumed, one case that can never be
     # judged would freeze what the builds and tests said of all the others.
     if before and not fresh and before.status in ("running", "stopped", "paused"):
-        refuse_changes(before.settings, settings, f"Run {run_id!r}")
-        if before.input["cases"] != contents:
-            raise InputError(
-                f"Run {run_id!r} was started on other cases. Restore them, or start a new run: "
-                "it reuses the answers for the cases that are the same."
-            )
+        _refuse_changes(before, settings, contents)
         return store._save(before, status="running", result=None), True
     if before:
         store._clear(run_id)
@@ -183,6 +179,21 @@ def _begin(
     given = {"cases": contents, "total": total, "since": since}
     run = Run(id=run_id, kind="evaluate", name=jury.name, settings=settings, input=given)
     return store._save(run), False
+
+
+def _refuse_changes(run: Run, settings: dict[str, Any], contents: str) -> None:
+    refuse_changes(run.settings, settings, f"Run {run.id!r}")
+    if run.input["cases"] != contents:
+        raise InputError(
+            f"Run {run.id!r} was started on other cases. Restore them, or start a new run: "
+            "it reuses the answers for the cases that are the same."
+        )
+
+
+def check_resumable(run: Run, jury: Bench, cases: Cases, columns: Mapping[str, str]) -> None:
+    """Refuse another jury or other cases for a run that has ended, which `evaluate` replaces."""
+    if run.status in ("incomplete", "done"):
+        _refuse_changes(run, plain(jury.settings()), _check(cases, columns, True)[1])
 
 
 def _status(results: Results) -> str:
@@ -199,13 +210,15 @@ async def keep_answer(store: Store, question: str, answer: object) -> None:
 
 
 def stored_results(store: Store, run: Run) -> Results:
-    """The results that a run has kept so far."""
+    """A run's results so far. A case that it hasn't reached is `not_run`, known by its number."""
+    cause = Cause(kind="not_run", message="Not run: the run hasn't got this far.")
+    not_run = Verdict(judge=run.name, status="error", error=cause)
 
     async def gather() -> Results:
         results = Results(run_id=run.id, on_disk=True)
         for number in range(1, run.input["total"] + 1):
-            if row := await store.recall(row_key(number), run=run.id):
-                results._add(Result.of(row))
+            row = await store.recall(row_key(number), run=run.id)
+            results._add(Result.of(row) if row else Result(id=f"#{number}", verdict=not_run))
         return results
 
     return block(gather())

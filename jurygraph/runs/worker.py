@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, Iterable
 from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from langchain_core.runnables import RunnableConfig
@@ -90,7 +91,7 @@ class Worker:
                 questions = questions_in(output)
                 verdict = self._waiting(questions) if questions else Verdict.of(output["verdict"])
         if verdict is None:
-            verdict = self._unfinished("not_run", f"Not run: {self._budget.stopped}.")
+            verdict = await self._left_out(number)
         name = str(number) if case["id"] is None else case["id"]
         result = Result(id=name, label=case["label"], verdict=verdict, questions=questions)
         if self._scope.answers:
@@ -101,12 +102,24 @@ class Worker:
             listener({"event": "case_finished", "case": name, "status": result.outcome})
         return Outcome(result, meter.spent, meter.reused, self._budget.stopped)
 
+    async def _left_out(self, number: int) -> Verdict:
+        """A spent budget takes back no verdict that the run reached before it was resumed."""
+        store = self._scope.answers
+        row = await store.recall(row_key(number), run=self._scope.run_id) if store else None
+        if row and (earlier := Result.of(row).verdict).status != "error":
+            return earlier
+        return self._unfinished("not_run", f"Not run: {self._budget.stopped}.")
+
     def _waiting(self, questions: list[Question]) -> Verdict:
-        votes = questions[0].votes
+        # A person sees the votes of all levels in one list, outermost first. The inner ones have
+        # no place in the tree yet, and would be counted under seats that aren't theirs.
+        votes, asker = questions[0].votes, f"{questions[0].judge}/"
+        ahead = takewhile(lambda seat: not asker.startswith(f"{seat}/"), self._jury.seats)
+        first = {vote.judge: vote for vote in reversed(votes)}
         return self._unfinished(
             "waiting",
             f"Waiting for a person ({', '.join(question.judge for question in questions)}).",
-            individual=votes,
+            individual=[first[seat] for seat in ahead if seat in first],
             usage=sum((vote.usage for vote in votes), Usage()),
         )
 

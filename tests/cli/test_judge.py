@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import re
@@ -85,6 +86,8 @@ def test_exit_codes(cli, server, down, gate, code):
         ([*RUN, "--requests-per-minute", "fast"], "give a number"),
         ([*RUN, "--out", "cases.csv"], "also used"),
         ([*RUN, "--store", "cases.csv"], "not a database"),
+        ([*RUN, "--report", "x" * 300], "can't be written"),
+        ([*RUN, "--report", "~no-such-user/r.html"], "can't be written"),
         (["show", "abc"], "no store"),
     ],
 )
@@ -131,6 +134,50 @@ def test_resuming_under_a_changed_jury_says_what_differs(cli):
     code, _, err = cli("resume", run_id(cli))
     assert code == 2
     assert "short.max was 20 and is now 30" in err
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "message"),
+    [
+        ("jury.yaml", JURY.replace("max: 20", "max: 30"), "was 20 and is now 30"),
+        ("cases.csv", "answer\nnew\n", "other cases"),
+    ],
+)
+def test_retrying_errors_refuses_changed_files_too(cli, server, file, text, message):
+    server.script(Fault(500), rule)
+    assert "To retry the errors: jurygraph resume" in cli(*RUN)[2]
+    Path(file).write_text(text)
+    code, _, err = cli("resume", run_id(cli))
+    assert code == 2
+    assert message in err
+    assert "1 error, of 3" in cli("show", run_id(cli))[1]
+
+
+def test_a_run_that_a_missing_key_stopped_is_shown_whole_and_resumed(cli, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    assert cli(*RUN)[0] == 2
+    assert "3 not run, of 3" in cli("show", run_id(cli))[1]
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    assert cli("resume", run_id(cli))[0] == 0
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_output_to_a_full_disk_is_not_a_failed_gate(cli, monkeypatch):
+    full = io.TextIOWrapper(io.FileIO("/dev/full", "w"), write_through=True)
+    with full, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", full)
+        code, _, err = cli(*RUN, "--json", "--min-pass-rate", 0.1)
+    assert code == 3
+    assert "No space left" in err
+
+
+def test_a_person_is_asked_once_about_twin_rows_and_can_stop_at_the_reason(cli):
+    Path("jury.yaml").write_text(WITH_A_PERSON)
+    Path("cases.csv").write_text("answer\nrude\nrude\nso rude\n")
+    cli(*RUN)
+    _, out, err = cli("resume", run_id(cli), stdin="f\n")
+    assert re.findall(r"\[\d/\d\]", err) == ["[1/2]"]
+    assert "2 failed), 1 waiting" in out
 
 
 def test_resume_asks_the_person_and_keeps_the_answer(cli, server):

@@ -68,3 +68,21 @@ def test_a_rate_limit_spaces_the_calls_to_its_model():
 def test_a_senseless_limit_is_refused(limit):
     with pytest.raises(InputError, match=next(iter(limit))):
         evaluate(LLMJudge("Good.", model=ScriptedModel()), CASES, **limit)
+
+
+def test_what_a_function_made_of_a_refused_call_is_not_kept(tmp_path):
+    rude = LLMJudge("Rude.", model=ScriptedModel("pass"))
+
+    async def polite(case):
+        return not (await rude.avote(case)).passed
+
+    assert evaluate(polite, CASES[:2], store=tmp_path / "runs.db", max_calls=0).not_run == 2
+    assert evaluate(polite, CASES[:2], store=tmp_path / "runs.db").failed == 2
+
+
+def test_a_smaller_budget_takes_back_no_verdict_of_a_resumed_run(tmp_path):
+    model = ScriptedModel(lambda sent: "???" if "answer 0" in sent[1].text else "pass")
+    judge, options = LLMJudge("Good.", model=model), {"store": tmp_path / "s.db", "concurrency": 1}
+    first = evaluate(judge, CASES, max_calls=7, **options)
+    assert (first.errors, first.passed) == (1, 5)
+    assert evaluate(judge, CASES, max_calls=1, **options).passed == 5

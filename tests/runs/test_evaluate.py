@@ -280,3 +280,23 @@ def test_assert_passes_shows_the_vote_tree():
     with pytest.raises(AssertionError, match=r"gate: fail.*\n└─ llm: fail - Too vague"):
         assert_passes(jury, {"output": "x"})
     assert assert_passes(as_told, {"output": "pass"}).passed
+
+
+def test_twin_rows_in_flight_together_keep_their_verdicts_in_the_next_run(store):
+    judge = LLMJudge("Good.", model=ScriptedModel("pass", "fail", delay=0.05))
+    runs = [evaluate(judge, [{"output": "same"}] * 2, store=store) for _ in range(2)]
+    assert [row.outcome for row in runs[0]] == [row.outcome for row in runs[1]]
+
+
+def test_votes_inside_a_waiting_jury_are_not_counted_under_other_seats():
+    inner = Cascade({"a": lambda case: True, "last": lambda case: True, "person": HumanJudge()})
+    jury = Cascade({"first": lambda case: True, "inner": inner, "last": lambda case: True})
+    results = evaluate(jury, CASES)
+    assert results.waiting == 3
+    assert {seat for seat, figures in results.judges.items() if figures.passed} == {"first"}
+
+
+def test_a_private_results_file_stays_private(tmp_path):
+    (out := tmp_path / "out.csv").touch(0o600)
+    told("pass").save(out)
+    assert out.stat().st_mode & 0o777 == 0o600
