@@ -3,6 +3,7 @@
 import csv
 import random
 from functools import cache
+from unittest import mock
 
 from jurygraph import Case, Judge, Judgment, Usage, calibrate
 
@@ -21,9 +22,24 @@ def simulate(cases, seed=0, skills=SKILLS, shared=0.3):
     return rows
 
 
-@cache
+ROWS = simulate(600)
+
+
 def fitted(max_error=None):
-    return calibrate(simulate(600), max_error)
+    """The policy for `ROWS`. A fit takes a while, so the tests share these."""
+    return _fitted(max_error)
+
+
+@cache
+def _fitted(max_error):
+    return calibrate(ROWS, max_error)
+
+
+def quickly(votes, max_error=None, **options):
+    """`calibrate` under its loosest prior alone, not eight, for rules that hold for any weights."""
+    priors = {"_OWN_VARIANCES": [5.0], "_COMMON_VARIANCES": [0.5]}
+    with mock.patch.multiple("jurygraph.calibration.weights", **priors):
+        return calibrate(votes, max_error, **options)
 
 
 def write(path, rows, encoding="utf-8", **dialect):

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.stats import mannwhitneyu
 
 from jurygraph.calibration.diagnosis import Diagnosis, disagreement, jury_votes
-from jurygraph.calibration.statistics import correlations, differ
+from jurygraph.calibration.statistics import BLOC_CORRELATION, correlations, differ
 from jurygraph.calibration.table import Table
 from jurygraph.files.votes import Record
 
 _FEW_LABELS, _FEW_OF_A_CLASS, _FEW_TO_JUDGE = 100, 20, 10
-_TWINS = 0.85
+_TWINS, _TWINS_OVERLAP = 0.85, 0.9
 
 
 def advise(found: Diagnosis, table: Table, records: Sequence[Record]) -> Iterator[str]:
@@ -20,10 +20,10 @@ def advise(found: Diagnosis, table: Table, records: Sequence[Record]) -> Iterato
     if found.labelled >= _FEW_TO_JUDGE and len(found.judges) > 1:
         yield from _on_jury(found, table, records)
     yield from _on_judges(found, table)
-    yield from _on_twins(table)
-    if found.effective_judges and found.effective_judges < 0.8 * len(found.judges):
+    yield from _on_twins(found, table)
+    if found.effective_judges and found.effective_judges < 0.8 * found.compared:
         yield (
-            f"These judges err together: the {len(found.judges)} of them are worth about "
+            f"These judges err together: {found.compared} of them are worth about "
             f"{found.effective_judges:.1f} independent ones."
         )
 
@@ -70,6 +70,8 @@ def _on_jury(found: Diagnosis, table: Table, records: Sequence[Record]) -> Itera
     who = found.jury.name.capitalize()
     member = f"its best member, {table.names[best]}"
     figures = f"right on {jury.sum() / found.labelled:.1%} of the cases, against {top:.1%}"
+    if min(found.jury.answered, found.judges[best].answered) < found.labelled:
+        figures += ", where no answer is a miss"
     if differ(wins, losses):
         yield f"{who} {'beats' if wins > losses else 'is worse than'} {member}: {figures}."
     elif wins or losses:
@@ -91,6 +93,8 @@ def _on_judges(found: Diagnosis, table: Table) -> Iterator[str]:
             remarks.append("Never passed or failed a case: {}.")
         elif len(given) >= _FEW_TO_JUDGE and given.std() == 0:
             remarks.append("Gave the same vote on every case: {}.")
+        elif balanced and card.answered >= _FEW_LABELS and balanced.value == 1:
+            remarks.append("Never wrong: {}. Check that the labels didn't come from there.")
         elif balanced and card.answered >= _FEW_TO_JUDGE and balanced.high < 0.5:
             remarks.append("Worse than chance: {}. Check that pass means the same to them.")
         elif balanced and card.answered >= _FEW_TO_JUDGE and balanced.low <= 0.5:
@@ -102,17 +106,29 @@ def _on_judges(found: Diagnosis, table: Table) -> Iterator[str]:
     yield from (remark.format(listed(names)) for remark, names in groups.items())
 
 
-def _on_twins(table: Table) -> Iterator[str]:
+def _on_twins(found: Diagnosis, table: Table) -> Iterator[str]:
     """A judge is redundant beside a better one, or one that answers more, with the same votes."""
-    alike, answers = correlations(table.votes), np.isfinite(table.votes).sum(axis=0)
+    alike, given = correlations(table.votes), np.isfinite(table.votes).astype(float)
+    shared, answers = given.T @ given, given.sum(axis=0)
+
+    def covers(kept: int, other: int) -> bool:
+        # Good judges vote alike because they are right. They help each other if they err apart.
+        errors = found.correlations[kept][other] if found.correlations_of == "errors" else None
+        return bool(
+            (alike[kept][other] or 0) >= _TWINS
+            and shared[kept, other] >= max(_TWINS_OVERLAP * answers[other], _FEW_OF_A_CLASS)
+            and (errors is None or errors >= BLOC_CORRELATION)
+        )
+
     right = np.sum(table.votes == table.labels[:, None], axis=0)
     twins: dict[int, list[str]] = {}
     for index in np.lexsort((-answers, -right)).tolist():
-        better = next((kept for kept in twins if (alike[kept][index] or 0) >= _TWINS), None)
+        better = next((kept for kept in twins if covers(kept, index)), None)
         if better is None:
             twins[index] = []
         else:
             twins[better].append(table.names[index])
+    word = "Redundant" if found.correlations_of == "errors" else "Perhaps redundant"
     for kept, names in twins.items():
         if names:
-            yield f"Redundant beside {table.names[kept]}, as they vote alike: {listed(names)}."
+            yield f"{word} beside {table.names[kept]}, as they vote alike: {listed(names)}."

@@ -18,10 +18,11 @@ class Diagnosis(Value):
 
     `jury` is the recorded verdict or, in a votes file, the majority of all. `baseline` always gives
     the commoner label. `correlations` is in the order of `judges`: of their errors or, if too few
-    cases are labelled, of their votes. `worth_labelling` has the ids of the unlabelled cases that
-    split the judges most. The rest is cross-validated: `best_single` is the accuracy of the judge
-    that was best on the other folds, `by_calls` has pairs of mean calls and accuracy, and
-    `by_coverage` pairs of the share decided and the error among those.
+    cases are labelled, of their votes. `effective_judges` is out of the `compared` judges that
+    have correlations. `worth_labelling` has the ids of the unlabelled cases that split the judges
+    most. The rest is cross-validated: `best_single` is the accuracy of the judge that was best on
+    the other folds, `by_calls` has pairs of mean calls and accuracy, and `by_coverage` pairs of the
+    share decided and the error among those.
     """
 
     cases: int
@@ -32,6 +33,7 @@ class Diagnosis(Value):
     alpha: float | None
     correlations: Matrix
     correlations_of: str
+    compared: int
     effective_judges: float | None
     blocs: list[list[Text]]
     worth_labelling: list[Text]
@@ -46,6 +48,7 @@ def diagnose(table: Table, records: Sequence[Record]) -> Diagnosis:
     common = float(np.sum(labels == 1) > np.sum(labels == 0))
     errors = statistics.correlations(np.abs(votes - labels[:, None]))
     of_errors = any(r is not None for row in errors for r in row)
+    matrix = errors if of_errors else statistics.correlations(votes)
     split = np.where(np.isnan(labels), disagreement(votes), 0)
     splitting = np.argsort(-split, kind="stable")[: min(_MOST_TO_LABEL, np.count_nonzero(split))]
     recorded = all(record.verdict is not None for record in records)
@@ -60,8 +63,9 @@ def diagnose(table: Table, records: Sequence[Record]) -> Diagnosis:
             "always pass" if common else "always fail", np.full(len(table), common), labels
         ),
         alpha=statistics.krippendorff_alpha(votes),
-        correlations=errors if of_errors else statistics.correlations(votes),
+        correlations=matrix,
         correlations_of="errors" if of_errors else "votes",
+        compared=statistics.comparable(matrix),
         effective_judges=statistics.effective_judges(errors),
         blocs=[[table.names[index] for index in bloc] for bloc in statistics.blocs(errors)],
         worth_labelling=[records[index].id for index in splitting],

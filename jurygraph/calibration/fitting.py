@@ -50,6 +50,12 @@ def revised(policy: Policy, **changes: object) -> Policy:
     return Policy.of(dict(policy) | changes)
 
 
+def allowance(costs: Floats, budget: float) -> float:
+    """What a case may cost on average: as much as `budget` of the dearest judges."""
+    dearest = np.append(0, np.sort(costs)[::-1].cumsum())
+    return float(np.interp(budget, np.arange(len(dearest)), dearest))
+
+
 def _min_gain(
     trace: Trace, costs: Floats, least: float, budget: float | None, bars: list[float]
 ) -> float:
@@ -57,8 +63,7 @@ def _min_gain(
     gain = short(least / costs.mean())
     if budget is None:
         return gain
-    dearest = np.append(0, np.sort(costs)[::-1].cumsum())
-    allowed = np.interp(budget, np.arange(len(dearest)), dearest) * (1 + 1e-9)
+    allowed = allowance(costs, budget) * (1 + 1e-9)
     while gain * costs.min() < 1:
         spent = max((trace.stop(gain, bar).cost for bar in bars), key=np.mean)
         if min(spent.mean() + spent.std() / len(spent) ** 0.5, spent.max()) <= allowed:
@@ -109,9 +114,9 @@ def _certify(policy: Policy, steps: list[float], test: Table, goal: Goal) -> Pol
             tested=len(test),
             decided=len(wrong),
             errors=int(wrong.sum()),
-            seal=candidate._seal,
         )
-        best = revised(candidate, certificate=certificate)
+        seal = certificate._seal_for(candidate)
+        best = revised(candidate, certificate=dict(certificate) | {"seal": seal})
     return best
 
 

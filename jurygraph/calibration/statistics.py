@@ -111,12 +111,17 @@ def correlations(flags: Floats) -> Matrix:
     return matrix
 
 
+def comparable(matrix: Matrix) -> int:
+    """How many judges have correlations. One that never errs, or rarely answers, has none."""
+    return sum(row[i] is not None for i, row in enumerate(matrix))
+
+
 def effective_judges(errors: Matrix) -> float | None:
     """Kish's effective size: how many judges with unrelated errors would average as steadily."""
     pairs = [r for i, row in enumerate(errors) for r in row[:i] if r is not None]
     if not pairs:
         return None
-    judges = sum(row[i] is not None for i, row in enumerate(errors))
+    judges = comparable(errors)
     return judges / (1 + (judges - 1) * max(sum(pairs) / len(pairs), 0))
 
 

@@ -8,14 +8,16 @@ import numpy as np
 
 from jurygraph.calibration.advice import advise, listed
 from jurygraph.calibration.diagnosis import Diagnosis, diagnose
-from jurygraph.calibration.fitting import FIT_SHARE, Goal, fit_policy, revised
+from jurygraph.calibration.fitting import FIT_SHARE, Goal, allowance, fit_policy, revised
 from jurygraph.calibration.table import Table, check_prices, tabulate
 from jurygraph.calibration.validation import FOLDS, cross_validate
+from jurygraph.calibration.weights import mean_costs
 from jurygraph.core.errors import InputError
 from jurygraph.files.votes import Recorded
 from jurygraph.voting.policy import Policy
 
 _FEWEST_LABELS, _FEWEST_OF_A_CLASS = 20, 5
+_OVER_BUDGET = 1.1
 
 
 def study(recorded: Recorded, goal: Goal, prices: Mapping[str, float] | None) -> Policy:
@@ -47,6 +49,7 @@ def study(recorded: Recorded, goal: Goal, prices: Mapping[str, float] | None) ->
         *_on_gaps(recorded, len(records), names),
         *advise(found, table, records),
         *_on_policy(policy, found),
+        *_on_budget(policy, labelled, goal),
     )
     vars(policy)["diagnosis"] = Diagnosis.of(dict(found) | {"advice": advice})
     return policy
@@ -66,7 +69,10 @@ def _why_no_fit(table: Table) -> str:
 
 def _why_no_judges(table: Table, goal: Goal, curves: Mapping[str, Any]) -> str:
     if goal.max_error is None or not curves["by_coverage"]:
-        return "No policy was fitted, as no judge's votes vary from case to case. Check the judges."
+        return (
+            "No policy was fitted, as no judge answered enough of the labelled cases with votes "
+            "that vary. Check the judges."
+        )
     note = (
         f"An error under {goal.max_error * 100:g}% can't be certified at "
         f"{goal.confidence * 100:g}% confidence on these {len(table):,} labels, so the policy "
@@ -78,7 +84,11 @@ def _why_no_judges(table: Table, goal: Goal, curves: Mapping[str, Any]) -> str:
     coverage, error = min(curves["by_coverage"], key=lambda point: abs(point[0] - 0.5))
     return note + (
         f"In cross-validation the error on the surest {coverage:.0%} was {error:.1%}. "
-        + ("Label more cases." if error < goal.max_error else "Allow more error, or add judges.")
+        + (
+            "More labels may be enough, and the nearer that is to the limit, the more it takes."
+            if error < goal.max_error
+            else "Allow more error, or add judges."
+        )
     )
 
 
@@ -101,8 +111,9 @@ def _on_policy(policy: Policy, found: Diagnosis) -> Iterator[str]:
     if policy.judges and (not measured or measured.cases < found.labelled):
         repeats = round(FOLDS * measured.cases / found.labelled) if measured else 0
         yield (
-            f"Only {repeats} of {FOLDS} fits in cross-validation gave a policy, and the "
-            "figures are of those. This one stands, but a new fit may fail. Label more cases."
+            f"{repeats} of {FOLDS} fits in cross-validation gave a policy, so "
+            f"{'its figures are of those alone' if measured else 'it has no figures'}. "
+            "This one stands, but a new fit may fail. Label more cases."
         )
     if not measured:
         return
@@ -111,6 +122,26 @@ def _on_policy(policy: Policy, found: Diagnosis) -> Iterator[str]:
             f"The policy counts a pass from {listed(against)} towards failing: given the other "
             "votes, that is what it meant on these cases."
         )
+    for verb, label, rate in (
+        ("passes", "fail", measured.false_pass),
+        ("fails", "pass", measured.false_fail),
+    ):
+        if rate and rate > 0.5:
+            yield (
+                f"The policy {verb} {rate:.0%} of the cases labelled {label}. Its "
+                f"{'certificate' if policy.certificate else 'accuracy'} counts all errors alike, "
+                f"so it can hide that. Don't rely on it to find the cases that should {label}."
+            )
     interval = None if policy.certificate else measured.accuracy_interval
     if interval and baseline and interval[0] < baseline.value:
         yield f'The policy is not clearly more accurate than "{found.baseline.name}".'
+
+
+def _on_budget(policy: Policy, table: Table, goal: Goal) -> Iterator[str]:
+    if policy.measured and goal.budget:
+        times = policy.measured.cost / allowance(mean_costs(table), goal.budget)
+        if times > _OVER_BUDGET:
+            yield (
+                f"The budget of {goal.budget:g} isn't kept: in cross-validation the policy spends "
+                f"{times:,.1f} times that. It always asks until a judge has answered."
+            )

@@ -18,6 +18,7 @@ class Outcome(NamedTuple):
     wrong: Flags
     asked: Indices
     cost: Floats
+    labels: Floats
 
 
 class Trace:
@@ -49,7 +50,8 @@ class Trace:
         """The outcomes of a policy that decides once the log-odds are `bar` away from even."""
         if not self._log_odds.size:
             zero = np.zeros(len(self.labels))
-            return Outcome(zero, zero > 0, zero > 0, zero > 0, zero.astype(np.intp), zero)
+            never = zero > 0
+            return Outcome(zero, never, never, never, zero.astype(np.intp), zero, self.labels)
         if min_gain not in self._margins:
             margins = [self.evidence.margin(*place, min_gain) for place in self._places]
             self._margins[min_gain] = np.array(margins)[self._place]
@@ -59,4 +61,4 @@ class Trace:
         log_odds, quorate = self._log_odds[end], self._quorate[end]
         decided = quorate & (np.abs(log_odds) >= bar)
         wrong = decided & ((log_odds > 0) != self.labels)
-        return Outcome(log_odds, quorate, decided, wrong, end[1] + 1, self._spent[end])
+        return Outcome(log_odds, quorate, decided, wrong, end[1] + 1, self._spent[end], self.labels)

@@ -53,12 +53,15 @@ def _measured(outcome: Outcome) -> Measured:
     decided = int(outcome.decided.sum())
     accuracy = share(decided - int(outcome.wrong.sum()), decided)
     stated = expit(np.abs(outcome.log_odds[outcome.decided]))
+    on_fails, on_passes = (outcome.wrong[outcome.labels == label] for label in (0, 1))
     return Measured(
         cases=len(outcome.decided),
         coverage=round(decided / len(outcome.decided), 4),
         accuracy=round(accuracy.value, 4) if accuracy else None,
         accuracy_interval=(round(accuracy.low, 4), round(accuracy.high, 4)) if accuracy else None,
         stated=round(stated.mean(), 4) if decided else None,
+        false_pass=round(on_fails.mean(), 4) if len(on_fails) else None,
+        false_fail=round(on_passes.mean(), 4) if len(on_passes) else None,
         calls=round(outcome.asked.mean(), 2),
         cost=float(f"{outcome.cost.mean():.4g}"),
     )

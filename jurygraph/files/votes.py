@@ -10,7 +10,8 @@ from typing import Any
 from jurygraph.core.case import Label, read_label
 from jurygraph.core.errors import InputError
 from jurygraph.core.judgment import Cause, Judgment, Verdict, errored, read_judgment
-from jurygraph.files.cases import _FIELD_OF, _fold, _frame_rows, _simple
+from jurygraph.files.cases import _FIELD_OF, _TOTAL, _fold, _frame_rows, _simple
+from jurygraph.files.results import _inert
 from jurygraph.files.tables import read_rows
 from jurygraph.voting.calibrated import PolicyRules
 from jurygraph.voting.policy import Policy
@@ -19,7 +20,7 @@ MOST_COLUMNS = 256
 
 _BLANK = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _ABSTAINED = {"abstain", "abstained"}
-_NUMBER = re.compile(r"(\d*[.,]?\d+(?:e-?\d{1,3})?) ?(%?)")
+_NUMBER = re.compile(r"(\d*[.,]?\d+(?:e[+-]?\d{1,3})?) ?(%?)")
 _EXPORTED = {"status", "decided_by"}
 _UNNAMED = re.compile(r"column 1|Unnamed: \d+")
 
@@ -163,17 +164,23 @@ def _unflattened(row: Mapping[str, Any]) -> dict[str, Any]:
     for path in paths:
         if any(path.startswith(f"{other}/") for other in paths):
             continue
-        seat = re.sub(r"^'(?=\s*[=+@-])", "", path)  # the apostrophe that kept it from running
+        seat = _unescaped(path)
         if (vote := _vote(seat, cells[f"{path}.status"] or "skipped")) is None:
             skipped.append(seat)
-        else:
-            scored = _vote(seat, cells.get(f"{path}.score", ""))
-            votes.append(
-                vote.model_copy(update={"score": None if scored is None else scored.score})
-            )
+            continue
+        scored = _vote(seat, cells.get(f"{path}.score", ""))
+        fields = dict(vote) | {"score": None if scored is None else scored.score}
+        # A nested jury that left seats unasked has a partial score, which a fit must not weigh.
+        unasked = [p for p in paths if p.startswith(f"{path}/") and not cells[f"{p}.status"]]
+        votes.append(Verdict.of(fields | {"skipped": unasked}) if unasked else Judgment.of(fields))
     status = cells["status"] if cells["status"] in ("pass", "fail", "abstain") else "error"
     verdict = Verdict.of({"status": status, "individual": votes, "skipped": skipped})
-    return {"id": row.get("id"), "label": row.get("label"), "verdict": verdict}
+    return {"id": _unescaped(row.get("id")), "label": row.get("label"), "verdict": verdict}
+
+
+def _unescaped(cell: Any) -> Any:
+    """Without the apostrophe that kept a spreadsheet from running it as a formula."""
+    return cell[1:] if isinstance(cell, str) and _inert(cell[1:]) == cell else cell
 
 
 def _cell(value: Any) -> str:
@@ -183,6 +190,8 @@ def _cell(value: Any) -> str:
 def _table_row(row: Mapping[str, Any], number: int, columns: dict[str, None]) -> Record:
     id_column, label_column, judges = _layout(tuple(row))
     record = Record(_id(row.get(id_column), number), _label(row.get(label_column)), {}, set())
+    if not record.label and _TOTAL.fullmatch(record.id):
+        raise InputError("this looks like a row of totals. Remove it, or give it another id.")
     for column, seat in judges.items():
         columns[seat] = None
         if (vote := _vote(seat, _cell(row[column]))) is None:

@@ -106,7 +106,7 @@ def _agreement(found: "Diagnosis") -> Iterator[str]:
     if found.alpha is not None:
         yield f"Krippendorff's alpha: {found.alpha:z.2f} (1 is full agreement, 0 is chance)."
     if found.effective_judges is not None:
-        yield f"Effective number of judges: {found.effective_judges:.1f} of {len(found.judges)}."
+        yield f"Effective number of judges: {found.effective_judges:.1f} of {found.compared}."
     for bloc in found.blocs:
         yield f"A bloc that errs together: {', '.join(bloc)}."
     if found.worth_labelling:
@@ -134,13 +134,22 @@ def _about(policy: Policy, found: "Diagnosis | None") -> Iterator[str]:
             "dollars": f" ({money(measured.cost)})",
         }
         yield (
-            f"In cross-validation the policy asks {measured.calls:.1f} judges a case"
+            f"In cross-validation on {measured.cases:,} cases, the policy asks "
+            f"{measured.calls:.1f} judges a case"
             f"{spent[policy.cost_unit]}, decides {measured.coverage:.0%} of the cases and is right "
             f"on {measured.accuracy:.1%} of those ({low:.0%} to {high:.0%}). Its probabilities "
             f"promised {measured.stated or 0:.1%}."
         )
+        if measured.false_pass is not None and measured.false_fail is not None:
+            yield (
+                f"It passes {measured.false_pass:.1%} of the cases labelled fail, and fails "
+                f"{measured.false_fail:.1%} of those labelled pass."
+            )
         if found and found.best_single is not None:
-            yield f"The best single judge, also cross-validated, gets {found.best_single:.1%}."
+            yield (
+                f"The best single judge, also cross-validated, is right on {found.best_single:.1%} "
+                "of all the cases."
+            )
     sure = policy.min_probability
     yield (
         "It asks in this order, and stops when another judge isn't worth the cost."

@@ -57,7 +57,7 @@ class PolicyRules:
             )
 
     def settings(self) -> dict[str, Any]:
-        return {"strategy": {"type": "policy", "order": self.policy.order, "id": self.policy._seal}}
+        return {"strategy": {"type": "policy", "order": self.policy.order, "id": self.policy._id}}
 
     def reads_score(self, seat: str) -> bool:
         return any(m.name == seat and m.reads == "score" for m in self.policy.judges)

@@ -25,7 +25,7 @@ class Certificate(Value):
     """Whether the error among decided cases was shown to be under `max_error`, and on what.
 
     `tested` cases took no part in the fit. The policy `decided` some, with so many `errors`.
-    `seal` ties the certificate to the numbers that were tested.
+    `seal` ties these figures to the policy that was tested.
     """
 
     certified: bool
@@ -36,14 +36,18 @@ class Certificate(Value):
     errors: int = 0
     seal: str = ""
 
+    def _seal_for(self, policy: "Policy") -> str:
+        return digest(policy._id, self.model_dump(exclude={"seal"}))[:12]
+
 
 class Measured(Value):
     """How the whole fitting procedure did in cross-validation on `cases` labelled cases.
 
     A fold that gave no policy, as when it could certify nothing, is left out.
     `coverage` is the share decided, and `accuracy` is among those, or None if there were none.
-    `stated` is the accuracy that its own probabilities promised. `calls` (judges asked) and
-    `cost` are means for a case.
+    `stated` is the accuracy that its own probabilities promised. `false_pass` is the share of all
+    the cases labelled fail that it passed, and `false_fail` the reverse. `calls` (judges asked)
+    and `cost` are means for a case.
     """
 
     cases: int
@@ -51,6 +55,8 @@ class Measured(Value):
     accuracy: float | None
     accuracy_interval: tuple[float, float] | None
     stated: float | None
+    false_pass: float | None
+    false_fail: float | None
     calls: float
     cost: float
 
@@ -93,7 +99,7 @@ class Policy(Value):
             if len(member.covariance) != size:
                 raise ValueError(f"judge {size}, {member.name!r}, needs {size} covariances")
         _ = self._evidence  # which refuses an impossible covariance
-        if self.certificate and self.certificate.certified and self.certificate.seal != self._seal:
+        if (proof := self.certificate) and proof.certified and proof.seal != proof._seal_for(self):
             raise ValueError(
                 "its numbers were edited after it was certified. Calibrate again, or remove the "
                 "certificate"
@@ -115,7 +121,7 @@ class Policy(Value):
         return Evidence(self.judges, self.bias)
 
     @property
-    def _seal(self) -> str:
+    def _id(self) -> str:
         members = [(m.reads, m.weight, m.cost, m.mean, m.covariance) for m in self.judges]
         numbers = [self.bias, self.min_gain, self.min_probability]
         return digest(members, [float(number) for number in numbers])[:12]

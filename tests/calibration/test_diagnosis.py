@@ -6,12 +6,12 @@ import pandas
 import pytest
 from sklearn import metrics
 
-from jurygraph import InputError, calibrate
-from tests.recorded import fitted, simulate
+from jurygraph import InputError
+from tests.recorded import fitted, quickly, simulate
 
 
 def advice(rows):
-    return " ".join(calibrate(rows).diagnosis.advice)
+    return " ".join(quickly(rows).diagnosis.advice)
 
 
 def from_counts(true_fail, false_pass, false_fail, true_pass):
@@ -32,7 +32,7 @@ def test_a_judges_figures_agree_with_scikit_learn():
 
 
 def test_intervals_agree_with_statsmodels():
-    judge = calibrate(from_counts(200, 50, 30, 120)).diagnosis.judges[0]
+    judge = quickly(from_counts(200, 50, 30, 120)).diagnosis.judges[0]
     assert (judge.accuracy.low, judge.accuracy.high) == pytest.approx((0.75803, 0.836263), abs=1e-6)
     assert (judge.kappa.low, judge.kappa.high) == pytest.approx((0.503715, 0.665116), abs=0.01)
     balanced = judge.balanced_accuracy
@@ -40,7 +40,7 @@ def test_intervals_agree_with_statsmodels():
 
 
 def test_a_flawless_record_on_few_cases_still_has_an_interval():
-    judge = calibrate(from_counts(5, 0, 0, 5)).diagnosis.judges[0]
+    judge = quickly(from_counts(5, 0, 0, 5)).diagnosis.judges[0]
     for figure in (judge.accuracy, judge.balanced_accuracy, judge.kappa):
         assert figure.low < 0.8 < figure.value == figure.high == 1
 
@@ -48,14 +48,14 @@ def test_a_flawless_record_on_few_cases_still_has_an_interval():
 def test_alpha_agrees_with_the_krippendorff_package_when_votes_are_missing():
     judges = {"a": "1101 0011 0", "b": "1001 1 1100", "c": " 1010001  1"}
     rows = [dict(zip(judges, votes, strict=True)) for votes in zip(*judges.values(), strict=True)]
-    assert calibrate(rows).diagnosis.alpha == pytest.approx(0.50714286)
+    assert quickly(rows).diagnosis.alpha == pytest.approx(0.50714286)
 
 
 def test_error_correlations_agree_with_pandas_when_votes_are_missing():
     rows = simulate(200)
     for row in rows[::3]:
         row["good"] = None
-    found, frame = calibrate(rows).diagnosis, pandas.DataFrame(rows)
+    found, frame = quickly(rows).diagnosis, pandas.DataFrame(rows)
     votes = frame[[judge.name for judge in found.judges]]
     expected = votes.ne(frame["label"], axis=0).astype(float).where(votes.notna()).corr().values
     assert np.allclose(found.correlations, expected)
@@ -65,10 +65,38 @@ def test_error_correlations_agree_with_pandas_when_votes_are_missing():
 
 def test_copies_count_as_one_judge_and_form_a_bloc():
     rows = simulate(300, skills={"a": 0.9, "x": 0.6}, shared=0)
-    found = calibrate([row | {"b": row["a"], "c": row["a"], "y": row["x"]} for row in rows])
+    found = quickly([row | {"b": row["a"], "c": row["a"], "y": row["x"]} for row in rows])
     assert found.diagnosis.blocs == [["a", "b", "c"], ["x", "y"]]
     assert found.diagnosis.effective_judges == pytest.approx(25 / 13, abs=0.25)
     assert "Redundant beside a, as they vote alike: b and c." in found.diagnosis.advice
+
+
+def test_good_judges_that_err_apart_are_not_called_redundant_or_said_to_err_together():
+    rows = simulate(300, skills=dict.fromkeys("abc", 2.0), shared=0)
+    policy = quickly([row | {"mute": ""} for row in rows])
+    said = " ".join(policy.diagnosis.advice)
+    assert "beats its best member" in said
+    assert not re.search("edundant|err together", said)
+    assert "Effective number of judges: 3.0 of 3." in str(policy)
+
+
+def test_a_judge_is_redundant_only_if_its_twin_answers_the_same_cases():
+    rows = [{"a": n % 2, "b": n % 2} for n in range(90)]
+    assert "Perhaps redundant beside a, as they vote alike: b." in advice(rows)
+    assert "edundant" not in advice(rows[:12])
+    for row in rows[:60]:
+        row["ab"[row["a"]]] = ""
+    assert "edundant" not in advice(rows)
+
+
+def test_a_copy_of_the_labels_among_the_judges_is_pointed_out():
+    assert "Never wrong: truth." in advice([r | {"truth": r["label"]} for r in simulate(100)])
+
+
+def test_the_comparison_with_the_best_member_says_how_it_counts_no_answer():
+    rows = [{"label": n % 2, "a": n % 2 if n % 4 else "", "b": n % 3 > 0} for n in range(16)]
+    assert "where no answer is a miss" in advice(rows)
+    assert "a miss" not in " ".join(fitted().diagnosis.advice)
 
 
 def test_advice_names_the_useless_judges_and_a_majority_worse_than_its_best_member():
@@ -85,13 +113,13 @@ def test_advice_says_when_the_jury_beats_its_best_member():
 
 
 def test_the_baseline_gives_the_commoner_label():
-    baseline = calibrate(from_counts(2, 1, 3, 4)).diagnosis.baseline
+    baseline = quickly(from_counts(2, 1, 3, 4)).diagnosis.baseline
     assert (baseline.name, baseline.accuracy.value, baseline.kappa.value) == ("always pass", 0.7, 0)
 
 
 def test_without_labels_there_is_agreement_and_the_cases_that_split_the_judges():
     votes = ["1111", "1110", "1100", "0000"] * 3
-    policy = calibrate([dict(zip("abcd", row, strict=True)) for row in votes])
+    policy = quickly([dict(zip("abcd", row, strict=True)) for row in votes])
     found = policy.diagnosis
     assert found.worth_labelling == ["3", "7", "11", "2", "6", "10"]
     assert (found.correlations_of, found.correlations[0][1]) == ("votes", 1)
@@ -114,8 +142,8 @@ ODD = {
     "one row": (ROWS[:1], "No policy was fitted"),
     "a constant judge": ([row | {"yes": "pass"} for row in ROWS], "same vote on every case: yes"),
     "an empty column": ([row | {"mute": ""} for row in ROWS], "failed a case: mute"),
-    "only constants": ([{"label": row["label"], "a": "pass"} for row in ROWS], "votes vary"),
-    "only blanks": ([{"label": row["label"], "a": "", "b": ""} for row in ROWS], "votes vary"),
+    "only constants": ([{"label": row["label"], "a": "pass"} for row in ROWS], "that vary"),
+    "only blanks": ([{"label": row["label"], "a": "", "b": ""} for row in ROWS], "that vary"),
     "a perfect judge": ([row | {"seer": row["label"]} for row in ROWS], "100.0"),
     "rare passes": (from_counts(50, 5, 1, 4), "5 pass, 55 fail"),
 }
@@ -132,7 +160,7 @@ ODD = {
 )
 def test_odd_data_gives_a_plain_message_or_a_sound_result_and_never_nan(kind, max_error):
     rows, expected = ODD[kind]
-    policy = calibrate(rows, max_error)
+    policy = quickly(rows, max_error)
     assert expected in " ".join(str(policy).split())
     assert not re.search(r"\b(nan|inf|None)\b", str(policy) + policy._repr_html_())
     json.dumps([policy.to_dict(), policy.diagnosis.to_dict()], allow_nan=False)
@@ -155,4 +183,4 @@ def test_odd_data_gives_a_plain_message_or_a_sound_result_and_never_nan(kind, ma
 )
 def test_a_bad_option_is_refused(options, message):
     with pytest.raises(InputError, match=message):
-        calibrate(ROWS, **options)
+        quickly(ROWS, **options)

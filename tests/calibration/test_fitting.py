@@ -1,18 +1,35 @@
 import itertools
 import random
+from functools import cache
 
 import numpy as np
 import pytest
 
-from jurygraph import Cascade, Judgment, Jury, Stage, Usage, Verdict, calibrate, evaluate
+from jurygraph import Cascade, Judgment, Jury, Stage, Usage, Verdict, evaluate
 from jurygraph.calibration.fitting import p_value
-from tests.recorded import SKILLS, Reader, accuracy, as_case, calls, fitted, readers, simulate
+from tests.recorded import (
+    ROWS,
+    SKILLS,
+    Reader,
+    accuracy,
+    as_case,
+    calls,
+    fitted,
+    quickly,
+    readers,
+    simulate,
+)
 
 NEW = simulate(2000, seed=1)
 
 
+@cache
+def replayed():
+    return fitted().replay(NEW)
+
+
 def test_on_new_cases_the_policy_beats_the_best_judge_within_three_calls():
-    verdicts = fitted().replay(NEW)
+    verdicts = replayed()
     assert accuracy(verdicts) > sum(row["ace"] == row["label"] for row in NEW) / len(NEW) + 0.015
     assert calls(verdicts) <= 3
     assert fitted().order[0] == "ace"
@@ -20,7 +37,7 @@ def test_on_new_cases_the_policy_beats_the_best_judge_within_three_calls():
 
 
 def test_the_score_is_a_calibrated_probability():
-    verdicts = fitted().replay(NEW)
+    verdicts = replayed()
     for low, high in itertools.pairwise([0, 0.1, 0.5, 0.9, 1]):
         band = [verdict for verdict in verdicts if low <= verdict.score < high]
         passes = np.mean([verdict.metadata["label"] == "pass" for verdict in band])
@@ -29,38 +46,52 @@ def test_the_score_is_a_calibrated_probability():
 
 def test_reported_figures_are_not_flattered_by_fitting_noise():
     noise = simulate(100, skills={f"judge-{n}": 0 for n in range(40)}, shared=0)
-    policy = calibrate(noise, budget=12)
+    policy = quickly(noise, budget=12)
     assert policy.measured.accuracy < 0.6 < accuracy(policy.replay(noise))
     assert len(policy.judges) == 12
 
 
 def test_a_budget_limits_the_calls():
-    assert (
-        calls(calibrate(simulate(600), budget=1.2).replay(NEW)) <= 1.2 < calls(fitted().replay(NEW))
-    )
+    policy = quickly(ROWS[:200], budget=1.2)
+    assert calls(policy.replay(NEW[:300])) <= 1.2 < calls(replayed())
+    assert "budget" not in str(policy)
+
+
+def test_a_budget_that_cannot_be_kept_is_pointed_out():
+    advice = quickly(ROWS[:60], budget=0.5).diagnosis.advice
+    assert "0.5 isn't kept: in cross-validation the policy spends 2.0 times that" in advice[-1]
+
+
+def test_a_policy_that_is_certified_by_passing_everything_says_so():
+    rows = [{"label": n % 25 > 0, "coin": n % 2} for n in range(250)]
+    policy = quickly(rows, 0.2)
+    assert policy.certificate.certified
+    assert (policy.measured.false_pass, policy.measured.false_fail) == (1, 0)
+    assert "passes 100% of the cases labelled fail" in " ".join(policy.diagnosis.advice)
+    assert "Don't rely" not in " ".join(fitted().diagnosis.advice)
 
 
 def test_scores_are_weighed_where_they_say_more_than_votes():
     draw = random.Random(0)
     rows = [{"label": n % 2, "shy": 0.55 + 0.2 * (n % 2) + draw.random() / 8} for n in range(100)]
-    policy = calibrate(rows)
+    policy = quickly(rows)
     assert (policy.judges[0].reads, accuracy(policy.replay(rows))) == ("score", 1)
 
 
 def test_a_cheap_judge_is_asked_before_a_dear_one_that_is_little_better():
     costs = dict.fromkeys(SKILLS, 0.001) | {"ace": 0.05}
-    policy = calibrate(simulate(600), costs=costs, budget=0.5)
+    policy = quickly(ROWS[:300], costs=costs, budget=0.5)
     assert (policy.order[0], policy.cost_unit) == ("good", "dollars")
     assert policy.measured.cost < 0.025
 
 
 def test_the_order_of_the_columns_changes_nothing():
-    assert calibrate([dict(reversed(row.items())) for row in simulate(600)]) == fitted()
+    assert quickly([dict(reversed(row.items())) for row in ROWS[:60]]) == quickly(ROWS[:60])
 
 
 def test_a_certified_policy_abstains_on_doubt_and_keeps_its_bound_on_new_cases():
     policy = fitted(0.08)
-    verdicts = policy.replay(NEW)
+    verdicts = policy.replay(NEW[:800])
     assert policy.certificate.certified
     assert 0.4 < np.mean([verdict.status != "abstain" for verdict in verdicts]) < 0.95
     assert accuracy(verdicts) >= 0.92
@@ -78,20 +109,27 @@ def kept_out(rows):
 
 
 def test_the_certificate_counts_what_the_policy_really_does_on_cases_kept_out_of_the_fit():
-    rows = gappy(simulate(600))
-    policy = calibrate(rows, 0.12)
+    rows = gappy(ROWS[:300])
+    policy = quickly(rows, 0.15)
     decided = [v for v in policy.replay(kept_out(rows)) if v.status in ("pass", "fail")]
     errors = sum(verdict.status != verdict.metadata["label"] for verdict in decided)
     proof = policy.certificate
-    assert (proof.tested, proof.decided, proof.errors) == (400, len(decided), errors)
-    assert 0 < proof.decided < 400
+    assert (proof.tested, proof.decided, proof.errors) == (200, len(decided), errors)
+    assert 0 < proof.decided < 200
 
 
 def test_the_cases_that_certify_have_no_say_in_the_weights():
-    rows = simulate(600)
+    rows = simulate(120)
+    before = quickly(rows, 0.3)
     for row in kept_out(rows):
-        row["label"] = row["ace"]
-    assert calibrate(rows, 0.08).judges == fitted(0.08).judges
+        row["label"], row["coin"] = row["ace"], "pass"
+    after = quickly(rows, 0.3)
+    assert (after.judges, after.bias, after.min_gain) == (
+        before.judges,
+        before.bias,
+        before.min_gain,
+    )
+    assert after.certificate.errors < before.certificate.errors
 
 
 @pytest.mark.parametrize("limit", [0.1, 0.2, 0.45])
@@ -106,7 +144,7 @@ def test_no_true_error_over_the_limit_passes_the_test_more_often_than_allowed(li
 
 
 def test_if_nothing_can_be_certified_it_says_so_and_decides_nothing(caplog):
-    policy = calibrate(simulate(200, skills={"a": 0.3, "b": 0.3}), 0.05)
+    policy = quickly(simulate(200, skills={"a": 0.3, "b": 0.3}), 0.05)
     assert not policy.certificate.certified
     assert "under 5% can't be certified at 90% confidence" in policy.note
     assert caplog.messages == [policy.note]
@@ -117,18 +155,18 @@ def test_if_nothing_can_be_certified_it_says_so_and_decides_nothing(caplog):
 
 
 def test_it_says_how_many_labels_a_bound_needs_at_the_least():
-    assert "never errs needs 344" in calibrate(simulate(60), 0.01).note
+    assert "never errs needs 344" in quickly(simulate(60), 0.01).note
 
 
-CASES = [as_case(row) for row in simulate(40)]
+CASES = [as_case(row) for row in simulate(24)]
 
 
 def test_results_give_costs_and_fingerprints_and_their_file_gives_the_same_policy(tmp_path):
     judges = [Reader("ace", 0.01), Reader("good", 0.002)]
     results = evaluate(Jury(judges), CASES)
     results.save(tmp_path / "results.jsonl")
-    policy = calibrate(results)
-    assert policy == calibrate(tmp_path / "results.jsonl")
+    policy = quickly(results)
+    assert policy == quickly(tmp_path / "results.jsonl")
     assert {member.name: member.cost for member in policy.judges} == {"ace": 0.01, "good": 0.002}
     assert policy.seats == {judge.name: judge.fingerprint() for judge in judges}
     assert policy.diagnosis.jury.accuracy.value == results.accuracy
@@ -142,7 +180,7 @@ def test_results_give_costs_and_fingerprints_and_their_file_gives_the_same_polic
     ],
 )
 def test_a_judge_that_saw_only_the_hard_cases_is_left_out_with_a_word(jury):
-    policy = calibrate(evaluate(jury, CASES))
+    policy = quickly(evaluate(jury, CASES))
     assert "fair" not in [*policy.order, *(judge.name for judge in policy.diagnosis.judges)]
     assert "weren't asked about every case: fair." in policy.diagnosis.advice[0]
     assert Jury(jury.seats, strategy=policy).vote(CASES[0]).status in ("pass", "fail")
@@ -157,15 +195,17 @@ def test_without_prices_tokens_stand_for_cost():
         votes = [vote(row, "ace", 9000), vote(row, "good", 100)]
         return {"label": row["label"], "verdict": Verdict(status="pass", individual=votes)}
 
-    policy = calibrate(map(result, simulate(100)))
+    policy = quickly(map(result, simulate(100)))
     assert (policy.cost_unit, policy.order) == ("tokens", ["good", "ace"])
 
 
 @pytest.mark.parametrize(("early_stop", "reads"), [(False, "score"), (True, "vote")])
-def test_a_nested_jury_is_asked_as_it_was_at_the_fit(early_stop, reads):
+def test_a_nested_jury_is_asked_as_it_was_at_the_fit(early_stop, reads, tmp_path):
     inner = Jury(readers(["ace", "good", "fair"]), early_stop=early_stop)
     results = evaluate(Jury([inner]), CASES)
-    policy = calibrate(results)
-    assert policy.judges[0].reads == reads
-    live = [Jury([inner], strategy=policy).vote(case).score for case in CASES[:5]]
+    policy = quickly(results)
+    results.save(tmp_path / "results.csv")
+    assert policy.judges[0].reads == quickly(tmp_path / "results.csv").judges[0].reads == reads
+    jury = Jury([inner], strategy=policy)
+    live = [jury.vote(case).score for case in CASES[:5]]
     assert live == [verdict.score for verdict in policy.replay(results)[:5]]

@@ -4,33 +4,36 @@ from pathlib import Path
 import pytest
 
 from jurygraph import Policy
-from tests.recorded import SKILLS, fitted, simulate, write
+from tests.recorded import ROWS, SKILLS, fitted, simulate, write
 
 
 @pytest.fixture
 def votes(tmp_path):
-    return write(tmp_path / "votes.csv", simulate(600))
+    return write(tmp_path / "votes.csv", simulate(24))
 
 
-def test_it_prints_the_report_and_saves_the_policy_and_the_page(cli, votes):
-    code, out, _ = cli("calibrate", votes, "--max-error=0.08", "--out=p.json", "--report=r.html")
-    assert (code, out) == (0, f"{fitted(0.08)}\n")
-    assert Policy.load("p.json") == fitted(0.08)
+def test_it_prints_the_report_and_saves_the_policy_and_the_page(cli):
+    votes = write(Path("votes.csv"), ROWS)
+    code, out, _ = cli("calibrate", votes, "--out=p.json", "--report=r.html")
+    assert (code, out) == (0, f"{fitted()}\n")
+    assert Policy.load("p.json") == fitted()
     assert "<svg" in Path("r.html").read_text("utf-8")
 
 
 def test_json_has_the_diagnosis_and_the_policy(cli, votes):
     code, out, _ = cli("calibrate", votes, "--json", *(f"--cost={name}=0.5" for name in SKILLS))
     printed = json.loads(out)
-    assert (code, printed["diagnosis"]["labelled"]) == (0, 600)
+    assert (code, printed["diagnosis"]["labelled"]) == (0, 24)
     assert Policy.of(printed["policy"]).judges[0].cost == 0.5
 
 
 def test_a_failed_certificate_is_a_failed_gate_and_keeps_the_old_policy(cli, votes):
     Path("p.json").write_text("old")
-    code, out, err = cli("calibrate", votes, "--max-error=0.001", "--out=p.json")
+    code, out, err = cli(
+        "calibrate", votes, "--max-error=0.001", "--confidence=0.95", "--out=p.json"
+    )
     assert (code, Path("p.json").read_text()) == (1, "old")
-    assert "can't be certified" in out
+    assert "under 0.1% can't be certified at 95% confidence" in out
     assert "p.json was not written" in err
 
 

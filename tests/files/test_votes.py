@@ -38,6 +38,13 @@ def test_a_spreadsheets_habits_give_the_same_votes(tmp_path):
     assert read(tmp_path / "votes.csv") == READ
 
 
+def test_scores_in_scientific_notation_are_read():
+    assert read([{"a": "1.00E+00", "b": "2.5e-01"}])[0][2] == {
+        "a": ("pass", 1),
+        "b": ("fail", 0.25),
+    }
+
+
 def test_a_dataframe_and_what_pandas_saves_give_the_same_votes(tmp_path):
     frame = pandas.read_csv(write(tmp_path / "votes.csv", ROWS))
     frame.to_csv(tmp_path / "indexed.csv")
@@ -53,9 +60,12 @@ def test_a_key_left_out_of_json_is_an_empty_cell(tmp_path):
 
 def test_every_form_of_a_runs_results_gives_the_same_votes(tmp_path):
     jury = Jury({"=a": readers("a")["a"], "in": Jury(readers("bc"))}, strategy="all_must_pass")
-    rows = [{"label": "pass", "a": a, "b": "pass", "c": "fail"} for a in ("pass", "error")]
+    rows = [
+        {"id": f"-{a}", "label": "pass", "a": a, "b": "pass", "c": "fail"}
+        for a in ("pass", "error")
+    ]
     results = evaluate(jury, map(as_case, rows))
-    assert read(results)[1] == ("2", "pass", {"=a": ("error", None), "in": ("fail", 0.5)})
+    assert read(results)[1] == ("-error", "pass", {"=a": ("error", None), "in": ("fail", 0.5)})
     for name in ("results.jsonl", "results.csv"):
         results.save(tmp_path / name)
         assert read(tmp_path / name) == read(results) == read(results.to_pandas())
@@ -74,6 +84,7 @@ def test_results_of_two_different_juries_are_refused():
         ("id,label,a\n1,pass,-0.5", "is not a vote"),
         ("id,label,a\n1,pass,inf", "is not a vote"),
         ("id,label,output\n1,pass,Paris", "remove any column that isn't id, label or a judge"),
+        ("id,label,a\n1,pass,1\nTotal,,0.5", "row 3: this looks like a row of totals"),
         ("id,label,a\n1,maybe,pass", "row 2: 'maybe' is not a label"),
         ("label,gold_label,a\n1,1,1", "could each be the label"),
         ("id,label,a,a\n1,1,1,1", "two columns are named 'a'"),

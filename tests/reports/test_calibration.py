@@ -3,8 +3,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from jurygraph import Policy, calibrate
-from tests.recorded import fitted, simulate
+from jurygraph import Policy
+from tests.recorded import fitted, quickly, simulate
 
 
 def pictures(html):
@@ -38,6 +38,7 @@ def test_the_text_gives_the_certificate_with_its_assumption_and_the_measured_fig
     text = " ".join(str(policy).split())
     assert "on cases like those labelled, the policy is wrong on at most 8%" in text
     assert f"right on {policy.measured.accuracy:.1%} of those" in text
+    assert f"passes {policy.measured.false_pass:.1%} of the cases labelled fail" in text
 
 
 def test_a_loaded_policy_shows_what_it_kept():
@@ -49,7 +50,7 @@ def test_a_loaded_policy_shows_what_it_kept():
 def test_names_and_ids_stay_text():
     name = '</svg><script>"{x}\x1b[2J'
     rows = [row | {name: row["ace"]} for row in simulate(60)]
-    policy = calibrate([*rows, rows[0] | {"id": name, "label": "", "good": 1, "fair": 0}])
+    policy = quickly([*rows, rows[0] | {"id": name, "label": "", "good": 1, "fair": 0}])
     html = policy._repr_html_()
     assert len(pictures(html)) == 4
     assert "<script" not in html

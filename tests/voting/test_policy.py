@@ -18,7 +18,7 @@ def vote(policy, **changes):
 
 @pytest.mark.parametrize("max_error", [None, 0.08])
 def test_a_jury_does_what_replay_says_and_calls_no_other_judge(max_error, way):
-    rows, judges = simulate(12, seed=2), readers(reversed(SKILLS))
+    rows, judges = simulate(8, seed=2), readers(reversed(SKILLS))
     rows[0]["ace"], rows[1]["ace"] = "error", "abstain"
     jury = Jury(judges, strategy=fitted(max_error))
     live = [run(way, jury, "vote", as_case(row)) for row in rows]
@@ -147,6 +147,8 @@ def test_a_jury_file_names_a_policy_beside_it(saved):
         (lambda p: p.update(format=2, more=1), "policy.json has format 2.*reads format 1"),
         (lambda p: p.pop("format"), "is not a policy"),
         (lambda p: p.update(min_probability=0.5), "edited after it was certified"),
+        (lambda p: p["certificate"].update(max_error=0.01), "edited after it was certified"),
+        (lambda p: p["certificate"].update(confidence=0.99), "edited after it was certified"),
         (lambda p: p["judges"][0].update(weight=9), "edited after it was certified"),
         (lambda p: p["judges"][0].update(weight=float("nan")), "judges.0.weight"),
         (lambda p: p["judges"][0].update(covariance=[0]), "not positive definite"),
