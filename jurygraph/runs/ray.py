@@ -201,8 +201,8 @@ async def _reply(call: Awaitable[Any]) -> Any:
     except RayError as error:
         cause = repr(error.cause) if isinstance(error, RayTaskError) else str(error)
         raise Incomplete(
-            f"A Ray worker was lost for good: {redact(' '.join(cause.split())):.600}. Stored "
-            "answers are safe: mend the cause and run again."
+            f"A Ray worker was lost for good: {redact(' '.join(cause.split())).rstrip('.'):.600}. "
+            "Stored answers are safe: mend the cause and run again."
         ) from None
     if isinstance(reply, JurygraphError):
         raise reply
