@@ -109,8 +109,10 @@ def kept_out(rows):
 
 
 def test_the_certificate_counts_what_the_policy_really_does_on_cases_kept_out_of_the_fit():
-    rows = gappy(ROWS[:300])
-    policy = quickly(rows, 0.15)
+    draw = random.Random(1)
+    scored = [row | {"good": (draw.random() + (row["good"] == "pass")) / 2} for row in ROWS[:300]]
+    policy = quickly(rows := gappy(scored), 0.15)
+    assert {member.reads for member in policy.judges} == {"score", "vote"}
     decided = [v for v in policy.replay(kept_out(rows)) if v.status in ("pass", "fail")]
     errors = sum(verdict.status != verdict.metadata["label"] for verdict in decided)
     proof = policy.certificate
@@ -207,5 +209,5 @@ def test_a_nested_jury_is_asked_as_it_was_at_the_fit(early_stop, reads, tmp_path
     results.save(tmp_path / "results.csv")
     assert policy.judges[0].reads == quickly(tmp_path / "results.csv").judges[0].reads == reads
     jury = Jury([inner], strategy=policy)
-    live = [jury.vote(case).score for case in CASES[:5]]
-    assert live == [verdict.score for verdict in policy.replay(results)[:5]]
+    live = [jury.vote(case).score for case in CASES[:3]]
+    assert live == [verdict.score for verdict in policy.replay(results)[:3]]

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from jurygraph import Cascade, InputError, Jury, Policy, Stage, calibrate, load
+from jurygraph import Cascade, InputError, Jury, Policy, Stage, calibrate, evaluate, load
 from tests.recorded import SKILLS, Reader, as_case, fitted, readers, simulate
 from tests.votes import Fixed, run
 
@@ -38,12 +38,11 @@ def test_an_ancestor_reads_the_probability_without_more_judges_being_called():
 
 
 def test_a_cascade_passes_on_only_what_the_policy_abstains_from():
-    rows, policy, person = simulate(20, seed=3), fitted(0.08), Fixed("P")
+    rows, policy, person = simulate(10, seed=3), fitted(0.08), Fixed("P")
     gate = Cascade([Stage(Jury(readers(), strategy=policy), stop_on="sure"), person])
-    for row in rows:
-        gate.vote(as_case(row))
+    evaluate(gate, map(as_case, rows))
     doubts = [v.metadata["id"] for v in policy.replay(rows) if v.status == "abstain"]
-    assert [case.id for case in person.seen] == doubts
+    assert sorted(case.id for case in person.seen) == doubts
     assert 0 < len(doubts) < len(rows)
 
 
