@@ -79,9 +79,9 @@ def using_model(model: str | None) -> Iterator[list[str]]:
 
 def open_store(location: str, *, create: bool = True) -> "Store":
     from jurygraph.core.errors import InputError
-    from jurygraph.storage.store import Store
+    from jurygraph.storage.store import _URL, Store
 
-    if not (create or "://" in location or Path(location).expanduser().exists()):
+    if not (create or _URL.search(location) or Path(location).expanduser().exists()):
         raise InputError(f"There is no store at {location}. Run from its folder, or pass --store.")
     store = Store(location)
     ignore = Path(location).with_name(".gitignore")
@@ -106,7 +106,10 @@ def remembered(store: "Store", run_id: str) -> dict[str, Any] | None:
 
 def resume_hint(store: "Store", run_id: str) -> str:
     elsewhere = [] if store.name == DEFAULT_STORE else ["--store", store.name]
-    return shlex.join(["jurygraph", "resume", run_id, *elsewhere])
+    hint = shlex.join(["jurygraph", "resume", run_id, *elsewhere])
+    if store._database and store._database.needs_password():
+        return f"{hint}\nThat command needs the store's password in PGPASSWORD or ~/.pgpass."
+    return hint
 
 
 def read_input(path: str, *, limit: int) -> tuple[str, str]:

@@ -156,7 +156,7 @@ def _run(store: "Store", options: dict[str, Any], **arguments: Any) -> "Results"
             )
     except KeyboardInterrupt:
         if started:
-            say(f"Stopped. Every answer is kept. To go on: {_hint(store, started[0])}")
+            say(f"Stopped. Every answer is kept. To go on: {common.resume_hint(store, started[0])}")
         raise typer.Exit(common.INCOMPLETE) from None
 
 
@@ -165,7 +165,7 @@ def _finish(store: "Store", options: dict[str, Any], results: "Results", as_json
         if path:
             results.save(path) if kind == "out" else results._save(path, kind)
     print_results(results, as_json)
-    hint = _hint(store, str(results.run_id))
+    hint = common.resume_hint(store, str(results.run_id))
     if results.not_run:
         say(f"Stopped, as {results.stopped}. To go on: {hint}", style="yellow")
     elif results.waiting:
@@ -181,13 +181,6 @@ def _finish(store: "Store", options: dict[str, Any], results: "Results", as_json
     }[results.meets(rate)]
     say(f"Gate {word}: {results.passed:,} of {results.total:,} passed; {rate * 100:g}% must.")
     raise typer.Exit(code)
-
-
-def _hint(store: "Store", run_id: str) -> str:
-    hint = common.resume_hint(store, run_id)
-    if store._database and store._database.needs_password():
-        return f"{hint}\nThat command needs the store's password in PGPASSWORD or ~/.pgpass."
-    return hint
 
 
 def print_results(results: "Results", as_json: bool) -> None:

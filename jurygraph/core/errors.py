@@ -48,7 +48,7 @@ def require(module: str, extra: str) -> ModuleType:
     except ImportError as error:
         raise SetupError(
             f"The extra '{extra}' is needed here, but {module} can't be imported ({error}). "
-            f'Install it from the jurygraph checkout: pip install ".[{extra}]"'
+            f'Install jurygraph with it: in its checkout, pip install ".[{extra}]"'
         ) from error
 
 

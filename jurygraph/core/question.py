@@ -22,7 +22,7 @@ class Question(Value):
     judge: Text
     text: Text
     case: Case | None = None
-    votes: list[Vote] = Field(default_factory=list)
+    votes: list[Vote] = Field(default_factory=list, repr=False)
     problem: Text | None = None
 
 

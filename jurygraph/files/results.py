@@ -26,8 +26,8 @@ class Result(Value):
     id: Text
     label: Label | None = None
     verdict: Verdict
-    case: Case | None = None
-    questions: list[Question] = Field(default_factory=list)
+    case: Case | None = Field(default=None, repr=False)
+    questions: list[Question] = Field(default_factory=list, repr=False)
 
     @property
     def outcome(self) -> str:

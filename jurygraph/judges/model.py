@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, HumanMessage
 
 from jurygraph.core.case import Case
 from jurygraph.core.checks import text
@@ -12,7 +12,7 @@ from jurygraph.core.judge import CaseLike, Judge
 from jurygraph.core.judgment import Judgment
 from jurygraph.core.values import digest
 from jurygraph.judges.criteria import READY_MADE, Criteria, Example
-from jurygraph.judges.prompts import judge_prompt
+from jurygraph.judges.prompts import judge_opening, show_case
 from jurygraph.judges.scales import Labelled, Numeric, PassFail, Scale
 from jurygraph.models.calling import Model
 from jurygraph.models.resolving import ModelLike
@@ -56,9 +56,10 @@ class LLMJudge(Judge):
             brief = brief._replace(examples=tuple(map(Example.of, examples or ())))
         self._brief = brief
         try:
-            self._fixed_part = digest([each.content for each in self.prompt(Case(output=""))])
+            self._opening = judge_opening(brief, self._scale, self._metadata)
         except ValueError as error:
             raise InputError(f"An example's ruling doesn't fit this judge: {error}") from None
+        self._fixed_part = digest([each.content for each in self.prompt(Case(output=""))])
         self._labels = dict(labels or {})
         self._model = Model(model, timeout=timeout, retries=retries)
         self.models = (self._model,)
@@ -79,7 +80,8 @@ class LLMJudge(Judge):
 
     def prompt(self, case: CaseLike) -> list[BaseMessage]:
         """The messages that are sent for this case."""
-        return judge_prompt(self._brief, self._scale, Case.of(case), self._metadata)
+        shown = show_case(Case.of(case), self._brief.shows, self._metadata)
+        return [*self._opening, HumanMessage(shown)]
 
     async def assess(self, case: Case) -> Judgment:
         for field in self._brief.needs:

@@ -160,7 +160,7 @@ def _about(policy: Policy, found: "Diagnosis | None") -> Iterator[str]:
 
 def _members(policy: Policy) -> list[list[str]]:
     return [
-        ["judge", "reads its", "weight", f"{policy.cost_unit} a case"],
+        ["judge", "reads its", "weight", f"{policy.cost_unit} if asked"],
         *([m.name, m.reads, f"{m.weight:+z.2f}", f"{m.cost:,.5g}"] for m in policy.judges),
     ]
 

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from jurygraph.core.judgment import Verdict
 from jurygraph.files.results import Result, reasons
-from jurygraph.reports.text import count, money, one_line, usage_line
+from jurygraph.reports.text import both_ends, count, money, one_line, usage_line
 from jurygraph.runs.results import Results
 
 MOST_ROWS = 100
@@ -63,7 +63,7 @@ def _votes(row: Result) -> Text:
         if path and not isinstance(vote, Verdict)
     ]
     lines = [Text("  ").join(votes)] if votes else []
-    return Text("\n").join(lines + [Text(one_line(why), "dim") for why in reasons(row.verdict)])
+    return Text("\n").join(lines + [Text(both_ends(why), "dim") for why in reasons(row.verdict)])
 
 
 def _judges(results: Results) -> Table:

@@ -18,6 +18,12 @@ def one_line(text: object, limit: int = 300) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
+def both_ends(text: str, limit: int = 300) -> str:
+    """Like `one_line`, but it keeps the end too, which is where a command says what failed."""
+    line = visible(re.sub(r"([=_-])\1{7,}", r"\1\1", " ".join(text.split())))  # shortens banners
+    return line if len(line) <= limit else f"{line[: limit // 3]} … {line[3 - 2 * limit // 3 :]}"
+
+
 def money(cost: float | None) -> str:
     if cost is None:
         return "unknown"
@@ -49,7 +55,7 @@ def _lines(vote: Judgment) -> list[str]:
     if vote.error and not any(member.error for member in getattr(vote, "individual", ())):
         why = f"{vote.error.kind}: {vote.error.message}"
     head = f"{one_line(vote.judge)}: {vote.status}" + (f" ({', '.join(notes)})" if notes else "")
-    lines = [f"{head} - {one_line(why, 1000)}" if why.strip() else head]
+    lines = [f"{head} - {both_ends(why, 1000)}" if why.strip() else head]
     for number, (first, *rest) in enumerate(branches, 1):
         fork, bar = ("└─ ", "   ") if number == len(branches) else ("├─ ", "│  ")
         lines += [fork + first, *(bar + line for line in rest)]

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from fractions import Fraction
-from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -150,8 +149,11 @@ class Results(Figures):
         return self.total
 
     def __iter__(self) -> Iterator[Result]:
-        for row, case in zip(self._rows, self._cases or repeat(None), strict=False):
-            yield Result.of({**row, "case": case and Case.of(case)})
+        return map(self.__getitem__, range(self.total))
+
+    def __getitem__(self, index: int) -> Result:
+        case = Case.of(self._cases[index]) if self._cases else None
+        return Result.of({**self._rows[index], "case": case})
 
     def __repr__(self) -> str:
         return f"<Results: {self.headline()}>"

@@ -3,6 +3,7 @@
 import json
 import tempfile
 import weakref
+from array import array
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, Any
@@ -20,12 +21,13 @@ class Spool:
 
     def __init__(self, *, on_disk: bool) -> None:
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY if on_disk else 0)  # noqa: SIM115
-        self._end = self._count = 0
+        self._end = 0
+        self._starts = array("q")
         weakref.finalize(self, _discard, self._file)
 
     def append(self, value: Any) -> None:
         try:
-            self._file.seek(self._end)
+            start = self._file.seek(self._end)
             self._end += self._file.write(json.dumps(value).encode() + b"\n")
             self._file.flush()
         except OSError as error:
@@ -33,17 +35,17 @@ class Spool:
                 f"The temporary folder {tempfile.gettempdir()} failed: {error.strerror}. Free "
                 "some space or set TMPDIR, and run again: stored answers are safe."
             ) from None
-        self._count += 1
+        self._starts.append(start)
 
     def __len__(self) -> int:
-        return self._count
+        return len(self._starts)
+
+    def __getitem__(self, index: int) -> Any:
+        self._file.seek(self._starts[index])
+        return json.loads(self._file.readline())
 
     def __iter__(self) -> Iterator[Any]:
-        at = 0
-        while at < self._end:
-            self._file.seek(at)
-            at += len(line := self._file.readline())
-            yield json.loads(line)
+        return map(self.__getitem__, range(len(self)))
 
 
 def _discard(file: IO[bytes]) -> None:

@@ -1,9 +1,10 @@
 """What judging, deciding and reviewing share: a graph that can be compiled, run and resumed."""
 
+import logging
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Generic, TypeVar
@@ -14,7 +15,7 @@ from langgraph.types import Command
 
 from jurygraph.core.bridge import in_thread, interruptible
 from jurygraph.core.checks import text, whole
-from jurygraph.core.errors import InputError, unknown
+from jurygraph.core.errors import Incomplete, InputError, unknown
 from jurygraph.core.judge import Graph, Place
 from jurygraph.core.question import Paused, Question
 from jurygraph.core.scope import SCOPE_KEY, Halt, Scope, State
@@ -103,7 +104,8 @@ class Job(ABC, Generic[R]):
         with self._attempt(*request) as attempt:
             if attempt.output is None:
                 invoke: Any = attempt.graph.invoke
-                attempt.output = interruptible(invoke, **attempt.arguments)
+                with _late_writes_unlogged():
+                    attempt.output = interruptible(invoke, **attempt.arguments)
             return self._conclude(attempt)
 
     async def _arun(self, given: State | None, config: Any, store: Any, *rest: Any) -> R:
@@ -160,6 +162,9 @@ class Job(ABC, Generic[R]):
                 yield _Attempt(graph, arguments, kept, run, run.result)
             except BaseException as error:
                 if not isinstance(error, Paused):
+                    if run.status != "done":
+                        with suppress(Incomplete):  # the store itself may be what failed
+                            kept._save(run, status="stopped")
                     error.add_note(f"The run is kept in {kept.name} as {run.id!r}.")
                 raise
 
@@ -203,6 +208,22 @@ class _Attempt:
     store: Store | None = None
     run: Run | None = None
     output: State | None = None
+
+
+@contextmanager
+def _late_writes_unlogged() -> Iterator[None]:
+    """When a node raises, LangGraph shuts its threads' pool, and then logs a long traceback for
+    each sibling that ends later. The error that matters is the one that we raise."""
+
+    def matters(record: logging.LogRecord) -> bool:
+        return not (record.exc_info and "after shutdown" in str(record.exc_info[1]))
+
+    logger = logging.getLogger("concurrent.futures")
+    logger.addFilter(matters)
+    try:
+        yield
+    finally:
+        logger.removeFilter(matters)
 
 
 def new_run_id() -> str:

@@ -54,6 +54,7 @@ def test_results_count_every_case_once():
     assert results.headline() == "2 judged (1 passed, 1 failed), 1 abstained, 2 errors, of 5"
     assert (results.pass_rate, results.complete, len(results)) == (0.5, False, 5)
     assert [row.id for row in results] == ["1", "2", "3", "4", "5"]
+    assert (results[0].outcome, results[-1].case.output) == ("pass", "abstain")
 
 
 def test_the_interval_is_wilsons():

@@ -2,11 +2,12 @@ import random
 import sqlite3
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
-from jurygraph import Incomplete, Jury, LLMJudge, Store, evaluate
+from jurygraph import Incomplete, Jury, LLMJudge, SetupError, Store, evaluate
 from jurygraph.testing import ScriptedModel
 from tests.runs import killed_run
 from tests.servers import DROP, HANG, Fault
@@ -79,3 +80,16 @@ def test_two_processes_share_a_new_store(tmp_path):
     assert [process.communicate(timeout=120)[0] for process in both] == ["100\n"] * 2
     with Store(Path(tmp_path, "runs.db")) as store:
         assert [run.status for run in store.runs()] == ["done"] * 2
+
+
+def test_a_set_up_fault_stops_a_stored_vote_without_noise(tmp_path, caplog):
+    def slow(case):
+        time.sleep(0.3)
+        return True
+
+    jury = Jury([LLMJudge("Good.", model=ScriptedModel(SetupError("Bad key."))), slow])
+    with pytest.raises(SetupError, match="Bad key"):
+        jury.vote({"output": "x"}, store=tmp_path / "runs.db", run_id="r")
+    assert caplog.records == []
+    with Store(tmp_path / "runs.db") as store:
+        assert store.run("r").status == "stopped"
