@@ -30,7 +30,7 @@ def tally(
         raise typer.BadParameter("give a JSON file, or pipe the votes in", param_hint="FILE")
     name, text = common.read_input(file or "-", limit=_MAX_BYTES)
     try:
-        votes, flips = json.loads(text, object_pairs_hook=_each_once), 1
+        votes, flips = json.loads(text, object_pairs_hook=_each_once), None
         match votes:
             case {"record": {"votes": recorded, "chasing_flips": flips}}:
                 votes = recorded

@@ -20,6 +20,7 @@ _OPTIONAL = ("name", "flip_reason", "evidence_grade", "initial_grade", "rubric_s
 _FILLERS = {
     *("", "na", "no", "nil", "none", "null", "nothing", "tbd", "todo", "unknown", "idk"),
     *("noreason", "noreasongiven", "nonegiven", "notgiven", "notapplicable", "nocomment"),
+    *("noreasonprovided", "noneprovided", "notprovided", "notspecified", "unspecified"),
 }
 
 
@@ -93,7 +94,7 @@ def read_names(field: str, values: object) -> list[str]:
 def read_box(given: object) -> Box:
     if not isinstance(given, Mapping):
         raise InputError(f"Expected an object with diversity and jurors, not {given!r:.60}.")
-    _refuse_typos(given, ("diversity", "options", "jurors", "absent"))
+    _refuse_typos(given, ("diversity", "options", "jurors", "absent", "chasing_flips"))
     jurors = given.get("jurors")
     if not (isinstance(jurors, list | tuple) and 0 < len(jurors) <= MAX_BALLOTS):
         raise InputError(f"jurors must be a list of 1 to {MAX_BALLOTS} jurors, not {jurors!r:.60}.")
@@ -184,5 +185,6 @@ def _refuse_typos(fields: Mapping[Any, Any], known: Collection[str]) -> None:
     """Notes of the user's own may stay in a file, but a misspelt grade must not count as a C."""
     absent = [field for field in known if field not in fields]
     for key in fields:
-        if key not in known and (near := get_close_matches(str(key).lower(), absent, 1, 0.85)):
+        meant = re.sub(r"^(final[\W_]?)?grade$", "evidence_grade", str(key).lower())
+        if key not in known and (near := get_close_matches(meant, absent, 1, 0.85)):
             raise InputError(f"{key!r:.40} is not a field. Did you mean {near[0]}?")

@@ -73,18 +73,20 @@ _TIE_BREAKS = (
 )
 
 
-def tally(votes: Mapping[str, Any], *, chasing_flips: int = 1) -> Tally:
+def tally(votes: Mapping[str, Any], *, chasing_flips: int | None = None) -> Tally:
     """Count `{"diversity": …, "options": […], "jurors": […]}`. It always names a winner.
 
-    `chasing_flips` is how many flips, all to the blind round's majority, make a bandwagon.
+    `chasing_flips` is how many flips, all to the blind round's majority, make a bandwagon. By
+    default it is the key of that name in `votes`, or else 1.
 
     >>> juror = dict(initial_choice="a", initial_confidence=80, final_choice="a",
     ...              final_confidence=85, evidence_grade="B")
     >>> tally({"diversity": "high", "jurors": [juror] * 3}).confidence
     'HIGH'
     """
-    whole("chasing_flips", chasing_flips)
     box = read_box(votes)
+    least = votes.get("chasing_flips") if chasing_flips is None else chasing_flips
+    chasing_flips = 1 if least is None else whole("chasing_flips", least)
     blind, final = _standings(box, blind=True), _standings(box, blind=False)
     flipped = [ballot for ballot in box.ballots if ballot.flipped]
     suspicion = _suspicion(flipped, blind, chasing_flips)

@@ -139,6 +139,23 @@ def test_a_bad_field_is_named_with_its_juror(field, value):
         count(juror("a"), {**juror("a", name="Kim"), field: value}, options=["a", "b"])
 
 
+@pytest.mark.parametrize("field", ["final_grade", "grade", "Evidence Grade"])
+def test_a_grade_under_another_name_is_not_counted_as_a_c(field):
+    fields = {**juror("a"), field: "A"}
+    del fields["evidence_grade"]
+    with pytest.raises(InputError, match=rf"Juror 1: '{field}'.*Did you mean evidence_grade"):
+        count(fields)
+
+
+def test_votes_may_carry_chasing_flips_and_the_argument_overrides_it():
+    jurors = [juror("a"), juror("a"), juror("a", was="b", flip_reason="Cost.")]
+    votes = {"diversity": "high", "jurors": jurors, "chasing_flips": 2}
+    assert not tally(votes).bandwagon_suspect
+    assert tally(votes, chasing_flips=1).bandwagon_suspect
+    with pytest.raises(InputError, match="chasing_flips must be"):
+        tally({**votes, "chasing_flips": 0})
+
+
 def test_notes_may_stay_in_a_file_but_a_misspelt_field_is_refused():
     assert count(juror("a", persona="cook", notes="…")).winner == "a"
     with pytest.raises(InputError, match=r"Juror 1: 'initial_grad'.*Did you mean initial_grade"):
