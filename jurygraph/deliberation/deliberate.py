@@ -17,7 +17,11 @@ from jurygraph.deliberation.prompts import response_prompt
 from jurygraph.deliberation.record import Frame, Juror
 from jurygraph.deliberation.rounds import NODES, Brief, announce, lose, round_graph
 
-_LABEL = re.compile(r"\b(\d+)\.?([a-z])\b")
+# A label opens the citation or an item of it, or is called one: "the test on 1B rows" has none.
+_LABEL = re.compile(
+    r"(?:^|[,;:(\[\"'*`]|\b(?:and|argument|by|label|point|position|see)s?)"
+    r"[\s#]*(\d)\.?([a-z])\b(?!-\w)"
+)
 _FEWEST_QUOTED_WORDS = 4
 
 
@@ -74,8 +78,9 @@ def _find(citation: str, arguments: Mapping[str, str]) -> str | None:
     quote = words_of(citation)
     for argument in arguments.values():
         said = words_of(argument)
-        if quote.strip() and (
-            quote == said or (len(quote.split()) >= _FEWEST_QUOTED_WORDS and quote in said)
+        part, whole = sorted((quote, said), key=len)
+        if part.strip() and (
+            part == whole or (len(part.split()) >= _FEWEST_QUOTED_WORDS and part in whole)
         ):
             return argument
     return None

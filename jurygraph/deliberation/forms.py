@@ -89,14 +89,17 @@ def frame_form(request: Mapping[str, Any], *, may_ask: bool) -> Form[Fields]:
     """Only what the caller left open is asked for."""
 
     def read(fields: Fields) -> Fields:
-        named = [line for item in _listed(fields.get("options")) if (line := _line(item))]
-        is_claim = any(set(map(fold, named)) <= pair for pair in _YES_OR_NO)
+        listed = _listed(fields.get("options"))
+        texts = [str(item) if isinstance(item, int | float) else item for item in listed]
+        named = [line for item in texts if (line := _line(item))]
+        readable = all(isinstance(item, str | None) for item in texts)
+        is_claim = readable and any(set(map(fold, named)) <= pair for pair in _YES_OR_NO)
         options = request["options"] or (["accept", "reject"] if is_claim else _distinct(named))
         leading = fields.get("leading")
         if is_claim and not request["options"] and fold(str(leading)) in ("no", "false"):
             leading = "reject"
         if not request["options"] and not 2 <= len(options) <= 6:
-            raise ValueError('"options" must list 2 to 6 different options.')
+            raise ValueError('"options" must list 2 to 6 different options, each a text.')
         rubric = request["rubric"] or _distinct(_lines(fields.get("rubric")))[:4]
         if not request["rubric"] and len(rubric) < 2:
             rubric = _distinct([*rubric, *PLAIN_RUBRIC])[:3]

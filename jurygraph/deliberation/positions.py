@@ -5,12 +5,16 @@ from collections.abc import Callable, Iterable, Sequence
 from string import ascii_lowercase
 from typing import NamedTuple
 
+from jurygraph.deliberation.ballots import is_filler
 from jurygraph.deliberation.record import Frame, Juror
 
 Mask = Callable[[str], str]
 
 _ROLES = ("proponent", "skeptic", "sceptic", "integrator", "specialist")
-_MYSELF = r"\b(?:as|I am|I['\u2019]m|being|my role (?:as|is|of))\s+(?:(?:an?|the|your)\s+)?"
+_ARTICLE = r"\s+(?:(?:an?|the|your)\s+)?[*\"]*"
+_MYSELF = rf"\b(?:as|I am|I['\u2019]m|being|my role (?:as|is|of)){_ARTICLE}"
+_MY_VIEW = r"(?:['\u2019]s?)?\s+(?:perspective|point of view|standpoint|viewpoint)"
+_COMPARISON = r"\b(?:such|same|as\s+\w+)\s+as\b"
 _MASK = "[juror]"
 
 
@@ -42,7 +46,7 @@ def position_of(juror: Juror, mask: Mask = str, *, blind: bool = False) -> Posit
             arguments.append(response.rebuttal)
         else:  # what it argued before was for another option
             choice, assumptions = response.choice, []
-            arguments = [response.reason or response.steelman]
+            arguments = [response.steelman if is_filler(response.reason) else response.reason]
     arguments = list(dict.fromkeys(arguments))
     return Position(choice, list(map(mask, arguments)), list(map(mask, assumptions)))
 
@@ -70,8 +74,14 @@ def masker(frame: Frame, jurors: Sequence[Juror]) -> Mask:
         if words_of(name) not in matter and words_of(f"{name}s") not in matter
     ]
     anywhere = re.compile(_any_of(private), re.IGNORECASE)
-    of_itself = re.compile(f"({_MYSELF}){_any_of(names | families)}", re.IGNORECASE)
-    return lambda text: anywhere.sub(_MASK, of_itself.sub(rf"\1{_MASK}", text))
+    name = _any_of(names | families)
+    claims = f"({_MYSELF}){name}|(?<=my ){name}(?= role)|{name}(?={_MY_VIEW})"
+    of_itself = re.compile(f"{claims}|({_COMPARISON})", re.IGNORECASE)
+
+    def unclaimed(hit: re.Match[str]) -> str:
+        return hit[2] or f"{hit[1] or ''}{_MASK}"  # "as cheap as Acme" claims nothing
+
+    return lambda text: anywhere.sub(_MASK, of_itself.sub(unclaimed, text))
 
 
 def words_of(text: str) -> str:

@@ -57,4 +57,7 @@ def _read_evidence(given: object) -> dict[str, str]:
     for name, piece in given.items():
         if not isinstance(piece, str):
             raise InputError(f"The evidence {name!r:.60} must be a text, not {piece!r:.60}.")
-    return {mend_text(str(name)): mend_text(piece) for name, piece in given.items()}
+    evidence = {mend_text(str(name)): mend_text(piece) for name, piece in given.items()}
+    if len(evidence) < len(given):
+        raise InputError("Two pieces of evidence have the same name as text. Rename one.")
+    return evidence

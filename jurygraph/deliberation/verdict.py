@@ -75,15 +75,16 @@ async def _word(
     """The decision's wording, what that cost, and a caveat if the model failed at it."""
     winner, voters = record.tally.winner, _strongest(record)
     mask = masker(record.frame, record.jurors)
-    positions = [position_of(each, mask, blind=record.tally.bandwagon_suspect) for each in voters]
+    blind = record.tally.bandwagon_suspect
+    positions = [position_of(each, blind=blind) for each in voters]
     loyal = [
         response
         for juror in voters
         for response in juror.responses[-1:]
         if response.choice == winner and response.earned is None
     ]
-    objections = list(dict.fromkeys(mask(response.steelman) for response in loyal))
-    triggers = [mask(response.would_change) for response in loyal]
+    objections = list(dict.fromkeys(response.steelman for response in loyal))
+    triggers = [response.would_change for response in loyal]
     words = _from_opinions(winner, positions, objections, triggers)
 
     ruling = f"Choice: {winner}\nConfidence: {record.tally.confidence}"
@@ -91,8 +92,9 @@ async def _word(
         ruling = f"Least bad choice: {winner}\nBetter question: {mask(better_question)}"
         words["next_step"] = f"Put the better question first: {better_question}"
     unanimous = all(position.choice == winner for position in positions)
-    shown = [position.show() for position in positions]
-    messages = wording_prompt(record.frame, ruling, shown, objections if unanimous else [])
+    shown = [position_of(each, mask, blind=blind).show() for each in voters]
+    against = list(dict.fromkeys(map(mask, objections))) if unanimous else []
+    messages = wording_prompt(record.frame, ruling, shown, against)
     try:
         worded, usage = await chamber.ask_foreman(state, messages, WORDING_FORM)
     except (Failure, SetupError) as error:  # not even a spent quota is worth a finished vote

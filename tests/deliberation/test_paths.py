@@ -81,6 +81,14 @@ def test_otherwise_one_round_is_all(blind, later):
         ({"cites": "Argument 2B"}, True),
         ({"cites": ["9z", "2a"]}, True),
         ({"cites": "“point two of seat3”"}, True),
+        ({"cites": "Position 1, 1b: on the cost"}, True),
+        ({"cites": "the one on cost (2a)"}, True),
+        ({"cites": "I was moved by 2a"}, True),
+        ({"cites": 'Another wrote "Point two of seat3", and rightly.'}, True),
+        ({"cites": "The benchmark on 1B rows."}, False),
+        ({"cites": "1B-row benchmark"}, False),
+        ({"cites": "It is a market of $2b."}, False),
+        ({"reason": "No reason provided."}, False),
         ({"cites": "3a"}, False),
         ({"cites": "1c"}, False),
         ({"cites": "Position 1"}, False),
@@ -218,6 +226,14 @@ def test_if_wording_fails_the_decision_is_built_from_the_opinions(fault):
     assert "jurors' own words" in decision.caveats[-1]
 
 
+def test_the_jurors_own_words_reach_the_user_unmasked_and_without_fillers():
+    said = {"choice": "B", "arguments": ["It needs no specialist.", "It is cheap."]}
+    later = {1: [flip("B", reason="n/a")], 2: [flip("B")]}
+    reasons = decide(["A", "A", said], later, verdict=DOWN).reasons
+    assert "It needs no specialist." in reasons
+    assert "n/a" not in reasons
+
+
 @pytest.mark.parametrize(
     ("options", "said", "leading"), [([], "", "accept"), (["No", "Yes"], "No", "reject")]
 )
@@ -225,6 +241,13 @@ def test_a_claim_gets_accept_and_reject(options, said, leading):
     model = panel([{"choice": "reject"}] * 3, frame={"options": options, "leading": said})
     frame = Deliberation(model).decide("The plan is sound.").record.frame
     assert (frame.options, frame.leading) == (["accept", "reject"], leading)
+
+
+def test_options_that_are_not_texts_are_never_taken_for_a_claim():
+    frames = iter([{"options": [{"name": "three"}, {"name": "five"}]}, {"options": [3, 5]}])
+    model = panel([{"choice": 5}] * 3, frame=lambda prompt: next(frames))
+    decision = Deliberation(model).decide("How many replicas?")
+    assert (decision.record.frame.options, decision.choice) == (["3", "5"], "5")
 
 
 def test_a_rubric_of_one_criterion_said_twice_is_filled_up():
@@ -303,6 +326,7 @@ def test_a_bad_set_up_is_refused_at_once(options, message):
         ({"options": "AB"}, "list of texts"),
         ({"options": ["A", "a "]}, "twice"),
         ({"evidence": [b"bytes"]}, "must be a text"),
+        ({"evidence": {1: "One.", "1": "Another."}}, "same name"),
         ({"evidence": "x" * 4_000_001}, "too long"),
     ],
 )

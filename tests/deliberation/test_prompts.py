@@ -64,6 +64,16 @@ def test_a_name_that_the_question_is_about_stays_except_where_a_juror_claims_it(
     assert "A botanist costs too much." in seen
 
 
+def test_a_comparison_is_no_claim_to_a_name_but_a_point_of_view_is():
+    compared = "My Acme bill says no host such as Acme is as good as a botanist."
+    claimed = "As the **botanist**, from a botanist's point of view, and in my botanist role."
+    model = panel(["A", {"choice": "A", "arguments": [compared, claimed]}, "A"], name="acme:owl")
+    Deliberation(model, jurors=JURORS).decide("Acme, or a botanist?", **GIVEN)
+    seen = dict(prompts("deliberate", model))[1]
+    assert compared in seen
+    assert claimed.replace("botanist", "[juror]") in seen
+
+
 @pytest.mark.parametrize(
     "jurors", [None, [{"persona": "cook", "role": "skeptic", "lens": "steelman"}] * 3]
 )
