@@ -18,7 +18,8 @@ from jurygraph.reports.text import count, usage_line, visible
 Rows = Mapping[str, str | Sequence[str] | None]
 
 _STYLES = {"HIGH": "green", "MEDIUM": "cyan", "LOW": "yellow", "PIVOT": "magenta"}
-_MARKUP = re.compile(r"[\\`*_\[\]<>#|~&$@]|^[-+=]|(?<=\d)[.)](?= )|:(?=//)|(?<=www)\.")
+_MARKUP = re.compile(r"[\\`*_\[\]<>#|~&$@]|^[-+=]|:(?=//)|(?<=www)\.")
+_NUMBERED = re.compile(r"^(\d+)(?=[.)](?: |$))")
 
 
 def decision_view(decision: Decision, *, verbose: bool = False) -> RenderableType:
@@ -162,7 +163,7 @@ def _grid(rows: Rows) -> Table:
 
 def _escape(text: str) -> str:
     """Models' words stay words: no link, image, tag, heading or mention can come of them."""
-    return _MARKUP.sub(r"\\\g<0>", _line(text))
+    return _NUMBERED.sub(r"\1\\", _MARKUP.sub(r"\\\g<0>", _line(text)))
 
 
 def _items(rows: Rows) -> Iterator[str]:

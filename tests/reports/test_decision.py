@@ -32,6 +32,16 @@ def test_in_markdown_models_words_stay_words():
     assert {ODD[0].replace("\x1b", "\\x1b"), *ODD[1:], "PIVOT", "Lost:", "Ask instead:"} <= texts
 
 
+def test_in_markdown_a_bare_number_starts_no_list():
+    decision = Deliberation(panel(verdict={"reasons": ["2024.", "3)"]})).decide("Which?")
+    texts = {
+        child.content
+        for token in MarkdownIt().parse(markdown(decision))
+        for child in token.children or ()
+    }
+    assert {"2024.", "3)"} <= texts
+
+
 def test_in_a_narrow_terminal_nothing_is_cut_and_nothing_drives_it():
     console = Console(width=40, color_system=None)
     with console.capture() as captured:
