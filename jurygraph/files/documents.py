@@ -210,6 +210,9 @@ def _mapping(items: list[Entry]) -> dict[str, Entry]:
         name = key.value if key.bare is None else key.bare
         if not isinstance(name, str):
             raise key.fault("A key must be a text. Quote a value that starts with { or [.")
+        # The rest of such a key is a value, perhaps a secret, and so is not repeated.
+        if item.bare == "" and (joined := re.match(r"[\w-]{1,60}:(?=\S)", key.bare or "")):
+            raise key.fault(f"Put a space after `{joined[0]}`, or quote the text it is part of.")
         if key.bare == "<<":
             for source in item.value if isinstance(item.value, list) else [item]:
                 if not isinstance(source.value, dict):

@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, PathFinder
+from os.path import isfile
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -34,9 +35,11 @@ def import_object(reference: str, *, folder: Path | None = None) -> Any:
         raise InputError(f"{reference!r:.80} is not module:attribute, such as checks:is_short.")
     name, folders = parts[1], [folder or Path.cwd(), Path.cwd()]
     if name.endswith(".py"):
-        file = next((each / name for each in folders if (each / name).is_file()), None)
+        file = next((each / name for each in folders if isfile(each / name)), None)  # noqa: PTH113
         if file is None:
             raise InputError(f"{folders[0] / name} does not exist. Check the path.")
+        if "." in file.stem:
+            raise InputError(f"{file.name} can't be imported with a dot before .py. Rename it.")
         name, folders = file.stem, [file.parent, Path.cwd()]
     found: Any = _import(name, list(dict.fromkeys(str(each.resolve()) for each in folders)))
     for attribute in parts[2].split("."):

@@ -8,7 +8,7 @@ import inspect
 import json
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from os.path import expanduser
+from os.path import expanduser, isfile
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -49,6 +49,17 @@ def _refers_to(definition: str) -> Any:
     return Annotated[Any, WithJsonSchema({"$later": f"#/$defs/{definition}"})]
 
 
+def _model_in(model: Any, folder: Path) -> Any:
+    """A `local:` file is looked for beside the jury file first, as a module is."""
+    if isinstance(model, dict):
+        return model | {"model": _model_in(model["model"], folder)}
+    if not model.strip():
+        raise InputError('The model has no name. Give one, such as "provider:name" or "local:".')
+    provider, _, name = model.strip().partition(":")
+    file = folder / name.strip()
+    return f"local:{file}" if provider == "local" and isfile(file) else model  # noqa: PTH113
+
+
 Reference = Annotated[str, Field(pattern=REFERENCE)]
 _Seat, _Stage = _refers_to("Seat"), _refers_to("Stage")
 
@@ -66,8 +77,11 @@ _KEYS = {
     "judge": Key(_refers_to("Lone")),
     "strategy": Key(_refers_to("Strategy")),
     "function": OBJECT,
-    "model": Key(str | ModelOptions | None),
-    "models": Key(list[str | ModelOptions] | None),
+    "model": Key(str | ModelOptions | None, _model_in),
+    "models": Key(
+        list[str | ModelOptions] | None,
+        lambda models, folder: [_model_in(each, folder) for each in models],
+    ),
     "examples": Key(list[judges.Example] | None),
     "veto": Key(str | list[str]),
     "metadata": Key(str | list[str]),

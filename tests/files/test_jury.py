@@ -384,3 +384,42 @@ def test_the_schema_takes_a_good_file_and_refuses_bad_ones():
     validator.validate(yaml.safe_load(FULL))
     for more in ["    mx: 1", "    stop_on: pass", "    weight: 0", "weight: 2", "strategy: x"]:
         assert not validator.is_valid(yaml.safe_load(SEATS + more)), more
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "type: llm, model: '%s'",
+        "type: llm, model: {model: '%s'}",
+        "type: deliberation, models: ['%s']",
+    ],
+)
+def test_a_local_model_file_is_looked_for_beside_the_jury_file(keys):
+    def named(model):
+        (seat,) = load(write(f"{{criteria: x, {keys % model}}}", "far/jury.yaml")).seats.values()
+        return seat.models[0].name
+
+    write("", "far/models/m.gguf")
+    assert named("local:models/m.gguf") == f"local:{Path('far/models/m.gguf').resolve()}"
+    for other in ["local:", "local:owner/repo/m.gguf", "openai:models/m.gguf"]:
+        assert named(other) == other
+
+
+@pytest.mark.parametrize(
+    ("keys", "fix"),
+    [
+        ("model: {model: '', api_key: hunter2}", "has no name"),
+        ("model: {model: 'openai:a', api_key:hunter2}", "space after `api_key:`"),
+        ("model: 'openai:a', api_key:hunter2", "space after `api_key:`"),
+    ],
+)
+def test_a_slip_beside_a_key_does_not_show_the_key(keys, fix):
+    message = fault(f"{{type: llm, criteria: x, {keys}}}")
+    assert fix in message
+    assert "hunter2" not in message
+
+
+def test_a_python_file_that_cannot_be_a_module_is_named():
+    write(PASSES, "own_checks.v2.py")
+    assert "Rename it" in fault("{type: python, function: 'own_checks.v2.py:rule'}")
+    assert "does not exist" in fault(f"{{type: python, function: '{'a' * 300}.py:rule'}}")
