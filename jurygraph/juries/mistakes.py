@@ -40,10 +40,12 @@ def _in_jury(jury: Judge) -> Iterator[tuple[str, str]]:
     if not (isinstance(jury, Jury) and isinstance(jury._rules, Rules) and len(jury.seats) > 1):
         return
     strategy, seats = jury._rules.strategy, jury.seats.values()
-    # Samples of one judge, and a checklist of different demands, don't rest on independent votes.
-    checklist = isinstance(strategy, AllMustPass) and (
-        len({getattr(seat, "criteria", id(seat)) for seat in seats}) == len(seats)
-    )
+    # Samples of one judge don't rest on independent votes. Nor does a checklist or a rubric,
+    # whose seats each answer another question.
+    questions = {
+        frozenset(getattr(leaf, "criteria", id(leaf)) for leaf in _leaves(seat)) for seat in seats
+    }
+    checklist = isinstance(strategy, AllMustPass | WeightedAverage) and len(questions) == len(seats)
     if not (is_repeat(jury) or checklist):
         if (size := sum(bool(seat.models) for seat in seats)) > _LARGEST_PANEL:
             yield (

@@ -183,6 +183,13 @@ WARNINGS = {
     "self-consistency": (lambda: Jury.repeat(llm(), 7), []),
     "a checklist": (lambda: Jury([llm(criteria=c) for c in "abcdef"], strategy=AllMustPass()), []),
     "one demand twice": (lambda: Jury([llm(), llm()], strategy="all_must_pass"), ["one_model"]),
+    "a rubric": (lambda: averaged(*(llm(criteria=c, scale=(1, 5)) for c in "abcdef")), []),
+    "one score twice": (lambda: averaged(llm(scale=(1, 5)), llm(scale=(1, 5))), ["one_model"]),
+    "one demand in two juries": (
+        lambda: Jury([Jury([llm()]), Jury([llm()])], strategy="all_must_pass"),
+        ["one_model"],
+    ),
+    "a vote across criteria": (lambda: Jury([llm(criteria=c) for c in "abc"]), ["one_model"]),
     "four seats": (lambda: panel(4), ["even_majority"]),
     "four samples": (lambda: Jury.repeat(llm(), 4), ["even_majority"]),
     "weights that can tie": (lambda: panel(3, weights={"llm": 2}), ["even_majority"]),
