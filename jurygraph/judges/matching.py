@@ -43,6 +43,12 @@ def compile_pattern(pattern: object, *, ignore_case: bool = False) -> "regex.Pat
     """Not `re`, which can be given no deadline and holds up every thread while it backtracks."""
     if not isinstance(pattern, str) or not pattern:
         raise InputError(f"pattern must be a text that isn't empty, not {pattern!r:.60}.")
+    # It would match nothing, so a negated pattern would pass everything. In a set it may be meant.
+    if "\b" in pattern and "\b" in regex.sub(r"\[[^][]*\]", "", pattern):
+        raise InputError(
+            f"The pattern {quote(pattern)} holds a backspace where \\b was written. "
+            "Use single quotes in YAML, two backslashes in JSON, or r'…' in Python."
+        )
     try:
         return regex.compile(canonical(pattern), regex.IGNORECASE if ignore_case else 0)
     except (regex.error, ValueError) as error:

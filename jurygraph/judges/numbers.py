@@ -20,6 +20,7 @@ _SCALE_WORDS = "|".join(word for word in _SCALES if word != "k")  # "300 K" is a
 _SPELLINGS = str.maketrans(
     {
         **dict.fromkeys("\N{MINUS SIGN}\N{EN DASH}\N{NON-BREAKING HYPHEN}", "-"),
+        **dict.fromkeys("\N{HYPHEN}\N{FIGURE DASH}\N{FULLWIDTH HYPHEN-MINUS}", "-"),
         **dict.fromkeys("\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}", " "),
         "\N{RIGHT SINGLE QUOTATION MARK}": "'",
         "\N{MULTIPLICATION SIGN}": "x",
@@ -27,12 +28,21 @@ _SPELLINGS = str.maketrans(
     }
 )
 _ODD = "²³¹⁰⁴-⁹⁻¼-¾⅐-⅞√π±"
+_CURRENCY = r"(?:\\?[$£¥\u20a0-\u20c0])?"
+# A dash joins after a letter only in scripts that put spaces between words.
+_JOINS = r"\dA-Za-z\u00c0-\u052f)"
+# Beside these, a number is one part of a root, a power, a fraction or a larger amount.
+_BEFORE_PART = re.compile(r"(?:(?:sqrt|√|\^) ?[({]?|\}\{|[A-Za-zπ)]/|root of )\Z")
+_AFTER_PART = re.compile(
+    r"\}\{|\^(?!\{?\\circ)| ?(?:π|\\?pi\b|\\?sqrt|√)"
+    r"|(?i: ?(?:mn|mln|mil|mio)| and a (?:half|third|quarter)| (?:thirds|fifths|tenths))\b"
+)
 
 # Greedy on purpose. A date, a range or a power is taken whole and then found unreadable, so that
 # no piece of it can pass for the answer.
 _TOKEN = re.compile(
     rf"""
-    (?P<sign>(?<![\w)])-[$€£¥₹]?|\b(?i:minus|negative)\ [$€£¥₹]?)?
+    (?P<sign>(?<![{_JOINS}])-{_CURRENCY}|\b(?i:minus|negative)\ {_CURRENCY})?
     (?P<body>
         (?P<name>[A-Za-z]-?)?[√±]?
         (?:\d+\ (?=\d+/\d)|\d{{1,3}}(?:\ \d{{3}}(?!\d))+|(?<![\w.])[.,]\d|\d)
@@ -56,11 +66,13 @@ def find_numbers(text: str, decimal_mark: str) -> list[Number]:
     """Every number in the text, in order. Digits in a name, such as H2O or B-52, are none."""
     text = re.sub(r"(?<!\d)\\[dt]?frac\{(\d+)\}\{(\d+)\}", r"\1/\2", text.replace("{,}", ","))
     text = re.sub(r"(?<=\d) ?(\*\*?) ?(?=\d)", lambda hit: " x " if hit[1] == "*" else "^", text)
-    found = []
-    for token in _TOKEN.finditer(text.translate(_SPELLINGS)):
+    text, found = text.translate(_SPELLINGS), []
+    for token in _TOKEN.finditer(text):
         if token["name"]:
             continue
-        value = _read(token["body"], decimal_mark) if len(token[0]) <= 400 else None
+        start, end = token.span()
+        part = _BEFORE_PART.search(text, max(start - 8, 0), start) or _AFTER_PART.match(text, end)
+        value = None if part or len(token[0]) > 400 else _read(token["body"], decimal_mark)
         if value is not None:
             for word in re.findall("|".join(_SCALES), token["scale"].lower()):
                 value *= _SCALES[word]

@@ -55,7 +55,10 @@ def detect(root: Path, goal: Goal) -> str:
 
 def missing_part(root: Path, tool: str) -> str | None:
     """What the folder lacks for this tool, which might else find a project in a folder above."""
-    needs = {**_MARKERS, "python": ("**/*.py",)}.get(tool, ())
+    if tool == "python":  # compileall succeeds when it has nothing to compile
+        files = (f"/{file.relative_to(root)}" for file in root.rglob("*.py"))
+        return "Python file" if all(re.search(_NOT_SOURCE, file) for file in files) else None
+    needs = _MARKERS.get(tool, ())
     return needs[0] if needs and not any(any(root.glob(glob)) for glob in needs) else None
 
 

@@ -1,5 +1,6 @@
 """Checking a value against a JSON Schema, offline and within a deadline."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,7 +18,7 @@ class Schema:
     """A JSON Schema that was found sound."""
 
     def __init__(self, schema: dict[str, Any], timeout: float | None) -> None:
-        dialect = str(schema.get("$schema", ""))
+        dialect = _dialect(str(schema.get("$schema", "")))
         base = validators.validator_for({"$schema": dialect}, default=Draft202012Validator)
         try:
             base.check_schema(schema)
@@ -38,6 +39,12 @@ class Schema:
         return [f"at {error.json_path:.100}, {_shorten(error.message)}" for error in errors]
 
 
+def _dialect(written: str) -> str:
+    """A draft's own address. People mix up http and https, and other drafts' rules would lapse."""
+    found = re.fullmatch(r"https?(://json-schema\.org/draft([-/])[\d-]+/schema)#?", written)
+    return ("http" if found[2] == "-" else "https") + found[1] if found else ""
+
+
 def _shorten(message: str) -> str:
     # The offending value comes first and may be long. The rule that it broke comes last.
     return message if len(message) <= 200 else f"{message[:80]} … {message[-110:]}"
@@ -48,7 +55,7 @@ def _check_references(resource: Any, resolver: Any) -> None:
     if isinstance(contents, dict) and isinstance(target := contents.get("$ref"), str):
         try:
             resolver.lookup(target)
-        except Unresolvable:
+        except (Unresolvable, TypeError, ValueError):  # the last two: a pointer that goes astray
             raise InputError(
                 f"The schema's $ref {quote(target)} is not inside it, and nothing is fetched. "
                 "Put the definition under $defs."

@@ -140,6 +140,15 @@ def test_json_too_deep_to_read_is_an_error():
         ("50%", 50),
         ("H2O boils at 100", 100),
         ("答案是42。", 42),
+        ("答案是-42。", -42),
+        ("_-5_", -5),
+        (r"-\$5", -5),
+        ("-₩5", -5),
+        ("\N{FULLWIDTH HYPHEN-MINUS}5", -5),
+        (r"90^\circ", 90),
+        ("5 miles", 5),
+        ("5 pies", 5),
+        ("$5/day", 5),
         ("9007199254740993", 9007199254740993),
     ],
 )
@@ -152,7 +161,8 @@ def test_numbers_are_read_as_people_write_them(output, value):
 @pytest.mark.parametrize(
     "output",
     ["five", "3-5", "5:30", "5.5.5", "5,5", "0,005", "5^5", "5**5", "5²", "√5", "5½", "$5M", "5/0",
-     "B-5", "5 M", "5 squared", "5e99999", "-5", "±5", "5" * 5000],
+     "B-5", "5 M", "5 squared", "5e99999", "-5", "±5", "5" * 5000, r"\sqrt{5}", "sqrt(5)", "√ 5",
+     r"5\pi", "5 π", "x/5", "e^5", "5^n", r"\frac{x}{5}", r"\frac{5}{x}", "5 mn", "5 and a half"],
     ids=lambda output: output[:10],
 )  # fmt: skip
 def test_a_piece_of_something_else_never_passes_for_the_number(output, pick):
@@ -216,3 +226,23 @@ def test_every_option_changes_the_fingerprint():
         *(NumericMatch(), NumericMatch(1), NumericMatch(tolerance=1), NumericMatch(pick="last")),
     ]
     assert len({judge.fingerprint() for judge in judges}) == len(judges)
+
+
+def test_a_word_boundary_that_became_a_backspace_is_refused():
+    with pytest.raises(InputError, match="backspace"):
+        Regex("\bsorry\b", negate=True)
+    assert rule(Regex("[\x00-\x08]"), "a\x01").passed
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_draft_is_known_by_either_scheme(scheme):
+    draft = f"{scheme}://json-schema.org/draft-07/schema#"
+    judge = ValidJson({"$schema": draft, "dependencies": {"a": ["b"]}})
+    assert rule(judge, '{"a": 1}').status == "fail"
+    assert rule(judge, '{"a": 1, "b": 2}').passed
+
+
+@pytest.mark.parametrize("target", ["#/minimum/a", "#/allOf/first"])
+def test_a_reference_that_goes_astray_is_refused(target):
+    with pytest.raises(InputError, match="not inside it"):
+        ValidJson({"$ref": target, "minimum": 1, "allOf": [True]})

@@ -259,3 +259,8 @@ def test_every_option_changes_the_fingerprint():
         *(Command("a"), Command("a '|'"), Command("a", stdin="case"), Command("a", keep_env=["A"])),
     ]
     assert len({judge.fingerprint() for judge in judges}) == len(judges)
+
+
+def test_a_virtual_environment_alone_is_no_python_build(root):
+    judgment = rule(Build(), root, {"pyproject.toml": "", ".venv/lib/six.py": "x = 1"})
+    assert (judgment.status, judgment.reasoning) == ("fail", "The workspace has no Python file.")
