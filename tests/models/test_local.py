@@ -400,3 +400,9 @@ def test_a_model_that_repeats_a_call_is_made_to_move_on(model):
     forced = model.bind_tools([paint, rule], tool_choice="any")
     assert {forced.invoke(history).tool_calls[0]["name"] for _ in range(6)} == {"rule"}
     assert prompt_size(model.bind_tools([paint]), history) == prompt_size(model, history)
+
+
+@pytest.mark.parametrize("name", ["~no-such-user/m.gguf", "m" * 300 + ".gguf"], ids=["~", "long"])
+def test_a_path_that_the_system_refuses_is_a_setup_error(name):
+    with pytest.raises(SetupError, match="no model file"):
+        ChatLocal(model=name).invoke("Hello")

@@ -62,7 +62,8 @@ class ChatLocal(BaseChatModel):
     @property
     def _identifying_params(self) -> dict[str, Any]:
         params = self.model_dump(include={"model", "temperature", "max_tokens", "context_size"})
-        with suppress(OSError, ValueError):  # another file under the same name is another model
+        # Another file under the same name is another model.
+        with suppress(OSError, ValueError, RuntimeError):
             stat = Path(self.model).expanduser().stat()
             params["file"] = f"{stat.st_size}-{stat.st_mtime_ns}"
         return params

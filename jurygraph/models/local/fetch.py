@@ -17,10 +17,11 @@ _FORMS = "Give the path of a GGUF file, owner/repo/file.gguf, or owner/repo of a
 
 def fetch(model: str) -> Path:
     """The GGUF file for `model`. The network is used only if it isn't in the cache yet."""
-    path = Path(model).expanduser()
-    if path.is_file():
+    # pathlib's own raise on an unknown ~user, a name that is too long, or a closed folder.
+    path = Path(os.path.expanduser(model))  # noqa: PTH111
+    if os.path.isfile(path):  # noqa: PTH113
         return path.resolve()
-    if path.is_dir():
+    if os.path.isdir(path):  # noqa: PTH112
         raise SetupError(f"The model {model!r} is a folder. {_FORMS}")
     match = _ON_HUB.fullmatch(model)
     if match is None or (match[2] is None and model.endswith(".gguf")):
@@ -28,7 +29,7 @@ def fetch(model: str) -> Path:
     repo, file = match[1], (match[2] or "").lstrip("/")
     folder = _cache() / repo
     target = folder / (file or "converted-v1.gguf")
-    if target.exists():
+    if os.path.exists(target):  # noqa: PTH110
         return target
 
     for module in ("huggingface_hub", "filelock", "gguf"):
