@@ -40,7 +40,8 @@ def chat(
     pool = workspace_tools(workspace, commands=allow_command or ())
     for reference in tools or ():
         found = import_object(reference)
-        found = found.get_tools() if hasattr(found, "get_tools") else found  # a toolkit
+        if hasattr(found, "get_tools") and not isinstance(found, type):  # a toolkit
+            found = found.get_tools()
         pool += found if isinstance(found, list | tuple) else [found]
     named = by_name(pool)
     with common.using_model(model):

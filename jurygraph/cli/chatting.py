@@ -175,8 +175,18 @@ def _read_settings(path: Path) -> dict[str, Any]:
     return {}
 
 
+def _piped_line() -> str:
+    """As UTF-8 or else Windows-1252, like the workspace's files. `input` raises on the second."""
+    if not (line := sys.stdin.buffer.readline()):
+        raise EOFError
+    try:
+        return line.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return line.decode("cp1252", "replace")
+
+
 def _reader(typed: bool) -> Callable[[], str]:
     if not typed:
-        return input
+        return _piped_line
     session: PromptSession[str] = PromptSession("> ", output=create_output(always_prefer_tty=True))
     return session.prompt

@@ -25,7 +25,7 @@ from jurygraph.core.judgment import Judgment, Usage
 from jurygraph.core.redact import redact
 from jurygraph.core.values import digest, mend_text
 from jurygraph.judges import agent_prompts as prompts
-from jurygraph.judges.process import read_command
+from jurygraph.judges.process import read_commands
 from jurygraph.judges.prompts import show_case
 from jurygraph.judges.toolbox import (
     POOL_KEY,
@@ -82,9 +82,7 @@ class AgentJudge(Judge):
         given = [] if tools is None else listed(tools)
         self._own = by_name(each for each in given if not isinstance(each, str))
         self._names = None if tools is None else [each for each in given if isinstance(each, str)]
-        if isinstance(commands, str):
-            raise InputError(f"commands must be a list, such as [{commands!r:.80}].")
-        self._commands = [read_command(command) for command in commands]
+        self._commands = read_commands(commands)
         if self._commands and self._names is not None and _COMMAND_TOOL not in self._names:
             raise InputError(f"Nothing could run these commands. Add {_COMMAND_TOOL!r} to tools.")
         self._model = Model(model, timeout=timeout, retries=retries)
@@ -185,23 +183,24 @@ class _Inquiry:
             reply, used = await self.model.converse(self.messages, tools=offered, prose=False)
             self.usage += used
             calls: list[Any] = [*reply.tool_calls, *reply.invalid_tool_calls]
-            if any(call["name"] != VERDICT for call in calls) and left:
+            if any(call["name"] != VERDICT for call in calls):
+                if not left:
+                    self.record["reply"] = _spelled_out(reply, calls)
+                    break
                 self.messages.append(reply)
                 for number, call in enumerate(calls):
                     self.messages.append(await self._answer(call, number))
                 continue
             try:
-                return _ruling([call for call in calls if call["name"] == VERDICT])
+                return _ruling(calls)
             except ValueError as problem:
                 if slipped or not left:
                     self.record["reply"] = _spelled_out(reply, calls)
-                    spent = f"No ruling within {steps} steps. Raise `max_steps`."
-                    why = spent if any(call["name"] != VERDICT for call in calls) else str(problem)
-                    raise Failure("no_ruling", why) from None
+                    raise Failure("no_ruling", str(problem)) from None
                 slipped = True
                 said = _spelled_out(reply, calls) or "(nothing)"
                 self.messages += [AIMessage(said), HumanMessage(f"{problem} {prompts.AGAIN}")]
-        raise AssertionError("The last step rules or fails.")
+        raise Failure("no_ruling", f"No ruling within {steps} steps. Raise `max_steps`.")
 
     async def _answer(self, call: ToolCall, number: int) -> ToolMessage:
         entry = {"tool": call["name"], "arguments": call["args"], "ok": False, "result": None}

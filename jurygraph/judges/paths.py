@@ -1,9 +1,10 @@
 """Reaching the files of a workspace, and no others."""
 
 import codecs
+import os
 from pathlib import Path
 
-from jurygraph.core.errors import Failure
+from jurygraph.core.errors import Failure, InputError
 from jurygraph.judges.matching import quote
 
 MAX_BYTES = 10_000_000
@@ -11,6 +12,14 @@ MAX_BYTES = 10_000_000
 
 class Refused(Exception):
     """A path does not lead to what was asked for. The message says why, in one sentence."""
+
+
+def read_workspace(given: object) -> Path:
+    """The folder that a user named, resolved."""
+    named = isinstance(given, str | Path) and str(given).strip()
+    if not (named and os.path.isdir(str(given))):  # noqa: PTH112 - Path.is_dir can raise
+        raise InputError(f"The workspace {str(given)!r:.200} is not a folder.")
+    return Path(str(given)).resolve()
 
 
 def confine(root: Path, path: str) -> Path:

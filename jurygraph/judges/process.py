@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
@@ -74,6 +74,19 @@ def read_command(command: object) -> list[str]:
     ):
         raise InputError(f"A command is a text or a list of texts, not {command!r:.80}.")
     return list(words)
+
+
+def read_commands(commands: object) -> list[list[str]]:
+    """The words of each command in a list of them."""
+    if isinstance(commands, str) or not isinstance(commands, Iterable):
+        raise InputError(f"commands must be a list, such as ['pytest -q'], not {commands!r:.80}.")
+    read = [read_command(command) for command in commands]
+    for program, *_ in read:
+        if program.startswith("-"):  # ["git", "--version"] would allow a bare `git` instead
+            raise InputError(
+                f"{program!r:.80} is not a command. Each item is a whole one, as in ['pytest -q']."
+            )
+    return read
 
 
 def _environment(keep: Sequence[str]) -> dict[str, str]:

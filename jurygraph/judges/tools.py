@@ -15,11 +15,11 @@ from pydantic import ValidationError
 
 from jurygraph.core.bridge import block, in_thread
 from jurygraph.core.checks import positive
-from jurygraph.core.errors import Failure, InputError, explain
+from jurygraph.core.errors import Failure, explain
 from jurygraph.core.values import mend_text
 from jurygraph.judges import process
 from jurygraph.judges.matching import canonical, quote
-from jurygraph.judges.paths import Refused, confine, read_text
+from jurygraph.judges.paths import Refused, confine, read_text, read_workspace
 
 _MAX_CHARACTERS = 12_000
 _MAX_LINE = 2_000
@@ -48,13 +48,8 @@ def workspace_tools(
 
     >>> workspace_tools(".", commands=["pytest -q"])
     """
-    if not (isinstance(root, str | Path) and str(root).strip() and Path(root).is_dir()):
-        raise InputError(f"The workspace {str(root)!r:.200} is not a folder.")
-    if isinstance(commands, str):
-        raise InputError(f"commands must be a list, such as [{commands!r:.80}].")
-    allowed = [process.read_command(command) for command in commands]
+    files, allowed = _Files(read_workspace(root)), process.read_commands(commands)
     timeout = positive("timeout", timeout)
-    files = _Files(Path(root).resolve())
     tools = [_tool(each) for each in (files.list_files, files.read_file, files.search_files)]
     return [*tools, _command_tool(files.root, allowed, timeout)] if allowed else tools
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 from typing import Any, NamedTuple
 
 from langchain_core.language_models import BaseChatModel
@@ -46,7 +46,8 @@ class Author:
                 'A graph that is an author needs "messages" in its state. For any other, '
                 "give a function that invokes it and returns the answer."
             )
-        if not (self.model or isinstance(source, Runnable) or callable(source)):
+        unmade = isinstance(source, type) and issubclass(source, Runnable)
+        if unmade or not (self.model or isinstance(source, Runnable) or callable(source)):
             raise InputError(
                 f"{source!r:.60} can't be an author. Give a chat model or its name, an agent, a "
                 "runnable or a function."
@@ -103,11 +104,11 @@ def _is_model(source: Any) -> bool:
 
 
 def _read(output: object) -> Draft:
-    if output is None or isinstance(output, str):
-        return Draft(mend_text(output or ""))
+    if isinstance(output, str):
+        return Draft(mend_text(output))
     if isinstance(output, BaseMessage):
         return Draft(conversation.answer_in([output]))
-    if isinstance(output, Mapping) and "messages" in output:
+    if isinstance(output, Mapping) and isinstance(output.get("messages"), list | tuple):
         messages = convert_to_messages(output["messages"])
         asked = max(
             (at for at, m in enumerate(messages) if isinstance(m, HumanMessage)), default=-1
@@ -115,6 +116,6 @@ def _read(output: object) -> Draft:
         new = messages[asked + 1 :]
         answer = conversation.answer_in(new, output.get("structured_response"))
         return Draft(answer, conversation.findings(new[:-1]))
-    if isinstance(output, Mapping) or hasattr(output, "model_dump"):  # structured output
+    if isinstance(output, Mapping) or hasattr(output, "model_dump") or is_dataclass(output):
         return Draft(conversation.answer_in([], output))
     raise Failure("bad_result", f"The author returned {output!r:.80}. Return a text or a message.")

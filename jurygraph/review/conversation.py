@@ -31,14 +31,18 @@ def read_request(request: object) -> str | list[dict[str, Any]]:
         return mend_text(text("The request", request))
     try:
         messages = convert_to_messages(request) if isinstance(request, list | tuple) else []
-    except (KeyError, NotImplementedError, TypeError, ValueError):
-        messages = []
+        written = convert_to_openai_messages(messages)
+    except (KeyError, NotImplementedError, TypeError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"A message of the request can't be read: {cause:.200}") from None
     if not (messages and isinstance(messages[-1], HumanMessage)):
         raise InputError(
             "A request is a text, or a list of messages that ends with the user's, "
             f"not {request!r:.80}."
         )
-    return list(plain(convert_to_openai_messages(messages)))
+    if isinstance(said := messages[-1].content, str) and not said.strip():
+        raise InputError("The request's last message is blank.")
+    return list(plain(written))
 
 
 def messages_of(request: Request) -> list[BaseMessage]:

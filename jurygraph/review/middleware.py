@@ -23,7 +23,9 @@ from langchain.agents.middleware.types import (
 from langchain_core.messages import (
     AIMessage,
     BaseMessage,
+    HumanMessage,
     RemoveMessage,
+    SystemMessage,
     ToolMessage,
     messages_from_dict,
     messages_to_dict,
@@ -34,7 +36,7 @@ from langgraph.types import Command
 
 from jurygraph.core.errors import unknown
 from jurygraph.core.scope import Node, State
-from jurygraph.core.values import plain
+from jurygraph.core.values import mend_text, plain
 from jurygraph.judges.function import JudgeLike
 from jurygraph.judges.toolbox import ToolLike, hushed
 from jurygraph.juries.seats import Judges
@@ -50,7 +52,8 @@ _STAND_IN = "jurygraph-held-"
 class _State(AgentState[Any]):
     reviewed: NotRequired[Annotated[State | None, OmitFromInput]]
     review_turn: NotRequired[Annotated[State | None, PrivateStateAttr]]
-    """The panel's turn, with the `held` messages, the id they come `after`, and what is `due`."""
+    """The panel's turn, with the agent's `system` prompt, the `held` messages, the id they come
+    `after`, and what is `due`."""
     review_structured: NotRequired[Annotated[Any, PrivateStateAttr]]
 
 
@@ -107,7 +110,7 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
                 response = handler(_with_feedback(request))
         except Exception as error:
             return _failed(request.state, error)
-        return self._hold(request.state, response)
+        return self._hold(request, response)
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[..., Awaitable[Any]]
@@ -119,7 +122,7 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
                 response = await handler(_with_feedback(request))
         except Exception as error:
             return _failed(request.state, error)
-        return self._hold(request.state, response)
+        return self._hold(request, response)
 
     @hook_config(can_jump_to=["model"])
     def after_model(self, state: Any, runtime: Any) -> Any:
@@ -147,20 +150,25 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
     def _quiet(self, state: Any) -> AbstractContextManager[None]:
         return hushed() if self._holds(state) else nullcontext()
 
-    def _hold(self, state: Any, response: ModelResponse[Any]) -> Response:
-        if not self._holds(state):
+    def _hold(self, request: ModelRequest[Any], response: ModelResponse[Any]) -> Response:
+        state: Any = request.state
+        if not state.get("review_turn"):
             return response
-        turn, structured = state["review_turn"], response.structured_response
-        if structured is None and any(getattr(m, "tool_calls", None) for m in response.result):
-            # What a model says beside a revision's tool calls is about the feedback.
-            return ModelResponse([*map(_wordless, response.result)]) if turn["rounds"] else response
+        system = mend_text(str(request.system_message.text)) if request.system_message else ""
+        turn = state["review_turn"] | {"due": "draft", "system": system}
+        structured = response.structured_response
+        works = structured is None and any(getattr(m, "tool_calls", None) for m in response.result)
+        if works or not self._holds(state):
+            if turn["rounds"]:  # what it says beside a revision's tool calls is about the feedback
+                response = ModelResponse([*map(_wordless, response.result)])
+            return ExtendedModelResponse(response, Command(update={"review_turn": turn}))
         answer = answer_in(response.result, structured)
         if turn["rounds"] and not answer.strip():
             return _stand_in(turn | {"due": "failure", "cause": None})
         draft = {
             "due": "review",
             "answer": answer,
-            "case": setting(state["messages"]),
+            "case": _case(turn, state["messages"]),
             "held": plain(messages_to_dict(response.result)),
             "after": state["messages"][-1].id if state["messages"] else None,
         }
@@ -182,10 +190,12 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
 
     async def _close(self, state: State) -> State:
         """End a turn whose answer was not released in the usual way."""
-        update: State = {"review_turn": None, "review_structured": None}
-        update |= _without_stand_ins(state)
         turn, messages = state.get("review_turn"), state["messages"]
-        if not turn or turn["due"] == "released":
+        update: State = {"review_turn": turn and _anew(turn, "nothing"), "review_structured": None}
+        update |= _without_stand_ins(state)
+        if not turn or _is_unanswered(turn, messages):
+            return update | {"reviewed": None}  # or an earlier turn's would stand for this one
+        if turn["due"] == "released":
             return update
         direct = turn["due"] == "draft" and isinstance(messages[-1], ToolMessage)
         if turn["held"] and not direct:
@@ -196,12 +206,30 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
             unheard = turn["due"] == "review"
         else:  # mode `attach`, or a tool's direct result
             answer = answer_in(messages, state.get("structured_response"))
-            turn = turn | {"answer": answer, "case": setting(messages[:-1])}
+            turn = turn | {"answer": answer, "case": _case(turn, messages[:-1])}
             unheard = self._panel.sits(turn)
         if unheard:
             turn = turn | await self._panel.hear(turn, self._graph)
         concluded = turn["reviewed"] if turn["due"] == "release" else None
         return update | {"reviewed": concluded or await self._panel.conclude(turn)}
+
+
+def _anew(turn: State, due: str) -> State:
+    """Other middleware may send the agent back to its model, and that answer is reviewed too."""
+    return new_turn({}) | {"roster": turn["roster"], "due": due, "held": None}
+
+
+def _case(turn: State, messages: Sequence[BaseMessage]) -> State:
+    return setting([SystemMessage(turn.get("system", "")), *messages])
+
+
+def _is_unanswered(turn: State, messages: Sequence[BaseMessage]) -> bool:
+    """Other middleware ended the turn before the model's say. What is held is an earlier turn's."""
+    if turn["held"]:
+        ids = [message.id for message in messages]
+        since = messages[ids.index(turn["after"]) + 1 :] if turn["after"] in ids else []
+        return any(isinstance(message, HumanMessage) for message in since)
+    return turn["due"] == "nothing" or not messages or isinstance(messages[-1], HumanMessage)
 
 
 def _with_feedback(request: ModelRequest[Any]) -> ModelRequest[Any]:
@@ -220,8 +248,7 @@ def _release(state: Any) -> Response | None:
     if not (turn and turn["due"] == "release"):
         return None
     response = ModelResponse(messages_from_dict(turn["held"]), state.get("review_structured"))
-    # Another middleware may send the agent back to its model, and that answer is held in turn.
-    fresh = new_turn(turn["case"]) | {"roster": turn["roster"], "due": "released"}
+    fresh = _anew(turn, "released")
     update = {"review_turn": fresh, "review_structured": None, "reviewed": turn["reviewed"]}
     return ExtendedModelResponse(response, Command(update=update))
 

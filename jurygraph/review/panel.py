@@ -23,6 +23,7 @@ from jurygraph.core.redact import redact
 from jurygraph.core.scope import State, current, emit, entered
 from jurygraph.judges.agent import AgentJudge
 from jurygraph.judges.function import JudgeLike
+from jurygraph.judges.paths import read_workspace
 from jurygraph.judges.toolbox import POOL_KEY, ToolLike, by_name, hushed
 from jurygraph.juries.bench import Bench
 from jurygraph.juries.jury import Jury
@@ -75,11 +76,9 @@ class Panel:
             raise unknown("on_error", on_error, ("pass", "fail"))
         if not (on_status is None or callable(on_status)):
             raise InputError(f"on_status must be a function of one line, not {on_status!r:.60}.")
-        if not (workspace is None or (str(workspace).strip() and Path(workspace).is_dir())):
-            raise InputError(f"The workspace {str(workspace)!r:.200} is not a folder.")
         self.max_revisions = whole("max_revisions", max_revisions, least=0)
         self._on_error, self._on_status, self._source = on_error, on_status, model
-        self._workspace = None if workspace is None else Path(workspace).resolve()
+        self._workspace = None if workspace is None else read_workspace(workspace)
         self._pool = by_name(tools)
         self.bench = self._seat(judges)
         self.writer = Model(model) if auto_judges and self.bench is None else None

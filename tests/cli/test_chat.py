@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import re
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 import typer
 
+from jurygraph.cli import main
 from tests.servers import HANG, Fault, Reply
 
 CHAT = ["chat", "--model", "ollama:test-model"]
@@ -101,6 +103,16 @@ def test_a_bad_command_is_explained_and_reaches_no_model(cli, server, line):
     assert err.index("Error: ") < err.rindex("/judges add NAME CRITERIA")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252"])
+def test_piped_lines_are_read_as_windows_saves_them(server, monkeypatch, encoding):
+    lines = "/judges auto off\r\nCafé?\r\n".encode(encoding)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(lines), "utf-8"))
+    monkeypatch.setattr(sys, "argv", ["jurygraph", *CHAT])
+    with pytest.raises(SystemExit, match="0"):
+        main()
+    assert [said(request) for request in server.requests] == [["Café?"]]
+
+
 def test_a_failed_turn_is_reported_and_forgotten_and_text_stays_text(cli, server):
     server.script(Fault(400, "No."), "\x1b[2J[bold]Hi", "Hi.")
     code, out, err = cli(*CHAT, stdin="/etc/hosts is what?\nhi\n/new\nhello\n/exit\nmore\n")
@@ -115,6 +127,7 @@ def test_a_failed_turn_is_reported_and_forgotten_and_text_stays_text(cli, server
         ["--workspace", "missing"],
         ["--allow-command", "a && b"],
         ["--tools", "math:pi"],
+        ["--tools", "langchain_core.tools:BaseToolkit"],
         ["--judge-model", "nowhere:model"],
     ],
 )

@@ -86,6 +86,12 @@ def test_the_last_step_offers_judge_verdict_alone_and_then_the_budget_is_spent()
     assert (judgment.usage.calls, len(record(judgment))) == (15, 14)
 
 
+def test_a_ruling_beside_another_call_does_not_count_on_the_last_step_either():
+    model = ScriptedModel(calls(LOOK_UP, verdict(True)))
+    judgment = AgentJudge("True.", model=model, tools=[look_up], max_steps=2).vote(CASE)
+    assert judgment.error.kind == "no_ruling"
+
+
 def test_a_ruling_on_the_last_step_counts():
     model = ScriptedModel(calls(LOOK_UP), APPROVE)
     assert AgentJudge("True.", model=model, tools=[look_up], max_steps=2).vote(CASE)
@@ -215,6 +221,8 @@ def test_set_up_faults_raise_outside_a_review():
         {"tools": [lambda: 1]},
         {"tools": [7]},
         {"commands": "pytest"},
+        {"commands": None},
+        {"commands": ["pytest", "-q"]},
         {"commands": ["pytest"], "tools": []},
         {"max_steps": 0},
         {"timeout": -1},

@@ -1,4 +1,5 @@
 import asyncio
+from unittest.mock import ANY
 
 import pytest
 from langchain.agents import create_agent
@@ -6,6 +7,10 @@ from langchain.agents.middleware import (
     HumanInTheLoopMiddleware,
     ModelCallLimitMiddleware,
     PIIMiddleware,
+    after_agent,
+    before_agent,
+    before_model,
+    dynamic_prompt,
 )
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.language_models import GenericFakeChatModel
@@ -190,6 +195,53 @@ def test_a_held_answer_is_returned_when_other_middleware_ends_the_turn(turn, dra
     agent = app(ScriptedModel(draft), after=[ModelCallLimitMiddleware(run_limit=1)])
     state, _ = turn(agent, "Go.")
     assert (state["messages"][-1].text, state["reviewed"]["outcome"]) == (draft, outcome)
+
+
+def refuse(state, runtime):
+    if state["messages"][-1].text == "Stop.":
+        return {"jump_to": "end", "messages": [AIMessage("No.")]}
+    return None
+
+
+@pytest.mark.parametrize(("judge", "first"), [(good, ["good"]), (HumanJudge(), [])])
+def test_a_turn_that_never_reaches_the_review_gets_no_earlier_verdict_or_draft(judge, first):
+    guard = before_agent(refuse, can_jump_to=["end"])
+    agent = app(ScriptedModel("good"), judges=[judge], before=[guard])
+    agent.invoke({"messages": "Go."}, THREAD)
+    output = agent.invoke({"messages": "Stop."}, THREAD)
+    assert (output["reviewed"], "__interrupt__" in output) == (None, False)
+    assert texts(output["messages"]) == ["Go.", *first, "Stop.", "No."]
+
+
+def test_the_users_own_message_is_never_judged_as_the_answer():
+    silence = before_model(lambda state, runtime: {"jump_to": "end"}, can_jump_to=["end"])
+    assert app(ScriptedModel(), before=[silence]).invoke({"messages": "good"}, THREAD) == {
+        "messages": [ANY],
+        "reviewed": None,
+    }
+
+
+@pytest.mark.parametrize(("mode", "last"), [("revise", "good two"), ("attach", "bad")])
+def test_a_further_answer_that_other_middleware_asks_for_is_reviewed_too(mode, last):
+    @after_agent(can_jump_to=["model"])
+    def again(state, runtime):
+        more = {"jump_to": "model", "messages": [("user", "More.")]}
+        return more if len(state["messages"]) == 2 else None
+
+    agent = app(ScriptedModel("good one", "bad", "good two"), before=[again], mode=mode)
+    output = agent.invoke({"messages": "Go."}, THREAD)
+    assert texts(output["messages"]) == ["Go.", "good one", "More.", last]
+    assert output["reviewed"]["answer"] == last
+
+
+@pytest.mark.parametrize("mode", ["revise", "attach"])
+def test_judges_see_the_system_prompt_that_the_model_saw(mode):
+    seen, retrieve = [], dynamic_prompt(lambda request: "We open at nine.")
+    judges = [lambda case: seen.append(case.context) is None]
+    app(ScriptedModel(), before=[retrieve], judges=judges, mode=mode).invoke(
+        {"messages": "When?"}, THREAD
+    )
+    assert seen == ["system: We open at nine."]
 
 
 def test_a_tools_direct_result_is_judged(turn):

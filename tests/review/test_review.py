@@ -7,16 +7,18 @@ import signal
 import subprocess
 import sys
 import threading
+from dataclasses import make_dataclass
 from typing import TypedDict
 
 import pytest
 from langchain.agents import create_agent
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import StateGraph
+from langgraph.graph import MessagesState, StateGraph
+from langgraph.types import Command
 
 from jurygraph import (
     AgentJudge,
@@ -255,6 +257,13 @@ def test_without_a_first_draft_there_is_nothing_to_return():
         Review(ScriptedModel(RuntimeError("boom"))).run("Write.")
     with pytest.raises(SetupError, match="API key"):
         Review(ScriptedModel(BAD_KEY)).run("Write.")
+    with pytest.raises(Incomplete, match="returned None"):
+        Review(lambda prompt: None).run("Write.")
+
+
+@pytest.mark.parametrize("form", [dict, make_dataclass("Inbox", ["messages"])])
+def test_structured_output_is_reviewed_as_json(form):
+    assert Review(lambda prompt: form(messages=7)).run("Count.").answer == '{"messages": 7}'
 
 
 @pytest.mark.parametrize("judges", [None, []])
@@ -385,6 +394,31 @@ def test_no_draft_or_judges_reply_reaches_a_message_stream():
     assert list(graph.stream({"request": "Write."}, stream_mode="messages", subgraphs=True)) == []
 
 
+@pytest.mark.parametrize("as_subgraph", [True, False])
+def test_in_an_apps_graph_it_shares_the_checkpointer_and_streams_no_draft(as_subgraph):
+    class App(MessagesState):
+        request: str
+        reviewed: dict
+
+    author, config = ScriptedModel("first", "second"), {"configurable": {"thread_id": "1"}}
+    review = Review(author, judges=[HumanJudge()])
+
+    def run(state):
+        return {"reviewed": review.run(state["request"]).to_dict()}
+
+    def reply(state):
+        return {"messages": [AIMessage(state["reviewed"]["answer"])]}
+
+    steps = [("review", review.compile() if as_subgraph else run), reply]
+    app = StateGraph(App).add_sequence(steps).set_entry_point("review").compile(InMemorySaver())
+    seen = [
+        message.text
+        for given in ({"request": "Write."}, Command(resume="fail"), Command(resume="pass"))
+        for _, (message, _) in app.stream(given, config, stream_mode="messages", subgraphs=True)
+    ]
+    assert (seen, len(author.calls)) == (["second"], 2)
+
+
 def test_a_status_line_is_one_line_of_text_and_its_callback_cannot_block():
     lines = []
 
@@ -475,6 +509,9 @@ class _Other(TypedDict):
         ({"judges": [agent(tools=["read_file"])]}, "Unknown tool"),
         ({"judges": [agent(commands=["pytest"])]}, "needs a workspace"),
         ({"workspace": "no/such/folder"}, "not a folder"),
+        ({"workspace": 7}, "not a folder"),
+        ({"workspace": "x" * 5000}, "not a folder"),
+        ({"author": ScriptedModel}, "can't be an author"),
         ({"max_revisions": -1}, "max_revisions"),
         ({"on_error": "unknown"}, "on_error"),
     ],
@@ -484,7 +521,20 @@ def test_bad_options_are_refused_before_anything_runs(options, complaint):
         Review(**{"author": str, **options})
 
 
-@pytest.mark.parametrize("request_", ["", " ", None, [], [7], [("assistant", "Hi")], {"a": 1}])
+@pytest.mark.parametrize(
+    "request_",
+    [
+        "",
+        " ",
+        None,
+        [],
+        [7],
+        [("assistant", "Hi")],
+        {"a": 1},
+        [("user", " ")],
+        [HumanMessage([{"type": "image"}])],
+    ],
+)
 def test_a_bad_request_is_refused(request_):
     with pytest.raises(InputError, match="request"):
         Review(ScriptedModel(), judges=[FunctionJudge(yes)]).run(request_)
