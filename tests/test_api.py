@@ -44,7 +44,8 @@ def members(kind):
             if name == "__init__" and not issubclass(kind, BaseModel):
                 yield "" if kind.__name__ == "Results" else parameters(value)
             elif f"`{name}`" in API or (kind.__name__ == "Results" and name[0] != "_"):
-                yield f".{name}{parameters(value) if inspect.isroutine(value) and callable(value) else ''}"
+                is_method = inspect.isroutine(value) and callable(value)
+                yield f".{name}{parameters(value) if is_method else ''}"
 
 
 def flags():

@@ -10,12 +10,13 @@ from langchain_core.runnables import Runnable
 
 from jurygraph.core.case import Case
 from jurygraph.core.checks import text
-from jurygraph.core.errors import InputError, SetupError
+from jurygraph.core.errors import Incomplete, InputError, SetupError
 from jurygraph.core.judge import Judge, Place
 from jurygraph.core.judgment import errored
 from jurygraph.core.scope import Node, State, current, emit, entered, slot
 from jurygraph.core.values import digest
 from jurygraph.judges.function import JudgeLike, as_judge
+from jurygraph.judges.toolbox import hushed
 from jurygraph.storage.job import MAX_SEATS
 
 MAX_DEPTH = 16
@@ -127,11 +128,12 @@ async def _vote(judge: Judge, case: Case, place: Place) -> State:
         return dict(kept)
     try:
         async with nullcontext() if judge.models else slot():  # a model call takes its own slot
-            judgment = await judge._rule(case, "/".join(place.path))
-    except SetupError as error:
+            with hushed() if judge.volatile else nullcontext():  # users' code may call models too
+                judgment = await judge._rule(case, "/".join(place.path))
+    except (SetupError, Incomplete) as error:
         if not place.in_review:
             raise
-        judgment = errored("setup", str(error))
+        judgment = errored("setup" if isinstance(error, SetupError) else "exception", str(error))
     vote = judgment.to_dict()
     # A function may have turned its own model's refused call into a pass or a fail.
     if memory and judgment.status != "error" and not (scope.meter and scope.meter.refused):

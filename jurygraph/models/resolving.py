@@ -45,9 +45,10 @@ def choose(model: ModelLike | None) -> dict[str, Any] | Chat:
         return model
     options = dict(model) if isinstance(model, Mapping) else {"model": model}
     if not (isinstance(options.get("model"), str) and options["model"].strip()):
+        shown = redact(repr(model), *secrets_of(options))
         raise InputError(
             'A model is "provider:name", "local:…", a LangChain chat model, or a mapping such as '
-            f'{{"model": "provider:name", "temperature": 0}}, not {redact(repr(model)):.60}.'
+            f'{{"model": "provider:name", "temperature": 0}}, not {shown:.60}.'
         )
     return {**options, "model": options["model"].strip()}
 
