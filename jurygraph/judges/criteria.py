@@ -34,38 +34,45 @@ def _example(ruling: str, reasoning: str, **case: str) -> Example:
 _GROUNDEDNESS = (
     _example(
         "pass",
-        "On lockers, the context says they are $3 per day. The output says you can rent one for "
-        "$3. That is the same.",
+        "The context says lockers are $3 per day. The output says a locker costs $3 a day. They"
+        " agree.",
         context="Towels are free. Lockers are $3 per day.",
-        output="You can rent a locker for $3.",
+        output="A locker costs $3 a day.",
     ),
     _example(
         "fail",
-        "On the start, the context says it is at the harbour. The output says it is at the "
-        "castle. That is different.",
+        "The context says the tour starts at the harbour. The output says it starts at the "
+        "castle. They disagree.",
         context="The tour starts at the harbour and lasts two hours.",
         output="The tour starts at the castle.",
     ),
     _example(
+        "pass",
+        "The context says files over 10 MB are refused. The output says a 30 MB file is too "
+        "big. They agree.",
+        context="Uploads are scanned. Files over 10 MB are refused.",
+        output="A 30 MB file is too big to upload.",
+    ),
+    _example(
         "fail",
-        "On the lamp, the context says it is dimmable and black. The output says it is dimmable "
-        "and has a timer. The timer is not in the context.",
+        "The context says the lamp is dimmable and black. The output says it is dimmable and "
+        "has a timer. The context does not mention a timer.",
         context="The lamp is dimmable and comes in black.",
         output="The lamp is dimmable and has a timer.",
     ),
     _example(
-        "pass",
-        "On size, the context says files over 10 MB are refused. The output says you can't "
-        "upload 30 MB. That is the same.",
-        context="Uploads are scanned. Files over 10 MB are refused.",
-        output="You can't upload a 30 MB file.",
-    ),
-    _example(
         "fail",
-        "On photos, the context says they are not allowed. The output says visitors may take "
-        "them. That is the opposite.",
+        "The context says photos are not allowed. The output says visitors may take photos. "
+        "They disagree.",
         context="Entry is free. Photos are not allowed.",
         output="Visitors may take photos.",
+    ),
+    _example(
+        "pass",
+        "The context says the desk is oak and ships assembled. The output says it is made of "
+        "oak and needs no assembly. They agree.",
+        context="The oak desk ships fully assembled. It weighs 20 kg.",
+        output="It is made of oak and needs no assembly.",
     ),
 )
 _RELEVANCE = (
