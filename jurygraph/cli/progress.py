@@ -1,16 +1,35 @@
 """A data set run's progress on standard error: a live bar in a terminal, a few lines in a log."""
 
+import sys
 import time
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
+from rich.console import RenderableType
+from rich.file_proxy import FileProxy
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Column
+from rich.text import Text
 
 from jurygraph.cli.common import console, say
 from jurygraph.reports.text import count, one_line
 
 _LOG_EVERY = 15.0
+
+
+class _Stderr(FileProxy):
+    """Holds back a line that redraws itself, as a download's bar does. Rich would print each."""
+
+    redrawn = ""
+
+    def write(self, text: str) -> int:
+        if text.startswith("\r") and "\n" not in text:
+            self.redrawn = text.strip()
+        elif text:
+            finished, self.redrawn = self.redrawn, ""
+            super().write(finished + text)
+        return len(text)
 
 
 class RunProgress(Progress):
@@ -21,6 +40,7 @@ class RunProgress(Progress):
         self._at_work: Counter[str] = Counter()
         self._logged = time.monotonic()
         screen = console(stderr=True)
+        self._stderr = _Stderr(screen, sys.stderr)
         super().__init__(
             BarColumn(bar_width=20),
             MofNCompleteColumn(),
@@ -31,6 +51,16 @@ class RunProgress(Progress):
             refresh_per_second=4,
             disable=not screen.is_terminal,
         )
+
+    def start(self) -> None:
+        super().start()
+        if isinstance(sys.stderr, FileProxy):  # rich puts the real one back when it stops
+            sys.stderr = self._stderr
+
+    def get_renderables(self) -> Iterable[RenderableType]:
+        if self._stderr.redrawn:
+            yield Text(one_line(self._stderr.redrawn), no_wrap=True)
+        yield from super().get_renderables()
 
     def __call__(self, event: dict[str, Any]) -> None:
         kind = event["event"]

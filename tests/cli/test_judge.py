@@ -10,6 +10,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from tqdm import tqdm
 
 from tests.servers import HANG, KEY, Fault
 
@@ -218,3 +219,17 @@ def test_help_loads_no_heavy_package():
     code = "import sys, jurygraph.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"langgraph", "langchain_core", "pydantic", "numpy", "networkx"} & set(loaded)
+
+
+def test_a_downloads_bar_is_not_printed_anew_at_each_step(cli, server, monkeypatch):
+    def download(request):
+        for _ in tqdm(range(500), bar_format="fetched {n}", mininterval=0, miniters=1):
+            pass
+        return rule(request)
+
+    server.script(download)
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    Path("cases.csv").write_text("answer\nthanks\n")
+    _, _, err = cli(*RUN)
+    assert "fetched 500\n" in err
+    assert err.count("fetched") < 500
