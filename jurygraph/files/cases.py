@@ -213,6 +213,8 @@ def _simple(value: Any) -> Any:
     """The value in JSON's types, where pandas's and NumPy's missing values are None."""
     if isinstance(value, str):
         return mend_text(value)
+    if isinstance(value, bytes):
+        return value.decode()
     if value is None or type(value) in (bool, int):
         return value
     if isinstance(value, float):
