@@ -20,7 +20,7 @@ from jurygraph.deliberation.graph import build
 from jurygraph.deliberation.record import Decision
 from jurygraph.deliberation.request import MAX_CHARACTERS
 from jurygraph.deliberation.rules import MAX_ROUNDS
-from jurygraph.judges.criteria import READY_MADE, Criteria
+from jurygraph.judges.criteria import read_criteria
 from jurygraph.juries.seats import identify
 from jurygraph.storage.job import LIMITS, Builder
 
@@ -42,7 +42,7 @@ class DeliberationJudge(Judge):
     def __init__(self, chamber: Chamber, criteria: str, *, name: str | None) -> None:
         super().__init__(name=name, timeout=None)
         self.criteria = text("criteria", criteria)
-        self._brief = READY_MADE.get(criteria) or Criteria(criteria)
+        self._brief = read_criteria(criteria)
         self._chamber = chamber
         self.models = tuple(chamber.models)
         foreman = 1 if chamber.jurors else 2

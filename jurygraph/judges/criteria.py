@@ -1,8 +1,10 @@
 """Ready-made criteria. `LLMJudge` takes one by its name."""
 
+from difflib import get_close_matches
 from typing import NamedTuple
 
 from jurygraph.core.case import Case
+from jurygraph.core.errors import unknown
 from jurygraph.core.values import Text, Value
 
 
@@ -173,3 +175,13 @@ READY_MADE = {
         examples=_CODE_QUALITY,
     ),
 }
+
+
+def read_criteria(criteria: str) -> Criteria:
+    """The ready-made criteria of that name, or else the text as it stands."""
+    if criteria in READY_MADE:
+        return READY_MADE[criteria]
+    # As free text, a mistyped name would go to the model without its definition and examples.
+    if " " not in criteria and get_close_matches(criteria.lower(), READY_MADE, cutoff=0.9):
+        raise unknown("ready-made criteria", criteria, READY_MADE)
+    return Criteria(criteria)

@@ -11,7 +11,7 @@ from jurygraph.core.errors import Failure, InputError
 from jurygraph.core.judge import CaseLike, Judge
 from jurygraph.core.judgment import Judgment
 from jurygraph.core.values import digest
-from jurygraph.judges.criteria import READY_MADE, Criteria, Example
+from jurygraph.judges.criteria import READY_MADE, Example, read_criteria
 from jurygraph.judges.prompts import judge_opening, show_case
 from jurygraph.judges.scales import Labelled, Numeric, PassFail, Scale
 from jurygraph.models.calling import Model
@@ -51,7 +51,7 @@ class LLMJudge(Judge):
         self._scale = _choose_scale(scale, labels, threshold)
         self.scored = not isinstance(self._scale, PassFail)
         self._metadata = [metadata] if isinstance(metadata, str) else list(metadata)
-        brief = READY_MADE.get(criteria) or Criteria(criteria)
+        brief = read_criteria(criteria)
         if examples is not None or self.scored:  # the ready-made examples pass and fail
             brief = brief._replace(examples=tuple(map(Example.of, examples or ())))
         self._brief = brief

@@ -31,8 +31,10 @@ _ODD = "²³¹⁰⁴-⁹⁻¼-¾⅐-⅞√π±"
 _CURRENCY = r"(?:\\?[$£¥\u20a0-\u20c0])?"
 # A dash joins after a letter only in scripts that put spaces between words.
 _JOINS = r"\dA-Za-z\u00c0-\u052f)"
-# Beside these, a number is one part of a root, a power, a fraction or a larger amount.
-_BEFORE_PART = re.compile(r"(?:(?:sqrt|√|\^) ?[({]?|\}\{|[A-Za-zπ)]/|root of )\Z")
+# Beside these, a number is one part of a root, a power, a fraction, a larger amount or a bound.
+_BEFORE_PART = re.compile(
+    r"(?:(?:sqrt|√|\^) ?[({]?|\}\{|[A-Za-zπ)]/|root of |-\(|(?:[<≤≥≠]|[<>!]=| >) ?)\Z"
+)
 _AFTER_PART = re.compile(
     r"\}\{|\^(?!\{?\\circ)| ?(?:π|\\?pi\b|\\?sqrt|√)"
     r"|(?i: ?(?:mn|mln|mil|mio)| and a (?:half|third|quarter)| (?:thirds|fifths|tenths))\b"

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from jurygraph import InputError, PairwiseJudge
+from jurygraph import InputError, LLMJudge, PairwiseJudge
 from jurygraph.testing import ScriptedModel
 from tests.votes import CASE, scripted
 
@@ -100,3 +100,14 @@ def test_a_pairwise_judge_rules_only_when_both_orders_agree(reply, status, calls
 
 def test_a_pairwise_judge_needs_a_reference():
     assert PairwiseJudge(model=ScriptedModel()).vote(CASE).error.kind == "missing_field"
+
+
+@pytest.mark.parametrize("typed", ["groundednes", "Groundedness", "code-quality"])
+def test_a_mistyped_ready_made_name_is_not_taken_for_free_text(typed):
+    with pytest.raises(InputError, match="Did you mean"):
+        LLMJudge(typed, model=ScriptedModel("pass"))
+
+
+@pytest.mark.parametrize("criteria", ["relevant", "correct", "code quality", "politeness"])
+def test_other_short_criteria_are_free_text(criteria):
+    assert LLMJudge(criteria, model=ScriptedModel("pass")).name == "llm"

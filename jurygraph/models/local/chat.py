@@ -255,7 +255,7 @@ class _Reply:
             return ModelInvalidRequestError(f"{self._model} failed: {error.get('message')}")
         return ContextOverflowError(
             f"The prompt has {error['n_prompt_tokens']} tokens, and the context of {self._model} "
-            f"holds {error['n_ctx']}. Shorten the text, or use a model with a longer context."
+            f"holds {error['n_ctx']}."
         )
 
     def _last(self) -> AIMessageChunk:
