@@ -15,6 +15,7 @@ from langgraph.graph.state import CompiledStateGraph
 from jurygraph.core.bridge import block, call
 from jurygraph.core.case import Case
 from jurygraph.core.checks import positive, text
+from jurygraph.core.deadline import deadline
 from jurygraph.core.errors import Failure, Incomplete, SetupError
 from jurygraph.core.judgment import Judgment, errored, to_judgment
 from jurygraph.core.redact import redact
@@ -121,7 +122,7 @@ class Judge:
     async def _rule(self, case: Case, name: str | None = None) -> Judgment:
         name = name or self.name
         try:
-            async with asyncio.timeout(self.deadline) as clock:
+            async with deadline(self.deadline) as clock:
                 judgment = to_judgment(await call(self.assess, case))
         except (GraphBubbleUp, Incomplete):
             raise

@@ -1,6 +1,5 @@
 """A model with tools as a judge: it looks before it rules."""
 
-import asyncio
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
@@ -19,6 +18,7 @@ from langchain_core.tools import BaseTool
 from jurygraph.core.bridge import in_thread
 from jurygraph.core.case import Case, read_label
 from jurygraph.core.checks import positive, text, whole
+from jurygraph.core.deadline import deadline
 from jurygraph.core.errors import Failure, InputError, SetupError, unknown
 from jurygraph.core.judge import CaseLike, Judge
 from jurygraph.core.judgment import Judgment, Usage
@@ -145,7 +145,7 @@ class AgentJudge(Judge):
         client = await self._model.client()
         seconds = self._timeout or (_EMBEDDED_TIMEOUT if client.embedded else _TIMEOUT)
         try:
-            async with client.ready(), asyncio.timeout(seconds):
+            async with client.ready(), deadline(seconds):
                 approved, feedback = await inquiry.run(self.max_steps)
         except TimeoutError:
             late = f"No ruling within {seconds:g} s. Raise `timeout`."

@@ -1,6 +1,5 @@
 """Running a command: no shell, no keys, bounded output, and nothing left running."""
 
-import asyncio
 import atexit
 import io
 import os
@@ -18,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jurygraph.core.bridge import in_thread
+from jurygraph.core.deadline import deadline
 from jurygraph.core.errors import Failure, InputError
 from jurygraph.core.redact import is_secret, redact
 
@@ -149,7 +149,7 @@ async def run(
     try:
         process, capture = await in_thread(_start, words, folder, stdin, keep_env, over)
         with suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
+            async with deadline(timeout):
                 code = await in_thread(process.wait)
     finally:
         over.set_result(None)

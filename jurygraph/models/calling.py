@@ -21,6 +21,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, sto
 
 from jurygraph.core.bridge import either
 from jurygraph.core.checks import positive, whole
+from jurygraph.core.deadline import deadline
 from jurygraph.core.errors import Failure, JurygraphError, SetupError
 from jurygraph.core.judgment import Usage
 from jurygraph.core.scope import current
@@ -226,7 +227,7 @@ class Model:
             ) > 0:
                 await asyncio.sleep(left)
             try:
-                async with asyncio.timeout(seconds) as clock:
+                async with deadline(seconds) as clock:
                     reply = await _invoke(chat, messages, **client.arguments)
             except (GraphBubbleUp, JurygraphError):
                 raise

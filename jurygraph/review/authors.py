@@ -1,6 +1,5 @@
 """Whatever writes the answer, behind one method."""
 
-import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import is_dataclass, replace
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from langgraph.pregel import Pregel
 
 from jurygraph.core.bridge import call, either
 from jurygraph.core.checks import describe_code, positive
+from jurygraph.core.deadline import deadline
 from jurygraph.core.errors import Failure, InputError
 from jurygraph.core.judgment import Usage
 from jurygraph.core.scope import current, entered
@@ -78,7 +78,7 @@ class Author:
             if rejected:
                 given = conversation.send_back_as_text(request, rejected.answer, rejected.feedback)
         try:
-            async with asyncio.timeout(self._timeout) as clock:
+            async with deadline(self._timeout) as clock:
                 with hushed():
                     return _read(await self._ask(given))
         except TimeoutError:

@@ -1,6 +1,7 @@
 import asyncio
 import functools
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -68,6 +69,25 @@ def test_a_judge_that_hangs_meets_its_deadline(way):
     jury = Jury([FunctionJudge(each, timeout=0.05) for each in hung])
     assert run(way, jury, "vote", CASE).error.kind == "timeout"
     never.set()
+
+
+def test_a_frozen_loop_is_not_charged_to_a_judge_that_only_waited(way):
+    started, thawed = asyncio.Event(), asyncio.Event()
+
+    async def waits(case):
+        started.set()
+        await thawed.wait()
+        await asyncio.sleep(0.01)
+        return True
+
+    async def freezes(case):
+        await started.wait()
+        time.sleep(1)
+        thawed.set()
+        return True
+
+    verdict = run(way, Jury([FunctionJudge(waits, timeout=0.5), freezes]), "vote", CASE)
+    assert [vote.status for vote in verdict.individual] == ["pass", "pass"]
 
 
 def test_a_key_in_a_crash_is_masked(monkeypatch):
