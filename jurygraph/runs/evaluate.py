@@ -23,6 +23,7 @@ from jurygraph.judges.human import read_answer
 from jurygraph.juries.bench import Bench
 from jurygraph.juries.jury import Jury
 from jurygraph.runs.budget import Limits
+from jurygraph.runs.collector import rare_collections
 from jurygraph.runs.results import Results, file_kind
 from jurygraph.runs.spool import Spool
 from jurygraph.runs.worker import Worker, row_key
@@ -107,12 +108,13 @@ async def aevaluate(
                 )
             async with working(bench, scope, limits, config or {}) as worker:
                 await worker.prepare()
-                async with aclosing(worker.judge_all(enumerate(checked, 1))) as outcomes:
-                    async for outcome in outcomes:
-                        results._add(outcome.result)
-                        results.spent += outcome.spent
-                        results.reused += outcome.reused
-                        results.stopped = results.stopped or outcome.stopped
+                with rare_collections():
+                    async with aclosing(worker.judge_all(enumerate(checked, 1))) as outcomes:
+                        async for outcome in outcomes:
+                            results._add(outcome.result)
+                            results.spent += outcome.spent
+                            results.reused += outcome.reused
+                            results.stopped = results.stopped or outcome.stopped
         except (Exception, asyncio.CancelledError):
             if kept and run:
                 with suppress(Incomplete):  # the store itself may be what failed

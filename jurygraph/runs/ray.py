@@ -5,6 +5,7 @@ answered by then.
 """
 
 import asyncio
+import gc
 import os
 import pickle
 import socket
@@ -28,6 +29,7 @@ from jurygraph.core.redact import redact
 from jurygraph.core.scope import Event, Scope, State
 from jurygraph.files import importing
 from jurygraph.juries.bench import Bench
+from jurygraph.runs import collector
 from jurygraph.runs.budget import Budget, Limits
 from jurygraph.runs.cluster import connected
 from jurygraph.runs.worker import Outcome, Worker
@@ -239,6 +241,7 @@ class _Remote:
             order, self._budget.ledger = await start[0]
         if self._worker is None:  # another call may have built it meanwhile
             jury, config = _unpickled(order)
+            gc.set_threshold(collector.THRESHOLD)
             listener = (lambda event: _events.get().append(event)) if order.listening else None
             scope = replace(order.scope, answers=_same_store(order), on_event=listener)
             self._worker = Worker(jury, scope, self._budget.limits, config, self._budget)

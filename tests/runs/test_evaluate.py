@@ -1,5 +1,6 @@
 import asyncio
 import csv
+import gc
 import json
 import threading
 
@@ -301,3 +302,14 @@ def test_a_private_results_file_stays_private(tmp_path):
     (out := tmp_path / "out.csv").touch(0o600)
     told("pass").save(out)
     assert out.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(("own", "meanwhile"), [(700, 50_000), (90_000, 90_000), (0, 0)])
+def test_a_run_leaves_the_cycle_collector_as_it_found_it(own, meanwhile):
+    before = gc.get_threshold()
+    gc.set_threshold(own)
+    try:
+        results = evaluate(lambda case: gc.get_threshold()[0] == meanwhile, [{"output": "a"}])
+        assert (results.passed, gc.get_threshold()) == (1, (own, *before[1:]))
+    finally:
+        gc.set_threshold(*before)
