@@ -124,7 +124,7 @@ class _Average(Strategy):
 
     def _against_threshold(self, score: Exact) -> Count:
         # Scores such as 1/3 and 2/3 arrive rounded, and must still average to a half.
-        passed = round(score, 9) >= round(exact(self.threshold), 9)
+        passed = round(Fraction(score), 9) >= round(Fraction(exact(self.threshold)), 9)
         note = f"score {float(score):.3g} against {self.threshold:g}"
         return Count("pass" if passed else "fail", score, note)
 

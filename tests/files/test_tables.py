@@ -68,7 +68,7 @@ def test_an_accent_far_into_the_file_still_decides_its_encoding(tmp_path):
         ("é è à\n".encode() + b"caf\xe9", "line 2: this is not valid UTF-8"),
         (b"label\n" + "правильно".encode("cp1251"), "line 2: .* Save it again as UTF-8"),
         (TEXT.encode("utf-16")[:-1], "not valid UTF-16"),
-        (gzip.compress(b"text"), "binary"),
+        (gzip.compress(b"text", mtime=0), "binary"),
         (bytes(100), "binary"),
     ],
 )
