@@ -181,7 +181,7 @@ def _no_column(field: str, chosen: dict[str, str], names: tuple[Any, ...]) -> st
 def _case(
     row: Mapping[Any, Any], layout: dict[str, Any], chosen: dict[str, str], folder: Path | None
 ) -> Case:
-    cells = {field: _simple(row[name]) for field, name in layout.items()}
+    cells = {field: _simple(_decoded(row[name], name)) for field, name in layout.items()}
     if cells["output"] is None:
         raise InputError(
             f'{layout["output"]!r} is null. Remove the row, or write "" to judge an empty output '
@@ -209,12 +209,17 @@ def _case(
     return Case(**fields)
 
 
+def _decoded(value: Any, column: Any) -> Any:
+    try:
+        return value.decode() if isinstance(value, bytes) else value
+    except UnicodeDecodeError:
+        raise InputError(f"{column!r} holds bytes that aren't UTF-8. Decode them first.") from None
+
+
 def _simple(value: Any) -> Any:
     """The value in JSON's types, where pandas's and NumPy's missing values are None."""
     if isinstance(value, str):
         return mend_text(value)
-    if isinstance(value, bytes):
-        return value.decode()
     if value is None or type(value) in (bool, int):
         return value
     if isinstance(value, float):

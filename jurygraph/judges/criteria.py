@@ -4,7 +4,7 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from jurygraph.core.case import Case
-from jurygraph.core.errors import unknown
+from jurygraph.core.errors import InputError
 from jurygraph.core.values import Text, Value
 
 
@@ -182,6 +182,11 @@ def read_criteria(criteria: str) -> Criteria:
     if criteria in READY_MADE:
         return READY_MADE[criteria]
     # As free text, a mistyped name would go to the model without its definition and examples.
-    if " " not in criteria and get_close_matches(criteria.lower(), READY_MADE, cutoff=0.9):
-        raise unknown("ready-made criteria", criteria, READY_MADE)
+    word = criteria.strip().lower()
+    near = get_close_matches(word, [name for name in READY_MADE if name[0] == word[0]], cutoff=0.88)
+    if near and " " not in word:
+        raise InputError(
+            f"No ready-made criteria are named {criteria!r}. Did you mean {near[0]!r}? "
+            "Write criteria of your own as a sentence."
+        )
     return Criteria(criteria)

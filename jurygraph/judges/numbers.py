@@ -33,7 +33,8 @@ _CURRENCY = r"(?:\\?[$£¥\u20a0-\u20c0])?"
 _JOINS = r"\dA-Za-z\u00c0-\u052f)"
 # Beside these, a number is one part of a root, a power, a fraction, a larger amount or a bound.
 _BEFORE_PART = re.compile(
-    r"(?:(?:sqrt|√|\^) ?[({]?|\}\{|[A-Za-zπ)]/|root of |-\(|(?:[<≤≥≠]|[<>!]=| >) ?)\Z"
+    r"(?:(?:sqrt|√|\^) ?[({]?|\}\{|[A-Za-zπ)]/|root of |-\("
+    rf"|(?:[<≤≥≠]|[<>]=|(?<!\d)!=|(?:\w |(?<![\w</])\w)>|\\[lg]eq?) ?{_CURRENCY})\Z"
 )
 _AFTER_PART = re.compile(
     r"\}\{|\^(?!\{?\\circ)| ?(?:π|\\?pi\b|\\?sqrt|√)"
@@ -73,7 +74,9 @@ def find_numbers(text: str, decimal_mark: str) -> list[Number]:
         if token["name"]:
             continue
         start, end = token.span()
-        part = _BEFORE_PART.search(text, max(start - 8, 0), start) or _AFTER_PART.match(text, end)
+        before = _BEFORE_PART.search(text, max(start - 8, 0), start)
+        bracketed = text[start - 1 : start] + text[end : end + 1] == "<>"
+        part = (before and not bracketed) or _AFTER_PART.match(text, end)
         value = None if part or len(token[0]) > 400 else _read(token["body"], decimal_mark)
         if value is not None:
             for word in re.findall("|".join(_SCALES), token["scale"].lower()):

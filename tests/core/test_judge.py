@@ -71,22 +71,23 @@ def test_a_judge_that_hangs_meets_its_deadline(way):
     never.set()
 
 
-def test_a_frozen_loop_is_not_charged_to_a_judge_that_only_waited(way):
+@pytest.mark.parametrize("freeze", [0.98, 1.2])
+def test_a_frozen_loop_is_not_charged_to_a_judge_that_only_waited(way, freeze):
     started, thawed = asyncio.Event(), asyncio.Event()
 
     async def waits(case):
         started.set()
         await thawed.wait()
-        await asyncio.sleep(0.01)
+        await asyncio.sleep(0.1)
         return True
 
     async def freezes(case):
         await started.wait()
-        time.sleep(1)
+        time.sleep(freeze)
         thawed.set()
         return True
 
-    verdict = run(way, Jury([FunctionJudge(waits, timeout=0.5), freezes]), "vote", CASE)
+    verdict = run(way, Jury([FunctionJudge(waits, timeout=1), freezes]), "vote", CASE)
     assert [vote.status for vote in verdict.individual] == ["pass", "pass"]
 
 

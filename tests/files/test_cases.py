@@ -120,7 +120,8 @@ def test_a_chosen_column_beats_the_fields_name_which_beats_an_alias():
         ([{"output": "a", "label": "maybe"}], {}, "'maybe' under 'label' is not a label"),
         ([{"output": "a", "expected": "Pass"}], {}, "may be the label.* --map label=expected"),
         ([{"output": "a", "k": 1, "metadata": {"k": 2}}], {}, "'k' is both a column and a key"),
-        ([{"output": b"\xff"}], {}, "Case 1: a value can't be written as JSON"),
+        ([{"output": b"\xff"}], {}, "Case 1: 'output' holds bytes that aren't UTF-8"),
+        (pd.DataFrame({"output": [b"\xff"]}), {}, "'output' holds bytes that aren't UTF-8"),
         (["text"], {}, "Case 1: 'text' is not a case"),
         ({"output": "a"}, {}, "not from one dict"),
         ([], {}, "no cases"),
@@ -232,3 +233,9 @@ def test_memory_does_not_grow_with_the_file(tmp_path, suffix):
             tracemalloc.stop()
 
     assert peak(200) * 1.5 > peak(2000)
+
+
+@pytest.mark.parametrize("kind", [list, pd.DataFrame])
+def test_a_binary_column_that_no_judge_reads_is_no_obstacle(kind):
+    [case] = read_cases(kind([{"output": "é".encode(), "image": b"\x89PNG"}]))
+    assert case.output == "é"

@@ -102,12 +102,14 @@ def test_a_pairwise_judge_needs_a_reference():
     assert PairwiseJudge(model=ScriptedModel()).vote(CASE).error.kind == "missing_field"
 
 
-@pytest.mark.parametrize("typed", ["groundednes", "Groundedness", "code-quality"])
+@pytest.mark.parametrize(
+    "typed", ["groundednes", "Groundedness", "code-quality", "relevancy", "relevance "]
+)
 def test_a_mistyped_ready_made_name_is_not_taken_for_free_text(typed):
     with pytest.raises(InputError, match="Did you mean"):
         LLMJudge(typed, model=ScriptedModel("pass"))
 
 
-@pytest.mark.parametrize("criteria", ["relevant", "correct", "code quality", "politeness"])
+@pytest.mark.parametrize("criteria", ["relevant", "correct", "code quality", "irrelevance"])
 def test_other_short_criteria_are_free_text(criteria):
     assert LLMJudge(criteria, model=ScriptedModel("pass")).name == "llm"

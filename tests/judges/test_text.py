@@ -148,6 +148,10 @@ def test_json_too_deep_to_read_is_an_error():
         (r"90^\circ", 90),
         ("5 miles", 5),
         ("5 pies", 5),
+        ("<<5>>", 5),
+        ("<b>5</b>", 5),
+        ("So:\n > > 5", 5),
+        ("x => 5", 5),
         ("$5/day", 5),
         ("9007199254740993", 9007199254740993),
     ],
@@ -163,7 +167,7 @@ def test_numbers_are_read_as_people_write_them(output, value):
     ["five", "3-5", "5:30", "5.5.5", "5,5", "0,005", "5^5", "5**5", "5²", "√5", "5½", "$5M", "5/0",
      "B-5", "5 M", "5 squared", "5e99999", "-5", "±5", "5" * 5000, r"\sqrt{5}", "sqrt(5)", "√ 5",
      r"5\pi", "5 π", "x/5", "e^5", "5^n", r"\frac{x}{5}", r"\frac{5}{x}", "5 mn", "5 and a half",
-     "<5", "x > 5", ">= 5", "≤5", "!= 5", "-(5)"],
+     "<5", "x > 5", ">= 5", "≤5", "!= 5", "-(5)", "x>5", "<$5", r"x \le 5", r"x \geq 5"],
     ids=lambda output: output[:10],
 )  # fmt: skip
 def test_a_piece_of_something_else_never_passes_for_the_number(output, pick):
