@@ -4,12 +4,17 @@ import argparse
 import json
 import math
 import os
+import re
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 import urllib.request
 import venv
+from collections import Counter
+from contextlib import chdir
+from functools import cache
 from pathlib import Path
 from statistics import median
 
@@ -22,7 +27,7 @@ PACKAGES = {
     "openevals": ["openevals", "langchain-openai"],
     "inspect-ai": ["inspect-ai", "openai"],
 }
-PARTS = ["cpu", "waiting", "calls", "start"]
+PARTS = ["cpu", "waiting", "calls", "start", "shares"]
 
 
 def python_for(name, folder):
@@ -118,6 +123,37 @@ def start(options):
         median, zip(*((seconds(*ours), seconds(*theirs)) for _ in range(9)), strict=True)
     )
     print(f"--help: {helping:.3f} s, {helping / importing:.2f} times importing langgraph.graph")
+
+
+def shares(options):
+    """Where the CPU goes: the innermost of these packages on the stack, sampled every 4 ms."""
+    parts = {
+        "LangGraph's store": r"langgraph/store",
+        "LangGraph": r"langgraph",
+        "LangChain": r"langchain\w*|langsmith",
+        "OpenAI's client and HTTP": r"openai|http(x|core)\d?|h11|anyio",
+        "jurygraph and tenacity": r"jurygraph/[a-z]+(?=/\w+\.py)|tenacity",
+    }
+    samples = Counter()
+
+    @cache
+    def part_of(file):
+        return next((name for name in parts if re.search(f"/({parts[name]})/", file)), None)
+
+    def sample(_, frame):
+        while frame and not part_of(frame.f_code.co_filename):
+            frame = frame.f_back
+        samples[part_of(frame.f_code.co_filename) if frame else "The event loop"] += 1
+
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        run = contenders.jurygraph("wait-200", options.in_flight)
+        run(contenders.make_cases(1, "warm"))
+        signal.signal(signal.SIGPROF, sample)
+        signal.setitimer(signal.ITIMER_PROF, 0.004, 0.004)
+        run(contenders.make_cases(options.cases, "sampled"))
+        signal.setitimer(signal.ITIMER_PROF, 0)
+    for part, count in samples.most_common():
+        print(f"{count / samples.total():4.0%} {part}")
 
 
 def main():
