@@ -19,6 +19,7 @@ async def deadline(seconds: float | None) -> AsyncIterator[asyncio.Timeout]:
         if seconds is None:
             yield clock
             return
+        timer: asyncio.TimerHandle
 
         def count(left: int) -> None:
             nonlocal timer
