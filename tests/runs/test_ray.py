@@ -158,7 +158,7 @@ def test_a_module_that_workers_lack_is_refused_before_any_call(cluster, monkeypa
     events = []
     with pytest.raises(SetupError, match=r"No module named 'only_here'.*py_modules"):
         evaluate(module.fine, CASES, **RAY | {"workers": 1}, on_event=events.append)
-    assert not events
+    assert [event["event"] for event in events] == ["run_started"]
 
 
 @services
