@@ -63,7 +63,7 @@ def decide(
     store: StoreOption = DEFAULT_STORE,
     fresh: Annotated[bool, Option("--fresh", help="Reuse no stored answer.")] = False,
 ) -> None:
-    """Put a hard question to a jury that votes blind, argues, and commits."""
+    """Put a hard question to a jury. It votes blind, argues, and commits."""
     from jurygraph.deliberation.request import read_request
     from jurygraph.reports.text import one_line
     from jurygraph.storage.job import new_run_id

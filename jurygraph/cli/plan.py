@@ -14,7 +14,7 @@ def plan(
     mermaid: Annotated[bool, Option("--mermaid", help="Print a Mermaid flowchart.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Show a jury's shape, its model calls a case and likely mistakes. It calls no model."""
+    """Show a jury's shape, calls a case and likely mistakes. It calls no model."""
     if mermaid and as_json:
         raise BadParameter("Give --mermaid or --json, not both.")
     from jurygraph.files.jury import open_jury

@@ -119,7 +119,7 @@ def resume(
     max_cost: MaxCost = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Go on with a run that was stopped, or that waits for your answers."""
+    """Go on with a run that stopped, or that waits for you."""
     from jurygraph.core.errors import InputError
 
     limits = {"max_calls": max_calls, "max_tokens": max_tokens, "max_cost": max_cost}
