@@ -1,5 +1,6 @@
 """What a jury and a cascade share: seats, a graph from a case to a verdict, and ways to run it."""
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, NotRequired, Self
@@ -175,19 +176,38 @@ class Bench(Judge, Job[Verdict]):
         """A node for your own graph, which shares its checkpointer, callbacks and tracing.
 
         `case` makes the case from your state (by default it is `state["case"]`), and the
-        verdict is written to `key`, as plain JSON.
+        verdict is written to `key`, as plain JSON. A case that changed during a pause is
+        judged anew.
         """
+        if case is not None and (not callable(case) or inspect.iscoroutinefunction(case)):
+            raise InputError(
+                f"case must be a sync function of your state, not {case!r:.60}. "
+                'For example: case=lambda state: Case(output=state["draft"]).'
+            )
         graph = self.compile()
 
-        def request(state: Any, config: RunnableConfig) -> tuple[State, RunnableConfig]:
-            given = Case.of((case or _case_in)(state)).to_dict()
-            return {"case": given}, {**config, "recursion_limit": LIMITS["recursion_limit"]}
+        def request(state: Any, config: RunnableConfig) -> dict[str, Any]:
+            return {
+                "input": {"case": Case.of((case or _case_in)(state)).blind().to_dict()},
+                "config": {**config, "recursion_limit": LIMITS["recursion_limit"]},
+                "output_keys": ["case", "verdict"],
+            }
+
+        # A resumed subgraph ignores its input and finishes its old case. The next call starts anew.
+        def is_current(output: State, asked: dict[str, Any]) -> bool:
+            return bool(output["case"] | {"id": None} == asked["input"]["case"] | {"id": None})
 
         def judge(state: Any, config: RunnableConfig) -> State:
-            return {key: graph.invoke(*request(state, config))["verdict"]}
+            asked = request(state, config)
+            while True:
+                if is_current(output := graph.invoke(**asked), asked):
+                    return {key: output["verdict"]}
 
         async def ajudge(state: Any, config: RunnableConfig) -> State:
-            return {key: (await graph.ainvoke(*request(state, config)))["verdict"]}
+            asked = request(state, config)
+            while True:
+                if is_current(output := await graph.ainvoke(**asked), asked):
+                    return {key: output["verdict"]}
 
         return RunnableLambda(judge, ajudge, name=self.name)
 

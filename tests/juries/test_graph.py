@@ -189,3 +189,25 @@ def test_a_checkpoint_in_a_newer_format_is_refused(monkeypatch):
         jury.compile(saver).invoke({"case": CASE}, THREAD)
     with pytest.raises(InputError, match="format 2"):
         jury.compile(saver).invoke(Command(resume="pass"), THREAD)
+
+
+@pytest.mark.parametrize(
+    ("draft", "statuses"),
+    [("a", ["pass", "pass"]), ("too long", ["fail"]), ("b", ["pass", "fail"])],
+)
+def test_a_draft_edited_during_a_pause_is_judged_anew(way, draft, statuses):
+    gate = Cascade({"short": lambda case: len(case.output) < 5, "person": HumanJudge()})
+    node = gate.as_node(case=lambda state: {"output": state["draft"]}, key="left")
+    graph = app(InMemorySaver(), guard=node)
+    run(way, graph, "invoke", {"draft": "a"}, THREAD)
+    state = run(way, graph, "invoke", Command(resume=True, update={"draft": draft}), THREAD)
+    if "__interrupt__" in state:
+        assert state["__interrupt__"][0].value["case"]["output"] == state["draft"]
+        state = run(way, graph, "invoke", Command(resume=False), THREAD)
+    assert [vote["status"] for vote in state["left"]["individual"]] == statuses
+
+
+@pytest.mark.parametrize("case", ["draft", asyncio.sleep])
+def test_a_nodes_case_must_be_a_sync_function(case):
+    with pytest.raises(InputError, match="case must be a sync function"):
+        three_levels().as_node(case=case)
