@@ -160,17 +160,35 @@ def _run(store: "Store", options: dict[str, Any], **arguments: Any) -> "Results"
         raise typer.Exit(common.INCOMPLETE) from None
 
 
+def _advise_on_columns(results: "Results") -> None:
+    """A column under an unusual name becomes metadata, and judges then rule without it."""
+    from jurygraph.reports.text import one_line
+
+    if (case := results[0].case) is None:
+        return
+    others = one_line(", ".join(case.metadata))[:200]
+    if "missing_field" in results.error_kinds:
+        problem = "A judge needs a field that cases lack. Add that column, or"
+    elif others and results.usage.calls and not (case.input or case.context or case.reference):
+        problem = "No column was read as the input, context or reference. If one is,"
+    else:
+        return
+    unread = f" Read as metadata: {others}." if others else ""
+    say(f"{problem} name it with --map, as in --map input=NAME.{unread}", style="yellow")
+
+
 def _finish(store: "Store", options: dict[str, Any], results: "Results", as_json: bool) -> None:
     for kind, path in options["files"].items():
         if path:
             results.save(path) if kind == "out" else results._save(path, kind)
     print_results(results, as_json)
+    _advise_on_columns(results)
     hint = common.resume_hint(store, str(results.run_id))
     if results.not_run:
         say(f"Stopped, as {results.stopped}. To go on: {hint}", style="yellow")
     elif results.waiting:
         say(f"To answer the cases that wait for a person: {hint}", style="yellow")
-    elif results.errors:
+    elif results.errors and set(results.error_kinds) != {"missing_field"}:
         say(f"To retry the errors: {hint}", style="yellow")
     if (rate := options["min_pass_rate"]) is None:
         raise typer.Exit(0 if results.complete else common.INCOMPLETE)

@@ -147,8 +147,8 @@ def _about(policy: Policy, found: "Diagnosis | None") -> Iterator[str]:
             )
         if found and found.best_single is not None:
             yield (
-                f"The best single judge, also cross-validated, is right on {found.best_single:.1%} "
-                "of all the cases."
+                "The best single judge, chosen anew for each fold without seeing it, is right on "
+                f"{found.best_single:.1%} of all the cases."
             )
     sure = policy.min_probability
     yield (

@@ -1,5 +1,6 @@
 """A data set run as JUnit XML, the test results that CI systems display."""
 
+from collections import Counter
 from typing import TextIO
 from xml.etree.ElementTree import Element, SubElement, tostring
 from xml.sax.saxutils import quoteattr
@@ -26,8 +27,13 @@ def write_junit(results: Results, file: TextIO) -> None:
     )
     file.write('<?xml version="1.0" encoding="UTF-8"?>\n')
     file.write(f'<testsuites {totals}>\n<testsuite {totals} skipped="{skipped}">\n')
+    seen: Counter[str] = Counter()
     for row in results:
-        file.write(tostring(_test(row, name), encoding="unicode") + "\n")
+        test = _test(row, name)
+        seen[row.id] += 1
+        if seen[row.id] > 1:  # CI systems merge tests of one name, which can hide a failure
+            test.set("name", f"{_legal(row.id)} ({seen[row.id]})")
+        file.write(tostring(test, encoding="unicode") + "\n")
     file.write("</testsuite>\n</testsuites>\n")
 
 

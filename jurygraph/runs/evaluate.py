@@ -100,6 +100,7 @@ async def aevaluate(
             run_id = run.id
         scope = Scope(kept, run_id, run.input["since"] if run else 0.0, on_event=on_event)
         results = Results(run_id=run_id, jury=bench, cases=checked, on_disk=on_disk)
+        results._index = _index_of(cases, len(checked))
         try:
             if on_event:  # before a model is built: a run that a missing key stops is recorded too
                 on_event(
@@ -159,6 +160,13 @@ def _check(cases: Cases, columns: Mapping[str, str] | None, on_disk: bool) -> tu
         checked.append(fields := case.to_dict())
         contents = digest(contents, fields)
     return checked, contents
+
+
+def _index_of(cases: Any, count: int) -> Any:
+    """A DataFrame's index, without its empty rows, which are no cases."""
+    if not hasattr(cases, "itertuples"):
+        return None
+    return (cases if len(cases) == count else cases.dropna(how="all")).index
 
 
 def _begin(

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, overload
 
 from jurygraph.core.case import Case, Label
 from jurygraph.core.errors import InputError, SetupError
@@ -109,6 +109,7 @@ class Results(Figures):
         seats = ["/".join(path) for path, _ in jury.walk() if path] if jury else []
         self._judges = defaultdict(Figures, {seat: Figures() for seat in seats})
         self._rows, self._cases = Spool(on_disk=on_disk), cases
+        self._index: Any = None
         for row in rows:
             self._add(row)
 
@@ -149,14 +150,21 @@ class Results(Figures):
         return self.total
 
     def __iter__(self) -> Iterator[Result]:
-        return map(self.__getitem__, range(self.total))
+        return (self[index] for index in range(self.total))
 
-    def __getitem__(self, index: int) -> Result:
+    @overload
+    def __getitem__(self, index: int) -> Result: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Result]: ...
+    def __getitem__(self, index: int | slice) -> Result | list[Result]:
+        if isinstance(index, slice):
+            return [self[each] for each in range(self.total)[index]]
         case = Case.of(self._cases[index]) if self._cases else None
         return Result.of({**self._rows[index], "case": case})
 
     def __repr__(self) -> str:
-        return f"<Results: {self.headline()}>"
+        degraded = f"; {self.degraded:,} degraded by a judge's error" if self.degraded else ""
+        return f"<Results: {self.headline()}{degraded}>"
 
     def _repr_html_(self) -> str:
         from jurygraph.reports.notebook import results_html
@@ -200,12 +208,21 @@ class Results(Figures):
         ]
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """One row a case, with a status and a score column for each seat."""
+        """One row a case, with each seat's vote and the case's metadata.
+
+        Where the cases came from a DataFrame, the rows have its index.
+        """
         try:
             import pandas
         except ImportError:
             raise SetupError("to_pandas needs pandas: pip install pandas") from None
-        return pandas.DataFrame([row.flat() for row in self], columns=self._columns())
+        columns, rows = dict.fromkeys(self._columns()), []
+        for row in self:
+            metadata = row.case.metadata if row.case else {}
+            extra = {f"metadata.{key}": value for key, value in metadata.items()}
+            columns |= dict.fromkeys(extra)
+            rows.append(extra | row.flat())
+        return pandas.DataFrame(rows, index=self._index, columns=list(columns))
 
     def save(self, path: PathLike) -> None:
         """Write `.jsonl` (to read back), `.csv`, an `.html` report or JUnit `.xml`."""

@@ -233,3 +233,23 @@ def test_a_downloads_bar_is_not_printed_anew_at_each_step(cli, server, monkeypat
     _, _, err = cli(*RUN)
     assert "fetched 500\n" in err
     assert err.count("fetched") < 500
+
+
+@pytest.mark.parametrize(("criteria", "code"), [("relevance", 3), ("It is kind.", 0)])
+def test_a_question_under_an_unusual_header_is_pointed_out(cli, criteria, code):
+    Path("jury.yaml").write_text(f"{{type: llm, criteria: {criteria}}}")
+    Path("cases.csv").write_text("Customer asks,answer\nWhen?,Now.\n")
+    exit_code, _, err = cli(*RUN)
+    assert exit_code == code
+    assert "--map input=NAME. Read as metadata: Customer asks." in " ".join(err.split())
+    assert "resume" not in err
+    assert "--map" not in cli(*RUN, "--map", "input=Customer asks")[2]
+
+
+def test_cases_that_share_an_id_are_separate_tests_in_junit(cli):
+    Path("cases.csv").write_text("id,answer\na,thanks\na,rude\n")
+    cli(*RUN, "--junit", "j.xml")
+    assert [each.get("name") for each in ElementTree.parse("j.xml").iter("testcase")] == [
+        "a",
+        "a (2)",
+    ]

@@ -313,3 +313,18 @@ def test_a_run_leaves_the_cycle_collector_as_it_found_it(own, meanwhile):
         assert (results.passed, gc.get_threshold()) == (1, (own, *before[1:]))
     finally:
         gc.set_threshold(*before)
+
+
+def test_a_frame_of_results_lines_up_with_the_frame_of_cases():
+    rows = {"answer": ["x", None, "yy", "z"], "topic": ["a", None, "b", "c"]}
+    cases = pandas.DataFrame(rows).iloc[::-1]
+    joined = cases.join(evaluate(lambda case: True, cases).to_pandas(), how="inner")
+    assert list(joined["answer"]) == list(joined["output"]) == ["z", "yy", "x"]
+    assert list(joined["metadata.topic"]) == ["c", "b", "a"]
+
+
+def test_results_can_be_sliced_and_their_repr_tells_of_a_broken_judge():
+    jury = Jury([lambda case: True, lambda case: True, lambda case: 1 / 0])
+    results = evaluate(jury, [{"output": text} for text in "abc"])
+    assert [row.case.output for row in results[:-3:-1]] == ["c", "b"]
+    assert "3 degraded" in repr(results)
