@@ -187,26 +187,34 @@ class Bench(Judge, Job[Verdict]):
         graph = self.compile()
 
         def request(state: Any, config: RunnableConfig) -> dict[str, Any]:
+            # Read twice, as the graph will: a case from `model_copy` was never validated.
+            given = Case.of(Case.of((case or _case_in)(state)).to_dict())
             return {
-                "input": {"case": Case.of((case or _case_in)(state)).blind().to_dict()},
+                "input": {"case": given.blind().to_dict()},
                 "config": {**config, "recursion_limit": LIMITS["recursion_limit"]},
                 "output_keys": ["case", "verdict"],
             }
 
         # A resumed subgraph ignores its input and finishes its old case. The next call starts anew.
-        def is_current(output: State, asked: dict[str, Any]) -> bool:
-            return bool(output["case"] | {"id": None} == asked["input"]["case"] | {"id": None})
+        # A case that comes back twice is the current one too, so the loops below always end.
+        def is_current(output: State, seen: list[State]) -> bool:
+            judged = output["case"]
+            known = any(each | {"id": None} == judged | {"id": None} for each in seen)
+            seen.append(judged)
+            return known
 
         def judge(state: Any, config: RunnableConfig) -> State:
             asked = request(state, config)
+            seen = [asked["input"]["case"]]
             while True:
-                if is_current(output := graph.invoke(**asked), asked):
+                if is_current(output := graph.invoke(**asked), seen):
                     return {key: output["verdict"]}
 
         async def ajudge(state: Any, config: RunnableConfig) -> State:
             asked = request(state, config)
+            seen = [asked["input"]["case"]]
             while True:
-                if is_current(output := await graph.ainvoke(**asked), asked):
+                if is_current(output := await graph.ainvoke(**asked), seen):
                     return {key: output["verdict"]}
 
         return RunnableLambda(judge, ajudge, name=self.name)

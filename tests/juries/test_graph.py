@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import warnings
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -14,7 +15,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 
-from jurygraph import Cascade, HumanJudge, InputError, Jury, Paused, Verdict
+from jurygraph import Cascade, Case, HumanJudge, InputError, Jury, Paused, Verdict
 from tests.votes import CASE, Fixed, run, scripted, seats
 
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -211,3 +212,12 @@ def test_a_draft_edited_during_a_pause_is_judged_anew(way, draft, statuses):
 def test_a_nodes_case_must_be_a_sync_function(case):
     with pytest.raises(InputError, match="case must be a sync function"):
         three_levels().as_node(case=case)
+
+
+def test_a_node_judges_a_case_that_was_never_validated_once(way):
+    asked = []
+    case = Case(output="a").model_copy(update={"workspace": "some/folder/"})
+    jury = Jury([lambda case: asked.append(case) or True])
+    with warnings.catch_warnings(action="ignore"):  # pydantic's, about the unvalidated field
+        run(way, app(guard=jury.as_node(case=lambda state: case, key="left")), "invoke", {})
+    assert len(asked) == 1
