@@ -64,7 +64,6 @@ Reference = Annotated[str, Field(pattern=REFERENCE)]
 _Seat, _Stage = _refers_to("Seat"), _refers_to("Stage")
 
 OBJECT = Key(Reference, lambda name, folder: import_object(name, folder=folder))
-OBJECTS = Key(list[Reference], lambda names, folder: [OBJECT.convert(n, folder) for n in names])
 PATH = Key(Annotated[str, Field(min_length=1)], lambda path, folder: folder / expanduser(path))  # noqa: PTH111
 _TOOLS = Key(
     list[str] | None,
