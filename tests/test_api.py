@@ -1,22 +1,23 @@
 """The public surface, which every later release has to keep.
 
-After adding to it, record it with `python tests/test_api.py > tests/api.txt`. A line that leaves
-that file is a broken promise.
+`api.txt` lists it, and is edited by hand. A line that leaves it, or loses a parameter, is a broken
+promise.
 """
 
 import importlib
 import inspect
+import pkgutil
 import subprocess
 import sys
 from pathlib import Path
 
 import typer.main
-from pydantic import BaseModel
 
 from jurygraph.cli import app
 
 DOCS = Path(__file__).parent.parent / "docs"
 API = (DOCS / "api.md").read_text()
+LISTED = Path(__file__).with_name("api.txt").read_text().splitlines()
 MODULES = ["", ".judges", ".voting", ".deliberation", ".review", ".models.local", ".testing"]
 
 
@@ -36,16 +37,15 @@ def parameters(function):
     return str(inspect.Signature([bare(each) for each in listed if each.name != "self"]))
 
 
-def members(kind):
-    for owner in (each for each in kind.__mro__ if each.__module__.startswith("jurygraph")):
-        fields = owner.__annotations__ if issubclass(owner, BaseModel) else ()
-        for name in {*vars(owner), *fields} - {"model_config", "model_post_init"}:
-            value = getattr(kind, name, None)
-            if name == "__init__" and not issubclass(kind, BaseModel):
-                yield "" if kind.__name__ == "Results" else parameters(value)
-            elif f"`{name}`" in API or (kind.__name__ == "Results" and name[0] != "_"):
-                is_method = inspect.isroutine(value) and callable(value)
-                yield f".{name}{parameters(value) if is_method else ''}"
+def as_it_is_now(line):
+    name, has_parameters, _ = line.partition("(")
+    if has_parameters:
+        value = pkgutil.resolve_name(name)
+        return name + parameters(value.__init__ if inspect.isclass(value) else value)
+    path, _, member = name.rpartition(".")
+    owner = pkgutil.resolve_name(path)
+    is_field = inspect.isclass(owner) and member in getattr(owner, "model_fields", ())
+    return name if is_field or hasattr(owner, member) else None
 
 
 def flags():
@@ -55,18 +55,19 @@ def flags():
                 yield name, flag if flag.startswith("-") else flag.upper()
 
 
-def surface():
-    seen = []
-    for name, value in public_names():
-        yield name + (parameters(value) if inspect.isfunction(value) else "")
-        if inspect.isclass(value) and value not in seen:
-            seen.append(value)
-            yield from (name + member for member in sorted(set(members(value)) - {""}))
-    yield from (f"jurygraph {command} {flag}" for command, flag in flags())
+def test_every_listed_name_exists_with_the_listed_parameters():
+    names = [line for line in LISTED if line.startswith("jurygraph.")]
+    assert [as_it_is_now(line) for line in names] == names
 
 
-def test_the_public_surface_is_the_recorded_one():
-    assert list(surface()) == Path(__file__).with_name("api.txt").read_text().splitlines()
+def test_every_exported_name_is_listed():
+    listed = {line.partition("(")[0] for line in LISTED}
+    assert [name for name, _ in public_names() if name not in listed] == []
+
+
+def test_the_commands_have_just_the_listed_flags():
+    listed = [line for line in LISTED if line.startswith("jurygraph ")]
+    assert [f"jurygraph {command} {flag}" for command, flag in flags()] == listed
 
 
 def test_the_reference_pages_name_all_of_it():
@@ -85,7 +86,3 @@ def test_a_jury_loads_no_provider_and_no_numerical_package():
     bare, with_a_jury = (set(line.split()) for line in lines)
     assert not {"langgraph", "pydantic"} & bare
     assert not {"openai", "anthropic", "ollama", "networkx", "numpy"} & with_a_jury
-
-
-if __name__ == "__main__":
-    print("\n".join(surface()))
