@@ -92,6 +92,8 @@ def decide(
 def go_on(store: "Store", run: "Run", options: dict[str, Any], as_json: bool) -> None:
     """Finish a run. Its evidence is in the store, so the files may have changed or gone."""
     with chdir(options["folder"]):
+        if options["out"]:
+            _check_out(options["out"])
         say(f"Going on with run {run.id}.")
         _finish(_run(_convene(options["panel"]), store, run.id, None, options), options, as_json)
 
@@ -103,11 +105,13 @@ def _convene(panel: dict[str, Any]) -> "Deliberation":
 
 
 def _check_out(out: str, *inputs: str) -> None:
+    from jurygraph.files.overwriting import check_replaceable
     from jurygraph.files.writing import check_writable
 
     if Path(out).suffix.lower() not in (".md", ".json"):
         raise typer.BadParameter(f"{out} must end in .md or .json", param_hint="--out")
     check_writable(out, inputs=inputs)
+    check_replaceable(out, "decision")
 
 
 def _read_evidence(paths: list[str]) -> dict[str, str]:

@@ -89,6 +89,7 @@ def go_on(
     from jurygraph.runs.evaluate import keep_answer
 
     with chdir(options["folder"]):
+        _check(options, store.name)
         offered: set[str] = set()
         while True:
             results = _run(store, options, run_id=run.id, **budget)
@@ -112,16 +113,21 @@ def _less(budget: dict[str, Any], results: "Results") -> dict[str, Any]:
 
 
 def _check(options: dict[str, Any], store: str) -> None:
+    from jurygraph.files.cases import read_cases
+    from jurygraph.files.overwriting import check_replaceable
     from jurygraph.files.writing import check_writable
     from jurygraph.runs.results import check_rate, file_kind
 
     if options["min_pass_rate"] is not None:
         check_rate(options["min_pass_rate"])
-    if options["files"]["out"]:
-        file_kind(options["files"]["out"])
     taken: tuple[object, ...] = (options["jury"], options["cases"], store)
-    for path in filter(None, options["files"].values()):
+    for option, path in options["files"].items():
+        if not path:
+            continue
+        kind = file_kind(path) if option == "out" else option
         check_writable(path, inputs=taken)
+        cases = read_cases(options["cases"], columns=options["evaluate"]["columns"])
+        check_replaceable(path, kind, cases)
         taken += (path,)
 
 

@@ -18,10 +18,13 @@ def plan(
     if mermaid and as_json:
         raise BadParameter("Give --mermaid or --json, not both.")
     from jurygraph.files.jury import open_jury
+    from jurygraph.judges.cautions import warn_before_run
     from jurygraph.reports.plan import as_mermaid, as_text, plan_of, warning_lines
 
     with common.using_model(model):
-        found = plan_of(open_jury(jury))
+        opened = open_jury(jury)
+        found = plan_of(opened)
+    warn_before_run(opened)
     if as_json:
         common.print_json(found)
     elif mermaid:

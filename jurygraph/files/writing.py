@@ -1,5 +1,7 @@
-"""Writing a file so that it is either whole or as it was."""
+"""Writing a file so that it is either whole or as it was, and nobody's work is lost."""
 
+import itertools
+import logging
 import os
 import shutil
 import uuid
@@ -9,8 +11,11 @@ from pathlib import Path
 from typing import TextIO
 
 from jurygraph.core.errors import InputError
+from jurygraph.files.receipts import Receipt, checksum, keep_receipt, receipt_for
 
 PathLike = str | os.PathLike[str]
+
+_log = logging.getLogger("jurygraph.files")
 
 
 def check_writable(path: PathLike, *, inputs: tuple[object, ...] = ()) -> None:
@@ -26,13 +31,21 @@ def check_writable(path: PathLike, *, inputs: tuple[object, ...] = ()) -> None:
     if not (folder.is_dir() and os.access(target if target.exists() else folder, os.W_OK)):
         raise InputError(f"{path} can't be written. Choose a path in a folder that can be.")
     for source in inputs:
-        if isinstance(source, str | os.PathLike) and Path(source).resolve() == target.resolve():
+        if not isinstance(source, str | os.PathLike):
+            continue
+        # pathlib's own raises on a name such as "~$book.xlsx".
+        if Path(os.path.expanduser(source)).resolve() == target.resolve():  # noqa: PTH111
             raise InputError(f"{path} is also used by this run. Write to another file.")
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[TextIO]:
-    """A UTF-8 file that takes the place of `path` once it is complete."""
+def replacing(path: PathLike, *, unjudged: int = 0, expendable: bool = True) -> Iterator[TextIO]:
+    """A UTF-8 file that takes the place of `path` once it is complete.
+
+    What was there is kept in a copy, unless it is an `expendable` file of ours, unchanged, with at
+    least as many cases `unjudged`. To refuse this late would lose the new work instead, and to
+    write elsewhere would let a reader of `path` take old verdicts for new ones.
+    """
     target = Path(path).expanduser()
     special = target.exists() and not target.is_file()  # such as /dev/stdout
     if not special:
@@ -46,7 +59,12 @@ def replacing(path: PathLike) -> Iterator[TextIO]:
                     shutil.copymode(target, draft)
                 yield file
             if not special:
+                receipt = Receipt(checksum(draft), unjudged)
+                if loss := _loss(target, receipt):
+                    _log.warning("%s %s, so it is kept as %s.", path, loss, _copy_aside(target))
                 draft.replace(target)
+                if expendable:
+                    keep_receipt(target, receipt)
         finally:
             if not special:
                 draft.unlink(missing_ok=True)
@@ -55,3 +73,24 @@ def replacing(path: PathLike) -> Iterator[TextIO]:
             f"{path} can't be written: {error.strerror or error}. Mend that or choose another "
             "path, and run again: answers in a store are not asked for twice."
         ) from None
+
+
+def _loss(target: Path, new: Receipt) -> str | None:
+    """Why the file at `target` mustn't simply be replaced, if it mustn't."""
+    if not target.exists() or not target.stat().st_size:
+        return None
+    if old := receipt_for(target):
+        return "was more complete than these results" if old.unjudged < new.unjudged else None
+    return None if checksum(target) == new.checksum else "may have held somebody's work"
+
+
+def _copy_aside(target: Path) -> Path:
+    for number in itertools.count(1):
+        copy = target.with_name(f"{target.stem}.kept-{number}{target.suffix}")
+        try:
+            copy.touch(mode=0o600, exist_ok=False)
+        except FileExistsError:
+            continue
+        shutil.copy2(target, copy)
+        break
+    return copy

@@ -11,6 +11,7 @@ from jurygraph.core.errors import Failure, InputError
 from jurygraph.core.judge import CaseLike, Judge
 from jurygraph.core.judgment import Judgment
 from jurygraph.core.values import digest
+from jurygraph.judges.cautions import Cautions
 from jurygraph.judges.criteria import READY_MADE, Example, read_criteria
 from jurygraph.judges.prompts import judge_opening, show_case
 from jurygraph.judges.scales import Labelled, Numeric, PassFail, Scale
@@ -63,6 +64,12 @@ class LLMJudge(Judge):
         self._labels = dict(labels or {})
         self._model = Model(model, timeout=timeout, retries=retries)
         self.models = (self._model,)
+        self._cautions = Cautions(
+            self.models,
+            examples=bool(brief.examples),
+            metadata=self._metadata,
+            as_measured=criteria not in READY_MADE and not self.scored,
+        )
 
     def _derive_name(self) -> str:
         return self.criteria if self.criteria in READY_MADE else "llm"
@@ -87,6 +94,7 @@ class LLMJudge(Judge):
         for field in self._brief.needs:
             if not getattr(case, field):
                 raise Failure("missing_field", f"The case has no {field}, which this judge needs.")
+        self._cautions.warn_once(self.name, case.metadata)
         judgment, usage = await self._model.ask(self.prompt(case), self._scale.form)
         metadata = {"model": self._model.name, **judgment.metadata}
         return judgment.model_copy(update={"usage": usage, "metadata": metadata})

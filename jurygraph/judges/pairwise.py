@@ -11,6 +11,7 @@ from jurygraph.core.errors import Failure
 from jurygraph.core.judge import CaseLike, Judge
 from jurygraph.core.judgment import Judgment, Usage
 from jurygraph.core.values import digest
+from jurygraph.judges.cautions import Cautions
 from jurygraph.judges.prompts import pairwise_prompt
 from jurygraph.models.calling import Model
 from jurygraph.models.reading import Form
@@ -57,6 +58,7 @@ class PairwiseJudge(Judge):
         self.criteria = text("criteria", criteria)
         self._model = Model(model, timeout=timeout, retries=retries)
         self.models = (self._model,)
+        self._cautions = Cautions(self.models)
 
     def settings(self) -> dict[str, Any]:
         return {
@@ -74,6 +76,7 @@ class PairwiseJudge(Judge):
     async def assess(self, case: Case) -> Judgment:
         if case.reference is None:
             raise Failure("missing_field", "The case has no reference to compare the output with.")
+        self._cautions.warn_once(self.name, case.metadata)
         swapped = case.model_copy(update={"output": case.reference, "reference": case.output})
         # Both calls run to their end, so that one's fault doesn't lose the other's paid answer.
         outcomes = await asyncio.gather(

@@ -10,14 +10,17 @@ from typing import Any, Literal
 from langchain_core.runnables import RunnableConfig
 
 from jurygraph.core.bridge import block, blocking_twin, in_thread
+from jurygraph.core.case import Case
 from jurygraph.core.checks import text, whole
 from jurygraph.core.errors import Incomplete, InputError, require, unknown
 from jurygraph.core.judgment import Cause, Verdict
 from jurygraph.core.scope import Event, Scope
 from jurygraph.core.values import digest, plain
 from jurygraph.files.cases import read_cases
+from jurygraph.files.overwriting import check_replaceable
 from jurygraph.files.results import Result
 from jurygraph.files.writing import PathLike, check_writable
+from jurygraph.judges.cautions import warn_before_run
 from jurygraph.judges.function import JudgeLike
 from jurygraph.judges.human import read_answer
 from jurygraph.juries.bench import Bench
@@ -89,6 +92,9 @@ async def aevaluate(
 
     on_disk = out is not None or store is not None
     checked, contents = await in_thread(_check, cases, columns, on_disk)
+    if out is not None:
+        await in_thread(check_replaceable, out, file_kind(out), map(Case.of, checked))
+    await in_thread(warn_before_run, bench, (case["metadata"] for case in checked))
     with nullcontext() if store is None else opened(store) as kept:
         run, resumed = None, False
         if kept:

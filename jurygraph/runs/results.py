@@ -225,11 +225,17 @@ class Results(Figures):
         return pandas.DataFrame(rows, index=self._index, columns=list(columns))
 
     def save(self, path: PathLike) -> None:
-        """Write `.jsonl` (to read back), `.csv`, an `.html` report or JUnit `.xml`."""
+        """Write `.jsonl` (to read back), `.csv`, an `.html` report or JUnit `.xml`.
+
+        A file there that was edited, or is more complete, is kept beside it as `NAME.kept-1.csv`.
+        """
         self._save(path, file_kind(path))
 
     def _save(self, path: PathLike, kind: str) -> None:
-        with replacing(path) as file:
+        unjudged = self.errors + self.waiting + self.not_run
+        # Labels that came from no run's cases may be a person's, and nowhere else.
+        expendable = self._cases is not None or not any(row["label"] for row in self._rows)
+        with replacing(path, unjudged=unjudged, expendable=expendable) as file:
             if kind == "html":
                 from jurygraph.reports.html import write_html
 
