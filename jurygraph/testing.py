@@ -5,7 +5,7 @@ import json
 import threading
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
@@ -49,6 +49,8 @@ class ScriptedModel(BaseChatModel):
     delay: float = 0.0
     calls: list[list[BaseMessage]] = Field(default_factory=list, repr=False)
     tools: list[list[str]] = Field(default_factory=list, repr=False)
+
+    _not_settings: ClassVar = ("replies", "delay")
 
     def __init__(self, *replies: Any, **fields: Any) -> None:
         """`model_name` tells scripted models apart, and `delay` is each reply's, in seconds."""

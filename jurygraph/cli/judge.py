@@ -164,6 +164,9 @@ def _run(store: "Store", options: dict[str, Any], **arguments: Any) -> "Results"
         if started:
             say(f"Stopped. Every answer is kept. To go on: {common.resume_hint(store, started[0])}")
         raise typer.Exit(common.INCOMPLETE) from None
+    except SystemExit as error:  # from a task of the user's, and its 0 would pass the gate
+        say(f"Error: a judge or a model raised {error!r}. Have it return instead.", style="red")
+        raise typer.Exit(common.INCOMPLETE) from None
 
 
 def _advise_on_columns(results: "Results") -> None:

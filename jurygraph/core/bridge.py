@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future, wait
@@ -10,6 +9,8 @@ from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
+
+from jurygraph.core.forking import in_each_child, inherited
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -20,8 +21,14 @@ _depth: ContextVar[int] = ContextVar("jurygraph_depth", default=0)
 _stop: ContextVar[Future[None] | None] = ContextVar("jurygraph_stop", default=None)
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
 _starting = threading.Lock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_loops.clear)
+
+
+@in_each_child
+def _forget_loops() -> None:
+    global _starting
+    inherited.extend(_loops.values())  # their threads are gone
+    _loops.clear()
+    _starting = threading.Lock()
 
 
 def _loop(depth: int) -> asyncio.AbstractEventLoop:
@@ -117,12 +124,12 @@ def _start(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T
 
 async def call(function: Callable[..., Any], /, *args: Any) -> Any:
     """Call a user's function, sync or async, without holding up the loop."""
-    result = (
-        function(*args)
-        if inspect.iscoroutinefunction(function)
-        else await in_thread(function, *args)
-    )
-    return await result if inspect.isawaitable(result) else result
+    is_async = inspect.iscoroutinefunction(function)
+    result = function(*args) if is_async else await in_thread(function, *args)
+    try:
+        return await result if inspect.isawaitable(result) else result
+    except SystemExit as error:
+        raise RuntimeError(f"{error!r} was raised") from None
 
 
 def is_blocking() -> bool:

@@ -1,15 +1,10 @@
-"""Checking and describing the arguments that users pass."""
+"""Checking the arguments that users pass."""
 
-import dis
-import inspect
 import math
-from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from jurygraph.core.errors import InputError
-from jurygraph.core.values import digest, mend_text
+from jurygraph.core.values import mend_text
 
 
 def positive(what: str, value: Any) -> float:
@@ -35,27 +30,3 @@ def text(what: str, value: Any) -> str:
             f"{what} holds half a surrogate pair, which can't be stored: {value!r:.40}."
         )
     return value
-
-
-def describe_code(function: Callable[..., Any]) -> dict[str, Any]:
-    """What tells one user function from another, in any process: its name, source and constants."""
-    bound: list[Any] = []
-    while isinstance(function, partial):
-        bound += [*function.args, *function.keywords.values()]
-        function = function.func
-    inner: Any = function if inspect.isroutine(function) else type(function)
-    code = getattr(inner, "__code__", None)
-    try:
-        source = inspect.getsource(inner)
-    except (OSError, TypeError):  # typed at a prompt, or built in
-        source = f"{code.co_code.hex()} {code.co_names}" if code else ""
-        bound += code.co_consts if code else ()
-    if code:
-        bound += [*(inner.__defaults__ or ()), *(inner.__kwdefaults__ or {}).values()]
-        # A variable that the function itself assigns is its state, such as a count of calls.
-        state = {step.argval for step in dis.get_instructions(code) if step.opname == "STORE_DEREF"}
-        for name, cell in zip(code.co_freevars, inner.__closure__ or (), strict=True):
-            with suppress(ValueError):  # not assigned yet
-                bound += [] if name in state else [cell.cell_contents]
-    constants = [value for value in bound if isinstance(value, str | int | float)]
-    return {"function": inner.__name__, "code": digest(source, constants)[:12]}

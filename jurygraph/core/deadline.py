@@ -1,24 +1,55 @@
-"""A time limit that doesn't blame the work for a frozen event loop."""
+"""A time limit that work can't outstay, and that doesn't blame it for another's freeze."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import threading
+import time
+import types
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+from math import inf
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 _STEPS = 10
+_CLEAN_UP_WITHIN = 1.0
+
+
+class _Thread(threading.local):
+    held = 0.0
+    """For how many seconds in all judges have kept this thread's event loop to themselves."""
+
+
+@dataclass
+class Clock:
+    expired: bool = False
+    held: float = 0.0
+    """For how long the work under this clock has itself held the loop."""
+
+
+_thread = _Thread()
+_clocks: ContextVar[tuple[Clock, ...]] = ContextVar("jurygraph_clocks", default=())
+_loads: dict[object, float] = {}
+"""When each long load of the embedded model ended."""
 
 
 @asynccontextmanager
-async def deadline(seconds: float | None) -> AsyncIterator[asyncio.Timeout]:
-    """`asyncio.timeout`, counted off in steps, so that a freeze of any length costs only one.
+async def deadline(seconds: float | None) -> AsyncIterator[Clock]:
+    """`asyncio.timeout`, also for work that blocks the loop or swallows its cancellation.
 
-    Loading the embedded model holds the interpreter for seconds, as an async judge that blocks
-    holds the loop. Work that only waited for its turn meanwhile must not time out.
+    A judge that blocks holds up every other on its loop, as loading the embedded model holds the
+    interpreter. So the time is counted off in steps, and a freeze of any length costs only one.
+    Work that ends late all the same has timed out, unless one of those two explains it.
     """
-    loop = asyncio.get_running_loop()
-    async with asyncio.timeout(None) as clock:
-        if seconds is None:
-            yield clock
-            return
+    clock = Clock()
+    if seconds is None:
+        yield clock
+        return
+    loop, started, held_before = asyncio.get_running_loop(), time.monotonic(), _thread.held
+    async with asyncio.timeout(None) as timeout:
         timer: asyncio.TimerHandle
 
         def count(left: int) -> None:
@@ -26,10 +57,76 @@ async def deadline(seconds: float | None) -> AsyncIterator[asyncio.Timeout]:
             if left:
                 timer = loop.call_later(seconds / _STEPS, count, left - 1)
             else:
-                clock.reschedule(loop.time())
+                timeout.reschedule(loop.time())
 
         timer = loop.call_later(seconds / _STEPS, count, _STEPS - 1)
+        token = _clocks.set((*_clocks.get(), clock))
         try:
             yield clock
         finally:
             timer.cancel()
+            _clocks.reset(token)
+            clock.expired = timeout.expired()
+    held_by_others = _thread.held - held_before - clock.held
+    late = time.monotonic() - started - held_by_others > seconds
+    if clock.expired or (late and max(_loads.values(), default=0) < started):
+        clock.expired = True
+        raise TimeoutError
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """What runs in here may hold the interpreter, which makes no other work late."""
+    load, started = object(), time.monotonic()
+    _loads[load] = inf
+    try:
+        yield
+    finally:
+        _loads[load] = ended = time.monotonic()
+        if ended - started < 0.1:  # it was loaded already
+            del _loads[load]
+
+
+async def apart(work: Coroutine[Any, Any, T]) -> T:
+    """Run a user's coroutine as a task, which is left behind if it won't be cancelled."""
+
+    async def contained() -> tuple[Any, BaseException | None]:
+        try:
+            return await _timed(work), None
+        except BaseException as error:  # a `SystemExit` that leaves a task ends its whole loop
+            return None, error
+
+    task = asyncio.create_task(contained())
+    task.add_done_callback(lambda _: work.close())  # it may be cancelled before it starts
+    try:
+        await asyncio.wait([task])
+    finally:
+        if task.cancel():
+            await asyncio.wait([task], timeout=_CLEAN_UP_WITHIN)
+    result: T
+    result, error = task.result()
+    if error is not None:
+        raise error
+    return result
+
+
+@types.coroutine
+def _timed(work: Coroutine[Any, Any, T]) -> Generator[Any, Any, T]:
+    """Await the work, and note how long each of its steps holds the loop."""
+    step: Callable[[], Any] = partial(work.send, None)
+    while True:
+        started = time.monotonic()
+        try:
+            awaited = step()
+        except StopIteration as done:
+            result: T = done.value
+            return result
+        finally:
+            took = time.monotonic() - started
+            _thread.held += took
+            for clock in _clocks.get():
+                clock.held += took
+        try:
+            step = partial(work.send, (yield awaited))
+        except BaseException as error:
+            step = partial(work.throw, error)

@@ -25,6 +25,14 @@ class Incomplete(JurygraphError):
     """A run stopped before its end. Given a store, the same call goes on from where it stopped."""
 
 
+class ChangedJury(InputError):
+    """A thread is resumed under other settings. No judge is at fault, so it is never a judgment."""
+
+
+class StoreFault(Incomplete):
+    """The store failed. No judge is at fault, so it is never a judgment."""
+
+
 class Failure(Exception):
     """Raised inside a judge or a model call; whoever asked turns it into an `error` judgment.
 

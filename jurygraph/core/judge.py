@@ -12,14 +12,14 @@ from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langgraph.errors import GraphBubbleUp
 from langgraph.graph.state import CompiledStateGraph
 
+from jurygraph.core import identity
 from jurygraph.core.bridge import block, call
 from jurygraph.core.case import Case
 from jurygraph.core.checks import positive, text
-from jurygraph.core.deadline import deadline
-from jurygraph.core.errors import Failure, Incomplete, SetupError
+from jurygraph.core.deadline import apart, deadline
+from jurygraph.core.errors import ChangedJury, Failure, Incomplete, SetupError
 from jurygraph.core.judgment import Judgment, errored, to_judgment
 from jurygraph.core.redact import redact
-from jurygraph.core.values import digest
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 CaseLike = Case | Mapping[str, Any]
@@ -93,7 +93,7 @@ class Judge:
 
     def fingerprint(self) -> str:
         """A short hash of `settings`."""
-        return digest(self.settings())[:12]
+        return identity.fingerprint(self.settings())
 
     def walk(self) -> Iterator[tuple[tuple[str, ...], "Judge"]]:
         """Every judge in the tree, from this one down, with its path of seat names."""
@@ -123,8 +123,11 @@ class Judge:
         name = name or self.name
         try:
             async with deadline(self.deadline) as clock:
-                judgment = to_judgment(await call(self.assess, case))
-        except (GraphBubbleUp, Incomplete):
+                work = call(self.assess, case)
+                judgment = to_judgment(
+                    await (apart(work) if self.volatile or self.deadline else work)
+                )
+        except (GraphBubbleUp, Incomplete, ChangedJury):
             raise
         except SetupError as error:
             raise SetupError(f"Judge {name!r}: {error}") from None
@@ -135,7 +138,7 @@ class Judge:
                 raise  # the run is being stopped, which is no fault of the judge's
             judgment = (
                 errored("timeout", f"No ruling within {self.deadline:g} s. Raise `timeout`.")
-                if clock.expired()
+                if clock.expired
                 else errored("exception", redact(f"{type(error).__name__}: {error}"))
             )
         return judgment.model_copy(update={"judge": name})

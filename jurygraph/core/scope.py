@@ -76,6 +76,8 @@ class Scope:
     on_event: Callable[[Event], None] | None = None
     row: str | None = None
     """Set in a data set run, which has no checkpoints and keeps its progress in the store."""
+    attempt: str = ""
+    """New for each call that doesn't resume a run by its id. What code said holds for one."""
     seat: str = ""
     """Part of every stored answer's key: it tells samples and identical seats apart."""
     volatile: bool = False

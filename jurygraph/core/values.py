@@ -40,8 +40,8 @@ def plain(value: Any) -> Any:
 
 
 def digest(*values: Any) -> str:
-    """A hash of JSON values that is the same in every process."""
-    text = json.dumps(values, sort_keys=True, default=str)
+    """A hash of JSON values that is the same in every process. Any other is a `TypeError`."""
+    text = json.dumps(values, sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import wraps
+from functools import cached_property, wraps
 from typing import Any, TypeVar
 
 from langchain_core.messages import BaseMessage
@@ -12,9 +12,10 @@ from jurygraph.core.judgment import Usage
 from jurygraph.core.scope import Node, State, current, emit, entered
 from jurygraph.deliberation.forms import unbounded
 from jurygraph.deliberation.record import Juror
+from jurygraph.deliberation.request import read_request
 from jurygraph.models.calling import Answer, Model
 from jurygraph.models.reading import Form
-from jurygraph.storage.job import check_stamp
+from jurygraph.storage.stamps import Stamp
 
 T = TypeVar("T")
 
@@ -31,16 +32,27 @@ class Chamber:
     personas: Mapping[str, str]
     lenses: Mapping[str, str]
     chasing_flips: int
-    stamp: State
+    settings: State
     seat: str = ""
     path: tuple[str, ...] = ()
+
+    @cached_property
+    def stamp(self) -> Stamp:
+        return Stamp(
+            settings=self.settings,
+            models=self.models,
+            inputs=("question", "options", "rubric", "evidence"),
+            result="decision",
+            read=read_request,
+            recognises=_frames,
+        )
 
     def node(self, phase: Callable[["Chamber", State], Awaitable[Any]]) -> Node:
         """A node that refuses a checkpoint which a different deliberation wrote."""
 
         @wraps(phase)
         async def step(state: State) -> Any:
-            check_stamp(state["stamp"], self.stamp)
+            self.stamp.check(state["stamp"])
             return await phase(self, state)
 
         return Node(step)
@@ -92,6 +104,13 @@ class Chamber:
         if failure.kind == "too_long":
             return InputError(f"The question and its evidence don't fit. {failure.message}")
         return Incomplete(message)
+
+
+def _frames(state: State, request: State) -> bool:
+    frame = state.get("frame") or {}
+    given = {"asked": request["question"], "evidence": request["evidence"]}
+    given |= {key: request[key] for key in ("options", "rubric") if request[key]}
+    return all(frame.get(key) == value for key, value in given.items())
 
 
 def spent_on(failure: Failure) -> Usage:

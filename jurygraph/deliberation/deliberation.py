@@ -21,7 +21,8 @@ from jurygraph.deliberation.record import Decision
 from jurygraph.deliberation.request import Evidence, read_request
 from jurygraph.models.calling import Model
 from jurygraph.models.resolving import ModelLike
-from jurygraph.storage.job import Builder, Job, stamp
+from jurygraph.storage.job import Builder, Job
+from jurygraph.storage.stamps import Stamp
 from jurygraph.storage.store import StoreLike
 
 
@@ -77,10 +78,10 @@ class Deliberation(Job[Decision]):
             personas=personas,
             lenses=lenses,
             chasing_flips=whole("chasing_flips", chasing_flips),
-            stamp={},
+            settings={},
         )
         self._chamber = chamber
-        self._chamber = replace(chamber, stamp=stamp(self.settings()))
+        self._chamber = replace(chamber, settings=self.settings())
 
     @property
     def name(self) -> str:
@@ -102,7 +103,10 @@ class Deliberation(Job[Decision]):
             "prompts": prompts.VERSION[:12],
         }
 
-    def _build(self, place: Place) -> Builder:
+    def _stamp(self, place: Place) -> Stamp:
+        return self._chamber.stamp
+
+    def _build(self, place: Place, stamp: Stamp) -> Builder:
         return build(self._chamber)
 
     def _read(self, output: State) -> Decision:

@@ -12,7 +12,6 @@ from jurygraph.deliberation.forms import PLAIN_RUBRIC, frame_form
 from jurygraph.deliberation.prompts import frame_prompt
 from jurygraph.deliberation.record import Frame
 from jurygraph.deliberation.request import read_request
-from jurygraph.storage.job import check_stamp
 
 
 async def frame(chamber: Chamber, state: State) -> State:
@@ -20,7 +19,7 @@ async def frame(chamber: Chamber, state: State) -> State:
     if "question" in state or not state.get("ask"):
         update = await _open(chamber, state)
     else:
-        check_stamp(state["stamp"], chamber.stamp)
+        chamber.stamp.check(state["stamp"])
         update = await _clarify(chamber, state)
     if not update["ask"]:
         shown = {**update["frame"], "evidence": list(update["frame"]["evidence"])}
@@ -31,7 +30,11 @@ async def frame(chamber: Chamber, state: State) -> State:
 async def _open(chamber: Chamber, given: State) -> State:
     request = read_request(given)
     # A thread that is invoked again still holds all of its previous question.
-    state: State = {"stamp": chamber.stamp, "case_id": given.get("case_id"), "ask": None}
+    state: State = {
+        "stamp": chamber.stamp.write(given),
+        "case_id": given.get("case_id"),
+        "ask": None,
+    }
     state |= {"panel": [], "jurors": [], "rounds": 0, "caveats": [], "tally": {}, "decision": {}}
     options = request["options"]
     fields = {**request, "leading": options[0] if options else None}

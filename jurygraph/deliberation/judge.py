@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NotRequired, TypedDict
 
-from langchain_core.runnables import RunnableConfig, RunnableLambda
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langgraph.graph import StateGraph
 
 from jurygraph.core.bridge import either
@@ -23,6 +23,7 @@ from jurygraph.deliberation.rules import MAX_ROUNDS
 from jurygraph.judges.criteria import read_criteria
 from jurygraph.juries.seats import identify
 from jurygraph.storage.job import LIMITS, Builder
+from jurygraph.storage.resumable import Resumable
 
 _QUESTION = "Does the evidence named output meet the rubric? If so it passes, else it fails."
 
@@ -51,19 +52,24 @@ class DeliberationJudge(Judge):
         self.calls_in_turn = foreman + 1 + MAX_ROUNDS
 
     def settings(self) -> dict[str, Any]:
-        return {**self._chamber.stamp["settings"], "criteria": self.criteria}
+        return {**self._chamber.settings, "criteria": self.criteria}
 
     def is_sure(self, judgment: Judgment) -> bool:
         return super().is_sure(judgment) and judgment.metadata.get("confidence") == "HIGH"
 
     async def assess(self, case: Case) -> Judgment:
-        graph = self._subgraph(Place())
-        output = await either(graph.invoke, graph.ainvoke, {"case": case.to_dict()})
+        hearing = self._hearing(Place())
+        output = await either(hearing.invoke, hearing.ainvoke, {"case": case.to_dict()})
         return read_judgment(output["verdict"])
 
     def _subgraph(self, place: Place) -> Graph:
+        graph: Builder = StateGraph(_State).add_node("hearing", self._hearing(place))
+        return graph.set_entry_point("hearing").set_finish_point("hearing").compile(name=self.name)
+
+    def _hearing(self, place: Place) -> Runnable[Any, State]:
         chamber = replace(self._chamber, seat=identify(self, place), path=place.path)
-        phases = build(chamber).compile(name=self.name).with_config(LIMITS)
+        phases = Resumable.of(build(chamber).compile(name=self.name), chamber.stamp)
+        phases = phases.with_config(LIMITS)
 
         # Closures, because LangGraph finds the subgraph in them and draws it.
         def hear(state: Any, config: RunnableConfig) -> State:
@@ -76,9 +82,7 @@ class DeliberationJudge(Judge):
                 update["verdict"] = _rule(await phases.ainvoke(self._request(state), config))
             return update
 
-        graph: Builder = StateGraph(_State)
-        graph.add_node("hearing", RunnableLambda(hear, ahear, name="hearing"))
-        return graph.set_entry_point("hearing").set_finish_point("hearing").compile(name=self.name)
+        return RunnableLambda(hear, ahear, name="hearing")
 
     def _request(self, state: State) -> State:
         case = Case.of(state["case"])

@@ -6,8 +6,9 @@ from typing import Any
 
 from jurygraph.core.bridge import call
 from jurygraph.core.case import Case
-from jurygraph.core.checks import describe_code
+from jurygraph.core.checks import text
 from jurygraph.core.errors import InputError
+from jurygraph.core.identity import describe_code
 from jurygraph.core.judge import Judge
 
 JudgeLike = Judge | Callable[[Case], Any]
@@ -16,7 +17,8 @@ JudgeLike = Judge | Callable[[Case], Any]
 class FunctionJudge(Judge):
     """A function of a `Case`, sync or async, that returns a bool, a score or a `Judgment`.
 
-    A jury wraps bare functions itself. Do it yourself to set a name or a timeout.
+    A jury wraps bare functions itself. Do it yourself to set a name, a timeout or a `version`.
+    A function is known by its source, unless it has a version: then that alone is a change.
     """
 
     def __init__(
@@ -25,6 +27,7 @@ class FunctionJudge(Judge):
         *,
         name: str | None = None,
         timeout: float | None = 300.0,
+        version: str | int | None = None,
     ) -> None:
         super().__init__(name=name, timeout=timeout)
         if isinstance(function, type) and issubclass(function, Judge):
@@ -35,6 +38,8 @@ class FunctionJudge(Judge):
                 "for a model, LLMJudge(criteria, model=…)."
             )
         self.function = function
+        given = str(version) if isinstance(version, int) else version
+        self._version = None if given is None else text("version", given)
         try:
             signature = inspect.signature(function)
         except ValueError:  # some built-ins have none
@@ -49,6 +54,8 @@ class FunctionJudge(Judge):
         return str(describe_code(self.function)["function"]).strip("<>")
 
     def settings(self) -> dict[str, Any]:
+        if self._version is not None:
+            return {"type": "python", "version": self._version}
         return {"type": "python", **describe_code(self.function)}
 
     async def assess(self, case: Case) -> Any:

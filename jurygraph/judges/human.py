@@ -5,13 +5,14 @@ from typing import Any
 
 from langgraph.types import interrupt
 
+from jurygraph.core.bridge import in_thread
 from jurygraph.core.case import Case, read_label
 from jurygraph.core.checks import text
 from jurygraph.core.errors import InputError
+from jurygraph.core.identity import case_fields, files_key, question_key
 from jurygraph.core.judge import Judge
 from jurygraph.core.judgment import Judgment
-from jurygraph.core.scope import current
-from jurygraph.core.values import digest
+from jurygraph.core.scope import Scope, current
 
 
 class HumanJudge(Judge):
@@ -43,17 +44,32 @@ class HumanJudge(Judge):
         }
         if scope.row is not None:
             # A data set run has no checkpoints. The answer will be in the store, under this id.
-            asked["id"] = key = digest(scope.seat, asked["judge"], asked["case"])
-            kept = await scope.answers.recall(key) if scope.answers else None
-            if kept and kept["time"] >= scope.since:
-                return read_answer(kept["answer"])
-            if scope.answers and kept is None:  # so that an answer's id can be checked
-                await scope.answers.keep(key, {})
+            asked["id"] = key = question_key(scope.seat, "/".join(scope.path), case_fields(case))
+            if (answer := await _answer_to(key, case, scope)) is not None:
+                return read_answer(answer)
         while True:
             try:
                 return read_answer(interrupt(asked))
             except InputError as error:
                 asked = {**asked, "problem": str(error)}
+
+
+async def _answer_to(question: str, case: Case, scope: Scope) -> Any:
+    """The stored answer, if it still holds. Otherwise the store is told that one is awaited."""
+    if scope.answers is None:
+        return None
+    kept = await scope.answers.recall(question) or {}
+    files = await in_thread(files_key, case.workspace) if case.workspace else None
+    # Within one attempt, it is our own builds that change the files.
+    same_files = kept.get("files") == files or kept.get("attempt", "") == scope.attempt
+    if "answer" in kept and kept["time"] >= scope.since and same_files:
+        return kept["answer"]
+    replaces = kept.get("time", kept.get("replaces", 0))
+    awaited = {"files": files, "attempt": scope.attempt, "replaces": replaces}
+    # A blind write could wipe out an answer that another process has just kept.
+    if files or "answer" in kept or not kept:
+        await scope.answers.keep(question, awaited)
+    return None
 
 
 def read_answer(answer: object) -> Judgment:

@@ -12,11 +12,14 @@ from typing_extensions import TypedDict  # pydantic can't describe typing's befo
 
 from jurygraph.core.case import Case
 from jurygraph.core.errors import InputError
+from jurygraph.core.identity import case_fields, same_fingerprint
 from jurygraph.core.judge import CaseLike, Graph, Judge, Place
 from jurygraph.core.judgment import Judgment, Verdict, read_judgment
 from jurygraph.core.scope import Node, State
+from jurygraph.judges.human import HumanJudge
 from jurygraph.juries.seats import Judges, name_seats, node_name, seat_node
-from jurygraph.storage.job import LIMITS, Builder, Job, check_stamp, stamp
+from jurygraph.storage.job import LIMITS, Builder, Job
+from jurygraph.storage.stamps import Stamp
 from jurygraph.storage.store import StoreLike
 
 
@@ -47,24 +50,24 @@ class _State(_SeatInput, Output):
     votes: Annotated[State, _file_votes]
 
 
-class _Stamp(LastValue[State]):
+class _StampChannel(LastValue[State]):
     """Refuses to load an unfinished run that may be waiting at a node that is gone.
 
     Nodes refuse all other changes. Here none would run, and LangGraph would call the run finished.
     """
 
-    def __init__(self, own: State) -> None:
+    def __init__(self, own: Stamp) -> None:
         super().__init__(dict, "stamp")
         self.own = own
 
     def from_checkpoint(self, checkpoint: Any) -> Self:
-        if isinstance(checkpoint, dict) and _nodes(checkpoint) - _nodes(self.own):
-            check_stamp(checkpoint, self.own)
+        is_unfinished = isinstance(checkpoint, dict) and checkpoint and "ended" not in checkpoint
+        if is_unfinished and _nodes(checkpoint["settings"]) - _nodes(self.own.settings):
+            self.own.check(checkpoint)
         return LastValue(dict, self.key).from_checkpoint(checkpoint)  # type: ignore[return-value]
 
 
-def _nodes(kept: State) -> set[str]:
-    settings = kept.get("settings", {})
+def _nodes(settings: Mapping[str, Any]) -> set[str]:
     seats = map(node_name, settings.get("judges") or settings.get("stages") or ())
     return {*seats, *(["tally"] if settings.get("early_stop") else [])}
 
@@ -91,33 +94,65 @@ class Bench(Judge, Job[Verdict]):
     def _connect(self, graph: Builder, place: Place) -> None:
         """Add the edges from `open`, through the seats, to `verdict`."""
 
-    def _build(self, place: Place) -> Builder:
-        own_stamp = stamp(self.settings())
+    def _stamp(self, place: Place) -> Stamp:
+        judges = [judge for _, judge in self.walk()]
+        asks_a_person = any(isinstance(judge, HumanJudge) for judge in judges)
+        # A seat's files are its top jury's to watch, and a panel's its review's.
+        watches = not (place.path or place.in_review) and (
+            asks_a_person or any(judge.volatile for judge in judges)
+        )
+
+        def read(given: State) -> State:
+            # Twice, as a case from `model_copy` was never validated.
+            case = _as_judged(_as_judged(given.get("case")))
+            # With an id that is made up for each call, the person would be asked without end.
+            return case | {"id": None} if asks_a_person else case
+
+        return Stamp(
+            settings=self.settings(),
+            models=[model for judge in judges for model in judge.models],
+            inputs=("case",),
+            result="verdict",
+            read=read,
+            recognises=lambda state, request: self._would_give(state.get("verdict")),
+            workspace=lambda given: read(given)["workspace"] if watches else None,
+        )
+
+    def _would_give(self, verdict: State | None) -> bool:
+        """Format 1 kept no settings beside a verdict, but its seats and its count tell."""
+        if not verdict:
+            return True
+        given, seats = Verdict.of(verdict), verdict["metadata"]["fingerprints"]
+        if list(seats) != list(self.seats):
+            return False
+        same = (same_fingerprint(seats[seat], self.seats[seat].fingerprint()) for seat in seats)
+        votes = {vote.judge: vote for vote in given.individual}
+        return all(same) and self._decide(votes).reasoning == given.reasoning
+
+    def _build(self, place: Place, stamp: Stamp) -> Builder:
         fingerprints = {seat: judge.fingerprint() for seat, judge in self.seats.items()}
 
         def check(state: State) -> None:
-            check_stamp(state["stamp"], own_stamp)
+            stamp.check(state["stamp"])
 
         async def open_case(state: State) -> State:
             # A thread that is invoked again still holds the votes on its previous case.
             reset: State = {"votes": None, "passed": False, "verdict": {}}
-            return {
-                "case": Case.of(state.get("case")).blind().to_dict(),
-                "stamp": own_stamp,
-            } | reset
+            return {"case": _as_judged(state.get("case")), "stamp": stamp.write(state)} | reset
 
         async def give_verdict(state: State) -> State:
             check(state)
             verdict = self._decide(votes_in(state)).to_dict()
             verdict["metadata"]["fingerprints"] = dict(fingerprints)
-            return {"passed": verdict["passed"], "verdict": verdict, "stamp": {}}
+            ended = state["stamp"] | {"ended": True}
+            return {"passed": verdict["passed"], "verdict": verdict, "stamp": ended}
 
         graph: Builder = StateGraph(
             _State,
             input_schema=_SeatInput if place.path else Input,
             output_schema=_SeatOutput if place.path else Output,
         )
-        graph.channels["stamp"] = _Stamp(own_stamp)
+        graph.channels["stamp"] = _StampChannel(stamp)
         graph.add_node("open", Node(open_case))
         for seat, judge in self.seats.items():
             graph.add_node(node_name(seat), seat_node(judge, self._place_of(seat, place), check))
@@ -128,7 +163,7 @@ class Bench(Judge, Job[Verdict]):
         return graph
 
     def _subgraph(self, place: Place) -> Graph:
-        return self._build(place).compile(name=self.name).with_config(LIMITS)
+        return self._compile(place)
 
     def _read(self, output: State) -> Verdict:
         return Verdict.of(output["verdict"])
@@ -157,7 +192,7 @@ class Bench(Judge, Job[Verdict]):
         With a `store`, the run is durable: after a crash, the same call with the same `run_id`
         goes on from where it stopped. A run that needs a person raises `Paused`.
         """
-        return self._run({"case": Case.of(case).to_dict()}, config, store, run_id)
+        return self._run({"case": case_fields(Case.of(case))}, config, store, run_id)
 
     async def avote(
         self,
@@ -168,7 +203,7 @@ class Bench(Judge, Job[Verdict]):
         run_id: str | None = None,
     ) -> Verdict:
         """The async twin of `vote`."""
-        return await self._arun({"case": Case.of(case).to_dict()}, config, store, run_id)
+        return await self._arun({"case": case_fields(Case.of(case))}, config, store, run_id)
 
     def as_node(
         self, *, case: Callable[[Any], CaseLike] | None = None, key: str = "verdict"
@@ -187,37 +222,22 @@ class Bench(Judge, Job[Verdict]):
         graph = self.compile()
 
         def request(state: Any, config: RunnableConfig) -> dict[str, Any]:
-            # Read twice, as the graph will: a case from `model_copy` was never validated.
-            given = Case.of(Case.of((case or _case_in)(state)).to_dict())
             return {
-                "input": {"case": given.blind().to_dict()},
+                "input": {"case": _as_judged((case or _case_in)(state))},
                 "config": {**config, "recursion_limit": LIMITS["recursion_limit"]},
-                "output_keys": ["case", "verdict"],
             }
 
-        # A resumed subgraph ignores its input and finishes its old case. The next call starts anew.
-        # A case that comes back twice is the current one too, so the loops below always end.
-        def is_current(output: State, seen: list[State]) -> bool:
-            judged = output["case"]
-            known = any(each | {"id": None} == judged | {"id": None} for each in seen)
-            seen.append(judged)
-            return known
-
         def judge(state: Any, config: RunnableConfig) -> State:
-            asked = request(state, config)
-            seen = [asked["input"]["case"]]
-            while True:
-                if is_current(output := graph.invoke(**asked), seen):
-                    return {key: output["verdict"]}
+            return {key: graph.invoke(**request(state, config))["verdict"]}
 
         async def ajudge(state: Any, config: RunnableConfig) -> State:
-            asked = request(state, config)
-            seen = [asked["input"]["case"]]
-            while True:
-                if is_current(output := await graph.ainvoke(**asked), seen):
-                    return {key: output["verdict"]}
+            return {key: (await graph.ainvoke(**request(state, config)))["verdict"]}
 
         return RunnableLambda(judge, ajudge, name=self.name)
+
+
+def _as_judged(case: Any) -> State:
+    return case_fields(Case.of(case).blind())
 
 
 def _case_in(state: Any) -> Any:

@@ -10,11 +10,11 @@ from langchain_core.runnables import Runnable
 
 from jurygraph.core.case import Case
 from jurygraph.core.checks import text
-from jurygraph.core.errors import Incomplete, InputError, SetupError
+from jurygraph.core.errors import Incomplete, InputError, SetupError, StoreFault
+from jurygraph.core.identity import seat_key
 from jurygraph.core.judge import Judge, Place
 from jurygraph.core.judgment import errored
 from jurygraph.core.scope import Node, State, current, emit, entered, slot
-from jurygraph.core.values import digest
 from jurygraph.judges.function import JudgeLike, as_judge
 from jurygraph.judges.toolbox import hushed
 from jurygraph.storage.job import MAX_SEATS
@@ -114,7 +114,7 @@ def identify(judge: Judge, place: Place) -> str:
 
     Not its name or position, so that renaming, moving or reweighting a seat costs no call.
     """
-    kind = digest({**judge.settings(), "threshold": None})[:16]
+    kind = seat_key(judge.settings())
     place.twins[kind] += 1
     return f"/{kind}-{place.twins[kind]}"
 
@@ -131,7 +131,7 @@ async def _vote(judge: Judge, case: Case, place: Place) -> State:
             with hushed() if judge.volatile else nullcontext():  # users' code may call models too
                 judgment = await judge._rule(case, "/".join(place.path))
     except (SetupError, Incomplete) as error:
-        if not place.in_review:
+        if not place.in_review or isinstance(error, StoreFault):
             raise
         judgment = errored("setup" if isinstance(error, SetupError) else "exception", str(error))
     vote = judgment.to_dict()

@@ -14,6 +14,7 @@ from langchain_core.messages import (
     message_to_dict,
     messages_from_dict,
 )
+from langchain_core.runnables import RunnableConfig
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp
@@ -23,11 +24,13 @@ from jurygraph.core.bridge import either
 from jurygraph.core.checks import positive, whole
 from jurygraph.core.deadline import deadline
 from jurygraph.core.errors import Failure, JurygraphError, SetupError
+from jurygraph.core.identity import request_key
 from jurygraph.core.judgment import Usage
 from jurygraph.core.scope import current
 from jurygraph.core.values import digest, mend_text, plain
 from jurygraph.models import resolving
 from jurygraph.models.clients import Client, pool_for
+from jurygraph.models.describing import describe_options
 from jurygraph.models.faults import Passing, interpret, is_stale_connection
 from jurygraph.models.pricing import usage_of
 from jurygraph.models.reading import Form, check_complete, read_reply
@@ -61,14 +64,19 @@ class Model:
         self._timeout = None if timeout is None else positive("timeout", timeout)
         self._retries = whole("retries", retries, least=0)
         self.name = resolving.name_of(self._source)
-        self.settings = resolving.identity(self._source)
         self._connect()
+        self._described = self._from.description if isinstance(self._from, Client) else None
+        self.is_configurable = bool(self._described and self._described.is_configurable)
+        source: Any = self._source
+        self.settings = self._described.settings if self._described else describe_options(source)
 
     def _connect(self) -> None:
         source = self._source
-        self._from = (
-            pool_for(source) if isinstance(source, Mapping) else Client(source, self.settings)
-        )
+        self._from = pool_for(source) if isinstance(source, Mapping) else Client(source)
+
+    def choice(self, config: RunnableConfig) -> dict[str, str]:
+        """What tells apart the models that a config may choose for a configurable one."""
+        return self._described.choice(config) if self._described else {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_from"}
@@ -149,13 +157,19 @@ class Model:
     ) -> Answer[Any]:
         """The stored answer to this very request, or else a new one, stored as it arrives."""
         client, scope = await self.client(), current()
-        if scope.answers is None or (scope.volatile and scope.run_id is None):
+        if scope.answers is None:
             return await fetch(client)
+        model = client.key()
+        for_this_run = scope.volatile or model is None
+        # What a model that can't be described said is like what code said: only a resume keeps it.
+        model = model or f"{digest(self.settings)}{scope.attempt}?"
         said = [(each.type, each.content, getattr(each, "tool_calls", None)) for each in messages]
-        request = digest(client.identity, said, shape, scope.seat, scope.case_id)
+        request = request_key(model, said, shape, scope.seat, scope.case_id)
+        if request is None or (for_this_run and scope.run_id is None):
+            return await fetch(client)
+        run = scope.run_id if for_this_run else None
         scope.asked[request] += 1
         key = f"{request}-{scope.asked[request]}"
-        run = scope.run_id if scope.volatile else None
         recall = scope.answers.recall
 
         async def stored() -> Answer[Any] | None:
@@ -232,7 +246,7 @@ class Model:
             except (GraphBubbleUp, JurygraphError):
                 raise
             except Exception as error:
-                if clock.expired():
+                if clock.expired:
                     late = f"{self.name} gave no reply within {seconds:g} s. Raise `timeout`."
                     raise Passing("timeout", late) from None
                 if (salvaged := _reply_in(error)) is None:

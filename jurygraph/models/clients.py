@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import json
 import os
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, nullcontext
@@ -12,13 +13,22 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from langchain_core.globals import get_llm_cache
 from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import RunnableSequence, RunnableWithFallbacks
+from langchain_core.runnables import (
+    RunnableConfig,
+    RunnableSequence,
+    RunnableWithFallbacks,
+    ensure_config,
+)
 from langchain_core.runnables.base import RunnableBindingBase
+from langchain_core.runnables.config import merge_configs
+from pydantic import SecretStr
 
 from jurygraph.core.bridge import in_thread
+from jurygraph.core.deadline import loading
 from jurygraph.core.scope import slot
 from jurygraph.core.values import digest
 from jurygraph.models import resolving
+from jurygraph.models.describing import Description
 from jurygraph.models.reading import Form
 from jurygraph.models.resolving import Chat
 
@@ -32,10 +42,12 @@ _has_turn: ContextVar[bool] = ContextVar("jurygraph_has_turn", default=False)
 class Client:
     """A chat model that is ready to call, and what we have learned about it."""
 
-    def __init__(self, chat: Chat, identity: dict[str, Any] | None = None) -> None:
+    def __init__(self, chat: Chat, *, is_ours: bool = False) -> None:
         self.chat = chat
         inner = resolving.unwrap(chat)[0]
-        self.identity = digest(identity or resolving.identity(chat))
+        self.description = described = Description(chat)
+        # Nobody else holds a model that we built, so nobody can change it.
+        self._key = described.key({}) if is_ours and not described.is_configurable else None
         self.endpoint = resolving.endpoint(inner)
         self.secrets = resolving.secrets_of(chat)
         self.key_variable = next(iter(getattr(inner, "lc_secrets", {}).values()), None)
@@ -47,6 +59,10 @@ class Client:
         self.refused: set[str] = set()
         """The forms whose schemas the server turned down. They are asked for in text."""
         self._forms: dict[str, Chat | None] = {}
+
+    def key(self) -> str | None:
+        """The model's part in the key of an answer asked for now, if it can be described."""
+        return self._key or self.description.key(ensure_config())
 
     @asynccontextmanager
     async def ready(self) -> AsyncIterator[None]:
@@ -60,7 +76,8 @@ class Client:
                 return
             turn = _cpu.setdefault(asyncio.get_running_loop(), asyncio.Lock())
             async with nullcontext() if _has_turn.get() else turn:
-                await in_thread(resolving.unwrap(self.chat)[0].prepare)  # type: ignore[attr-defined]
+                with loading():
+                    await in_thread(resolving.unwrap(self.chat)[0].prepare)  # type: ignore[attr-defined]
                 token = _has_turn.set(True)
                 try:
                     yield
@@ -69,9 +86,13 @@ class Client:
 
     def plain(self) -> Chat:
         """The model without LangChain's cache, which would turn N samples into one."""
-        if not any(map(_is_cached, resolving.members(self.chat))):
-            return self.chat
-        return _with_each(self.chat, _uncached)
+        chat = self.chat
+        if self.description.is_configurable:
+            # Asked for a schema or for tools, it would fall back on its default model.
+            chat = _chosen(chat, ensure_config())
+        if not any(map(_is_cached, resolving.members(chat))):
+            return chat
+        return _with_each(chat, _uncached)
 
     def structured(self, form: Form[Any]) -> Chat | None:
         """The model set to fill in the form and hand back its raw reply, if it can be."""
@@ -103,6 +124,21 @@ def _with_each(chat: Chat, change: Callable[[Any], Chat]) -> Chat:
     if isinstance(chat, RunnableBindingBase):
         return chat.model_copy(update={"bound": _with_each(chat.bound, change)})
     return change(chat)
+
+
+def _chosen(chat: Chat, config: RunnableConfig) -> Chat:
+    """A copy with each configurable model replaced by the one that the config chooses."""
+    if isinstance(chat, RunnableWithFallbacks):
+        first, *rest = (_chosen(each, config) for each in chat.runnables)
+        return chat.model_copy(update={"runnable": first, "fallbacks": rest})
+    if isinstance(chat, RunnableBindingBase):
+        bound = _chosen(chat.bound, merge_configs(chat.config, config))
+        return chat.model_copy(update={"bound": bound})
+    try:
+        choice = resolving.configured(chat, config)
+    except Exception:  # the call will fail likewise, where its fault is read
+        return chat
+    return chat if choice is None else _chosen(*choice)
 
 
 def _bind(chat: Chat, form: Form[Any]) -> Chat | None:
@@ -137,9 +173,12 @@ class Pool:
             self._clients = {
                 key: each for key, each in self._clients.items() if not key.is_closed()
             }
-            known = asyncio.ensure_future(in_thread(lambda: Client(resolving.build(self._options))))
+            known = asyncio.ensure_future(in_thread(self._build))
             self._clients[loop] = known
         return known.result() if known.done() else await asyncio.shield(known)
+
+    def _build(self) -> Client:
+        return Client(resolving.build(self._options), is_ours=True)
 
     def forget(self) -> None:
         """Build anew next time: the user may have mended a key in the environment by then."""
@@ -147,4 +186,9 @@ class Pool:
 
 
 def pool_for(options: Mapping[str, Any]) -> Pool:
-    return _pools.setdefault(digest(options, dict(os.environ)), Pool(options))
+    """Shared only among the very same options, keys included, in the very same environment."""
+    try:
+        same = json.dumps(options, sort_keys=True, default=SecretStr.get_secret_value)
+    except (AttributeError, TypeError):  # they hold an object, which nothing identifies
+        return Pool(options)
+    return _pools.setdefault(digest(same, dict(os.environ)), Pool(options))

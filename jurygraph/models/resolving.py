@@ -1,4 +1,4 @@
-"""From what a user gives as `model` to a chat model, and what tells one model from another."""
+"""From what a user gives as `model` to a chat model."""
 
 import os
 import re
@@ -6,13 +6,12 @@ from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from typing import Any
 
-from langchain_core.runnables import Runnable, RunnableBinding, RunnableLambda
+from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
+from langchain_core.runnables.configurable import DynamicRunnable
 from pydantic import SecretStr
 
-from jurygraph.core.checks import describe_code
 from jurygraph.core.errors import InputError, SetupError, require
 from jurygraph.core.redact import is_secret, redact
-from jurygraph.core.values import plain
 
 Chat = Runnable[Any, Any]
 ModelLike = str | Mapping[str, Any] | Chat
@@ -23,12 +22,7 @@ default_model: ContextVar[Callable[[], str] | None] = ContextVar("default_model"
 
 _EXTRAS = ("openai", "anthropic", "ollama")
 _SDK_RETRIES = (*_EXTRAS[:2], "azure_openai", "deepseek", "fireworks", "groq", "mistralai", "xai")
-# Settings that are secret, or that change how an answer is fetched but not what it says.
-_NOT_IDENTITY = re.compile(
-    r"key$|token$|secret|password|header|timeout|retries|stream|proxy|client|"
-    r"^(name|verbose|cache|metadata|tags|profile|output_version|keep_alive)$"
-)
-_NUMERIC_SETTING = re.compile(r"temperature|top_|seed|max_|num_|penalty|mirostat|repeat_|budget")
+_SENT_AS_GIVEN = ("default_query", "extra_query", "extra_body")
 
 
 def choose(model: ModelLike | None) -> dict[str, Any] | Chat:
@@ -84,7 +78,16 @@ def unwrap(chat: Chat) -> tuple[Chat, dict[str, Any]]:
     return (chat.bound, dict(chat.kwargs)) if isinstance(chat, RunnableBinding) else (chat, {})
 
 
-def _parts(chat: Chat) -> list[Chat]:
+def configured(chat: Any, config: RunnableConfig) -> tuple[Chat, RunnableConfig] | None:
+    """The model that a configurable one stands for under this config, or None for any other."""
+    if isinstance(chat, DynamicRunnable):
+        return chat.prepare(config)
+    if type(chat).__name__ == "_ConfigurableModel":  # from `init_chat_model`
+        return chat._model(config), config
+    return None
+
+
+def parts(chat: Chat) -> list[Chat]:
     """What is directly inside a wrapper such as `with_retry`, `with_fallbacks` or a pipe."""
     fields = (each if isinstance(each, list | tuple) else [each] for each in vars(chat).values())
     return [part for field in fields for part in field if isinstance(part, Runnable)]
@@ -92,28 +95,7 @@ def _parts(chat: Chat) -> list[Chat]:
 
 def members(chat: Chat) -> list[Chat]:
     """The model and all that it wraps, outermost first."""
-    return [chat, *(member for part in _parts(chat) for member in members(part))]
-
-
-def identity(model: Mapping[str, Any] | Chat) -> dict[str, Any]:
-    """The model's name, endpoint and settings as plain JSON, without secrets."""
-    if isinstance(model, Mapping):
-        return _public(model)
-    chat, bound = unwrap(model)
-    if isinstance(chat, RunnableLambda):
-        return _public({**describe_code(getattr(chat, "func", None) or chat.afunc), **bound})
-    # Not every model lists its settings, or its endpoint, among its identifying parameters.
-    fields = {
-        key: value
-        for key, value in vars(chat).items()
-        if isinstance(value, str | float | bool)
-        or (isinstance(value, int) and _NUMERIC_SETTING.search(key))
-        or key in ("model_kwargs", "extra_body", "stop", "format")
-    }
-    declared = getattr(chat, "_identifying_params", {})
-    found: dict[str, Any] = {"class": type(chat).__name__, "endpoint": endpoint(chat)}
-    found["wraps"] = [identity(part) for part in _parts(chat)] or None
-    return _public({**fields, **declared, **bound, **found})
+    return [chat, *(member for part in parts(chat) for member in members(part))]
 
 
 def endpoint(chat: Chat) -> str | None:
@@ -133,33 +115,16 @@ def name_of(model: Mapping[str, Any] | Chat) -> str:
     return next((name for name in names if name and isinstance(name, str)), kind)
 
 
-def secrets_of(model: Mapping[str, Any] | Chat) -> list[str]:
-    """The keys in a model's fields or options, headers included."""
+def secrets_of(model: Mapping[str, Any] | Chat, *, any_name: bool = False) -> list[str]:
+    """The keys in a model's fields or options. In a query or a body, anything may be one."""
     if not isinstance(model, Mapping):
         return [secret for chat in members(model) for secret in secrets_of(vars(chat))]
     found = []
     for name, value in model.items():
         if isinstance(value, Mapping):
-            found += secrets_of(value)
+            found += secrets_of(value, any_name=any_name or name in _SENT_AS_GIVEN)
         elif isinstance(value, SecretStr):
             found.append(value.get_secret_value())
-        elif isinstance(value, str) and is_secret(str(name)):
+        elif isinstance(value, str) and (any_name or is_secret(str(name))):
             found.append(value.removeprefix("Bearer "))
     return found
-
-
-def _public(settings: Mapping[str, Any]) -> dict[str, Any]:
-    def clean(value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return {
-                str(key): clean(item)
-                for key, item in value.items()
-                if item is not None and not _NOT_IDENTITY.search(str(key).lower())
-            }
-        if isinstance(value, list | tuple):
-            return [clean(item) for item in value]
-        if isinstance(value, str):
-            return redact(value) if "://" in value else value
-        return value if isinstance(value, int | float) else type(value).__name__  # no addresses
-
-    return dict(plain(clean(settings)))

@@ -10,9 +10,10 @@ from langchain_core.runnables import Runnable, RunnableLambda, RunnableWithFallb
 from langgraph.pregel import Pregel
 
 from jurygraph.core.bridge import call, either
-from jurygraph.core.checks import describe_code, positive
-from jurygraph.core.deadline import deadline
+from jurygraph.core.checks import positive
+from jurygraph.core.deadline import apart, deadline
 from jurygraph.core.errors import Failure, InputError
+from jurygraph.core.identity import describe_code
 from jurygraph.core.judgment import Usage
 from jurygraph.core.scope import current, entered
 from jurygraph.core.values import mend_text
@@ -80,9 +81,9 @@ class Author:
         try:
             async with deadline(self._timeout) as clock:
                 with hushed():
-                    return _read(await self._ask(given))
+                    return _read(await apart(self._ask(given)))
         except TimeoutError:
-            if not clock.expired():
+            if not clock.expired:
                 raise
             late = f"The author gave no answer within {self._timeout:g} s. Raise `timeout`."
             raise Failure("timeout", late) from None

@@ -11,7 +11,7 @@ from langgraph.graph import START, StateGraph
 from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
 
 from jurygraph.core.checks import text
-from jurygraph.core.errors import Failure, Incomplete
+from jurygraph.core.errors import ChangedJury, Failure, Incomplete, StoreFault
 from jurygraph.core.judge import Place
 from jurygraph.core.scope import Node, State
 from jurygraph.judges.function import JudgeLike
@@ -22,7 +22,8 @@ from jurygraph.review.authors import Author, AuthorLike, Draft
 from jurygraph.review.conversation import Request, joined, messages_of, read_request, setting
 from jurygraph.review.panel import OnError, Panel, Turn, cause_of, new_turn, spent, usage_in
 from jurygraph.review.result import Reviewed, Round
-from jurygraph.storage.job import Builder, Job, check_stamp, stamp
+from jurygraph.storage.job import Builder, Job
+from jurygraph.storage.stamps import Stamp
 from jurygraph.storage.store import StoreLike
 
 
@@ -120,12 +121,22 @@ class Review(Job[Reviewed]):
     def _read(self, output: State) -> Reviewed:
         return Reviewed.of(output["reviewed"])
 
-    def _build(self, place: Place) -> Builder:
-        panel, own_stamp = self._panel, stamp(self.settings())
+    def _stamp(self, place: Place) -> Stamp:
+        return Stamp(
+            settings=self.settings(),
+            models=[*filter(None, [self._author.model]), *self._panel.models()],
+            inputs=("request",),
+            result="reviewed",
+            read=lambda given: {"request": read_request(given.get("request"))},
+            workspace=lambda given: self._panel.settings()["workspace"],
+        )
+
+    def _build(self, place: Place, stamp: Stamp) -> Builder:
+        panel = self._panel
 
         def checked(step: Callable[[State], Any]) -> Node:
             async def node(state: State) -> Any:
-                check_stamp(state["stamp"], own_stamp)
+                stamp.check(state["stamp"])
                 return await step(state)
 
             return Node(node)
@@ -134,7 +145,8 @@ class Review(Job[Reviewed]):
             # A thread that is invoked again still holds its previous request's rounds.
             request = read_request(state.get("request"))
             turn = new_turn(setting(messages_of(request)))
-            return turn | {"request": request, "stamp": own_stamp, "reviewed": {}, "revised": False}
+            opened = {"request": request, "stamp": stamp.write(state)}
+            return turn | opened | {"reviewed": {}, "revised": False}
 
         async def give_result(state: State) -> State:
             return {"reviewed": await panel.conclude(state)}
@@ -180,7 +192,7 @@ class Review(Job[Reviewed]):
             cause, usage = None, draft.usage
             if draft.answer.strip():
                 return update | _taken(state, draft) | {"revised": True}
-        except GraphBubbleUp:
+        except (GraphBubbleUp, ChangedJury, StoreFault):
             raise
         except Exception as error:
             cause, usage = cause_of(error), usage_in(error)

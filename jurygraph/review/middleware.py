@@ -177,6 +177,7 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
     async def _review(self, state: State) -> State | None:
         panel, turn = self._panel, dict(state.get("review_turn") or {})
         if turn.get("due") == "review":
+            turn["case"] = _case(turn, state["messages"])  # they may be edited during a pause
             turn |= await panel.hear(turn, self._graph)
         elif turn.get("due") == "failure":
             turn |= await panel.revision_failed(turn, turn["cause"])

@@ -16,13 +16,21 @@ from typing_extensions import TypedDict  # pydantic can't describe typing's befo
 from jurygraph.core.bridge import call, either
 from jurygraph.core.case import Case
 from jurygraph.core.checks import whole
-from jurygraph.core.errors import Failure, InputError, JurygraphError, unknown
+from jurygraph.core.errors import (
+    ChangedJury,
+    Failure,
+    InputError,
+    JurygraphError,
+    StoreFault,
+    unknown,
+)
 from jurygraph.core.judge import Graph, Judge, Place
-from jurygraph.core.judgment import Cause, Usage, Verdict
+from jurygraph.core.judgment import Usage, Verdict
 from jurygraph.core.redact import redact
 from jurygraph.core.scope import State, current, emit, entered
 from jurygraph.judges.agent import AgentJudge
 from jurygraph.judges.function import JudgeLike
+from jurygraph.judges.human import HumanJudge
 from jurygraph.judges.paths import read_workspace
 from jurygraph.judges.toolbox import POOL_KEY, ToolLike, by_name, hushed
 from jurygraph.juries.bench import Bench
@@ -107,6 +115,10 @@ class Panel:
             "on_error": self._on_error,
         }
 
+    def models(self) -> list[Model]:
+        judges = [judge for _, judge in self.bench.walk()] if self.bench else []
+        return [*filter(None, [self.writer]), *(model for each in judges for model in each.models)]
+
     def subgraph(self, bench: Bench) -> Graph:
         return bench._subgraph(Place(in_review=True, lenient=self._on_error == "pass"))
 
@@ -124,7 +136,7 @@ class Panel:
         try:
             with entered(replace(scope, seat=f"{scope.seat}/roster")):
                 roster, usage = await write_roster(self.writer, case["input"], case["context"])
-        except GraphBubbleUp:
+        except (GraphBubbleUp, StoreFault):
             raise
         except Exception as error:
             warned = await self._warn(turn, "roster_failed", f"no roster: {cause_of(error)}")
@@ -136,12 +148,17 @@ class Panel:
         bench = self.bench or self._seat(
             {name: AgentJudge(criteria, model=self._source) for name, criteria in turn["roster"]}
         )
-        assert bench is not None
+        if bench is None:
+            raise ChangedJury(
+                "This thread holds an answer for a panel that is gone. Restore its judges to go "
+                "on, or send a new message."
+            )
         names = ["/".join(path) for path, judge in bench.walk() if not judge.seats]
         await self._say("review_started", f"reviewing output - {', '.join(names)}", judges=names)
         case = Case(output=turn["answer"], workspace=self._workspace, **turn["case"])
         verdict = await self._verdict(graph or self.subgraph(bench), case)
-        heard = Round._read(case.output, verdict, lenient=self._on_error == "pass")
+        people = {path for path, judge in bench.walk() if isinstance(judge, HumanJudge)}
+        heard = Round._read(case.output, verdict, people, lenient=self._on_error == "pass")
         update = {"rounds": [*turn["rounds"], heard.to_dict()], **spent(turn, verdict.usage)}
         for judge, cause in heard.no_ruling.items():
             line = f"no ruling from {judge}: {cause}"
@@ -153,15 +170,11 @@ class Panel:
             "recursion_limit": LIMITS["recursion_limit"],
             "configurable": {POOL_KEY: self._pool},
         }
-        try:
-            with hushed():
-                output = await either(graph.invoke, graph.ainvoke, {"case": case.to_dict()}, config)
-            return Verdict.of(output["verdict"])
-        except GraphBubbleUp:
-            raise
-        except Exception as error:  # not of one judge: a user's strategy, say, or a spent budget
-            cause = Cause(kind="panel", message=cause_of(error))
-            return Verdict(judge=graph.name, status="error", error=cause)
+        # A judge's own failure is in the verdict. Whatever is raised here is not one, and were it
+        # taken for a missing ruling, it would wipe out the others' rejections.
+        with hushed():
+            output = await either(graph.invoke, graph.ainvoke, {"case": case.to_dict()}, config)
+        return Verdict.of(output["verdict"])
 
     async def request_revision(self, turn: State) -> State:
         number, feedback = turn["revisions"] + 1, turn["rounds"][-1]["feedback"]

@@ -1,6 +1,6 @@
 """What a review comes to, and how a panel's verdict is read for it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Literal, Self
 
 from pydantic import Field
@@ -9,6 +9,7 @@ from jurygraph.core.judgment import Judgment, Usage, Verdict
 from jurygraph.core.values import Text, Value
 
 Outcome = Literal["approved", "rejected", "degraded", "unreviewed"]
+SeatPath = tuple[str, ...]
 
 
 class Round(Value):
@@ -25,18 +26,21 @@ class Round(Value):
     no_ruling: dict[str, Text] = Field(default_factory=dict)
 
     @classmethod
-    def _read(cls, answer: str, verdict: Verdict, *, lenient: bool) -> Self:
+    def _read(
+        cls, answer: str, verdict: Verdict, people: Collection[SeatPath], *, lenient: bool
+    ) -> Self:
         votes = {
             "/".join(path) or verdict.judge: vote
             for path, vote in verdict.walk()
             if not _inside(vote) or _is_own_doubt(vote)
         }
         rejected = verdict.status == "fail" or not (lenient or verdict.passed)
+        objections = _objections(verdict, ()) if rejected else _uncounted(verdict, people)
         return cls(
             answer=answer,
             verdict=verdict,
             approved_by=[name for name, vote in votes.items() if vote.passed],
-            feedback=dict(_objections(verdict, ())) if rejected else {},
+            feedback=dict(objections),
             no_ruling={name: _cause(vote) for name, vote in votes.items() if not _rules(vote)},
         )
 
@@ -77,7 +81,21 @@ def _cause(vote: Judgment) -> str:
     return vote.error.message if vote.error else f"It abstained. {vote.reasoning}".strip()
 
 
-def _objections(vote: Judgment, path: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+def _uncounted(verdict: Verdict, people: Collection[SeatPath]) -> Iterator[tuple[str, str]]:
+    """Fails in a jury that gave no ruling, which that doesn't excuse: a person's, and any that
+    went uncounted because the strategy crashed."""
+    for path, jury in verdict.walk():
+        if _rules(jury):
+            continue
+        crashed = jury.error is not None and jury.error.kind == "strategy"
+        for seat in _inside(jury):
+            place = (*path, seat.judge)
+            failing = {(*place, *inner) for inner, vote in seat.walk() if vote.status == "fail"}
+            if seat.status == "fail" and (crashed or not failing.isdisjoint(people)):
+                yield from _objections(seat, place)
+
+
+def _objections(vote: Judgment, path: SeatPath) -> Iterator[tuple[str, str]]:
     """Who is behind a rejection. A judge who was outvoted in a jury that passed is not."""
     seats = _inside(vote)
     behind = [seat for seat in seats if seat.status == "fail"] or [

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, aclosing, nullcontext, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -13,9 +14,9 @@ from jurygraph.core.bridge import block, blocking_twin, in_thread
 from jurygraph.core.case import Case
 from jurygraph.core.checks import text, whole
 from jurygraph.core.errors import Incomplete, InputError, require, unknown
+from jurygraph.core.identity import case_fields, cases_key, record, run_key
 from jurygraph.core.judgment import Cause, Verdict
 from jurygraph.core.scope import Event, Scope
-from jurygraph.core.values import digest, plain
 from jurygraph.files.cases import read_cases
 from jurygraph.files.overwriting import check_replaceable
 from jurygraph.files.results import Result
@@ -29,8 +30,9 @@ from jurygraph.runs.budget import Limits
 from jurygraph.runs.collector import rare_collections
 from jurygraph.runs.results import Results, file_kind
 from jurygraph.runs.spool import Spool
-from jurygraph.runs.worker import Worker, row_key
-from jurygraph.storage.job import refuse_changes
+from jurygraph.runs.worker import Worker, result_key
+from jurygraph.storage.job import new_run_id
+from jurygraph.storage.stamps import refuse_changes
 from jurygraph.storage.store import Run, Store, StoreLike, opened
 
 Cases = PathLike | Iterable[Any]
@@ -60,7 +62,8 @@ async def aevaluate(
     """Judge every case of a file, an iterable or a DataFrame. All are checked before any call.
 
     With a `store`, each model answer is kept as it arrives, and the same call again finishes
-    what is missing and retries errors; `fresh` asks anew. `answers` are people's, by the ids of
+    what is missing and retries errors; `fresh` asks anew. Judges that run code run again, unless
+    `run_id` names an unfinished run. `answers` are people's, by the ids of
     `Results.questions`. `concurrency` bounds the judges at work at once, and the `max_…` limits
     are on what this call spends. `columns` maps fields of a case to columns, and `out` is a
     file to write the results to. `engine="ray"` spreads the run over `workers` processes, on
@@ -98,13 +101,15 @@ async def aevaluate(
     with nullcontext() if store is None else opened(store) as kept:
         run, resumed = None, False
         if kept:
-            for question, answer in (answers or {}).items():
+            for question, answer in sorted((answers or {}).items()):
                 await keep_answer(kept, question, answer)
             run, resumed = await in_thread(
                 _begin, kept, bench, run_id, len(checked), contents, fresh
             )
             run_id = run.id
-        scope = Scope(kept, run_id, run.input["since"] if run else 0.0, on_event=on_event)
+        scope = Scope(kept, run_id, on_event=on_event)
+        if run:
+            scope = replace(scope, since=run.input["since"], attempt=run.input.get("attempt", ""))
         results = Results(run_id=run_id, jury=bench, cases=checked, on_disk=on_disk)
         results._index = _index_of(cases, len(checked))
         try:
@@ -163,8 +168,8 @@ def _check(cases: Cases, columns: Mapping[str, str] | None, on_disk: bool) -> tu
     """Every case, read once so that a file that changes later can't, and a hash of them all."""
     checked, contents = Spool(on_disk=on_disk), ""
     for case in read_cases(cases, columns=columns):
-        checked.append(fields := case.to_dict())
-        contents = digest(contents, fields)
+        checked.append(fields := case_fields(case))
+        contents = cases_key(contents, fields)
     return checked, contents
 
 
@@ -178,9 +183,15 @@ def _index_of(cases: Any, count: int) -> Any:
 def _begin(
     store: Store, jury: Bench, run_id: str | None, total: int, contents: str, fresh: bool
 ) -> tuple[Run, bool]:
-    """Record the run, and say whether it goes on from an unfinished one."""
-    settings = plain(jury.settings())
-    run_id = digest(settings, contents)[:8] if run_id is None else text("run_id", run_id)
+    """Record the run, and say whether it goes on from an unfinished one.
+
+    What code said is kept only for a run that is asked for by its id. The same command again is
+    no such request: the files or the code may have changed, and its id would be the same.
+    """
+    settings = record(jury.settings())
+    attempt = {"attempt": f"-{new_run_id()}"}
+    is_named = run_id is not None
+    run_id = run_key(jury.settings(), contents) if run_id is None else text("run_id", run_id)
     before = store._find(run_id)
     if before and before.kind != "evaluate":
         raise InputError(f"Run {run_id!r} was started by `{before.kind}`. Use a new run_id.")
@@ -188,11 +199,13 @@ def _begin(
     # judged would freeze what the builds and tests said of all the others.
     if before and not fresh and before.status in ("running", "stopped", "paused"):
         _refuse_changes(before, settings, contents)
-        return store._save(before, status="running", result=None), True
+        given = before.input if is_named else before.input | attempt
+        going_on = {"status": "running", "result": None, "settings": settings, "input": given}
+        return store._save(before, **going_on), True
     if before:
         store._clear(run_id)
     since = time.time() if fresh else before.input["since"] if before else 0.0
-    given = {"cases": contents, "total": total, "since": since}
+    given = {"cases": contents, "total": total, "since": since, **attempt}
     run = Run(id=run_id, kind="evaluate", name=jury.name, settings=settings, input=given)
     return store._save(run), False
 
@@ -209,7 +222,7 @@ def _refuse_changes(run: Run, settings: dict[str, Any], contents: str) -> None:
 def check_resumable(run: Run, jury: Bench, cases: Cases, columns: Mapping[str, str]) -> None:
     """Refuse another jury or other cases for a run that has ended, which `evaluate` replaces."""
     if run.status in ("incomplete", "done"):
-        _refuse_changes(run, plain(jury.settings()), _check(cases, columns, True)[1])
+        _refuse_changes(run, record(jury.settings()), _check(cases, columns, True)[1])
 
 
 def _status(results: Results) -> str:
@@ -219,10 +232,22 @@ def _status(results: Results) -> str:
 
 
 async def keep_answer(store: Store, question: str, answer: object) -> None:
-    """Keep a person's answer for this and later runs of the same case and judge."""
-    if await store.recall(question) is None:
+    """Keep a person's answer for this and later runs of the same case. The first is final."""
+    if (kept := await store.recall(question)) is None:
         raise InputError(f"Unknown question {question!r}. Use the ids in `Results.questions`.")
-    await store.keep(question, {"answer": read_answer(answer).to_dict(), "time": time.time()})
+    given = read_answer(answer).to_dict()
+    if "answer" not in kept:
+        claim, answered = (
+            f"{question}-{kept.get('replaces', 0)}",
+            {"answer": given, "time": time.time()},
+        )
+        kept = await in_thread(store._claim, None, claim, kept | answered)
+        await store.keep(question, kept)
+    if kept["answer"] != given:
+        raise InputError(
+            f"Question {question!r} is already answered, with {kept['answer']['status']!r}, and "
+            "that stands. To be asked again, run with `fresh`, or give the case another id."
+        )
 
 
 def stored_results(store: Store, run: Run) -> Results:
@@ -233,7 +258,9 @@ def stored_results(store: Store, run: Run) -> Results:
     async def gather() -> Results:
         results = Results(run_id=run.id, on_disk=True)
         for number in range(1, run.input["total"] + 1):
-            row = await store.recall(row_key(number), run=run.id)
+            row = await store.recall(result_key(number), run=run.id) or {}
+            if row.pop("attempt", "") != run.input.get("attempt", "") and run.result is None:
+                row = {}  # an earlier attempt's, which this one is yet to replace
             results._add(Result.of(row) if row else Result(id=f"#{number}", verdict=not_run))
         return results
 

@@ -109,7 +109,7 @@ def _order(jury: Bench, scope: Scope, config: RunnableConfig) -> _Order:
     homes = [Path(importing._home(module.__spec__)) for module in named]
     return _Order(
         work=work,
-        scope=Scope(run_id=scope.run_id, since=scope.since),
+        scope=replace(scope, answers=None, on_event=None),
         store=store._address if store else None,
         listening=scope.on_event is not None,
         host=socket.gethostname(),
@@ -184,7 +184,7 @@ class _Dispatcher(Worker):
             ) from None
 
     async def judge(self, number: int, case: State) -> Outcome:
-        if self._budget.stopped:  # it won't be run, so it needn't travel
+        if await self._is_left_out(number):  # it won't be run, so it needn't travel
             return await super().judge(number, case)
         actor = await self._free.get()
         reply: _Judged = await _reply(actor.judge.remote(self._start, number, case))

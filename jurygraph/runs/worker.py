@@ -10,10 +10,10 @@ from typing import NamedTuple
 from langchain_core.runnables import RunnableConfig
 
 from jurygraph.core.errors import SetupError
+from jurygraph.core.identity import row_key
 from jurygraph.core.judgment import Cause, Usage, Verdict
 from jurygraph.core.question import Question
 from jurygraph.core.scope import SCOPE_KEY, Scope, State
-from jurygraph.core.values import digest
 from jurygraph.files.results import Result
 from jurygraph.juries.bench import Bench
 from jurygraph.runs.budget import Budget, CaseMeter, Limits
@@ -81,8 +81,10 @@ class Worker:
     async def judge(self, number: int, case: State) -> Outcome:
         meter, questions = CaseMeter(self._budget), []
         verdict = None
-        if not self._budget.stopped:
-            scope = replace(self._scope, meter=meter, row=f"{number}-{digest(case)}")
+        if not await self._is_left_out(number):
+            scope = replace(
+                self._scope, meter=meter, row=row_key(number, case, self._scope.attempt)
+            )
             # A thread id of its own detaches the graph from a host graph's checkpointer.
             own = {"thread_id": f"{scope.run_id}-{number}", SCOPE_KEY: scope}
             config: RunnableConfig = {**self._config, **LIMITS, "configurable": own}
@@ -91,24 +93,24 @@ class Worker:
                 questions = questions_in(output)
                 verdict = self._waiting(questions) if questions else Verdict.of(output["verdict"])
         if verdict is None:
-            verdict = await self._left_out(number)
+            verdict = self._unfinished("not_run", f"Not run: {self._budget.stopped}.")
         name = str(number) if case["id"] is None else case["id"]
         result = Result(id=name, label=case["label"], verdict=verdict, questions=questions)
         if self._scope.answers:
-            await self._scope.answers.keep(
-                row_key(number), result.to_dict(), run=self._scope.run_id
-            )
+            row = {**result.to_dict(), "attempt": self._scope.attempt}
+            await self._scope.answers.keep(result_key(number), row, run=self._scope.run_id)
         if listener := self._scope.on_event:
             listener({"event": "case_finished", "case": name, "status": result.outcome})
         return Outcome(result, meter.spent, meter.reused, self._budget.stopped)
 
-    async def _left_out(self, number: int) -> Verdict:
-        """A spent budget takes back no verdict that the run reached before it was resumed."""
+    async def _is_left_out(self, number: int) -> bool:
+        """Once the budget is spent, only cases with an earlier verdict start: their answers are
+        stored, so they are likely to cost nothing."""
+        if not self._budget.stopped:
+            return False
         store = self._scope.answers
-        row = await store.recall(row_key(number), run=self._scope.run_id) if store else None
-        if row and (earlier := Result.of(row).verdict).status != "error":
-            return earlier
-        return self._unfinished("not_run", f"Not run: {self._budget.stopped}.")
+        row = await store.recall(result_key(number), run=self._scope.run_id) if store else None
+        return not row or row["verdict"]["status"] == "error"
 
     def _waiting(self, questions: list[Question]) -> Verdict:
         # A person sees the votes of all levels in one list, outermost first. The inner ones have
@@ -128,5 +130,5 @@ class Worker:
         return Verdict(judge=self._jury.name, status="error", error=cause, **fields)
 
 
-def row_key(number: int) -> str:
+def result_key(number: int) -> str:
     return f"result-{number}"

@@ -12,11 +12,18 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.store.base import BaseStore
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random
 
+from jurygraph.core.redact import is_secret
+
 Saver = BaseCheckpointSaver[Any]
 
 
 class Threaded(Saver):
     """Gives a sync checkpointer async methods, so that one connection serves any event loop."""
+
+    def put(self, config: Any, *args: Any, **kwargs: Any) -> Any:
+        # LangGraph copies the config's values, such as a model's key, into a checkpoint.
+        public = {key: value for key, value in config["configurable"].items() if not is_secret(key)}
+        return super().put(config | {"configurable": public}, *args, **kwargs)
 
     async def aget_tuple(self, *args: Any, **kwargs: Any) -> CheckpointTuple | None:
         return await asyncio.to_thread(self.get_tuple, *args, **kwargs)
@@ -57,8 +64,19 @@ def open_sqlite(path: str, stack: ExitStack) -> tuple[BaseStore, Saver]:
         connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;")
         return connection
 
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    if path != ":memory:":
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        # It holds cases and replies. SQLite gives its log files the same mode.
+        if not Path(path).exists():
+            Path(path).touch(mode=0o600)
     records, saver = SqliteStore(connect(isolation_level=None)), _SqliteSaver(connect())
     records.setup()
     saver.setup()
     return records, saver
+
+
+def add_to_sqlite(records: Any, space: tuple[str, ...], key: str, value: str) -> None:
+    """Put a JSON value where there is none yet, in one step, which LangGraph's store can't."""
+    with records.lock:
+        insert = "INSERT OR IGNORE INTO store (prefix, key, value) VALUES (?, ?, ?)"
+        records.conn.execute(insert, [".".join(space), key, value.encode()])

@@ -19,8 +19,10 @@ from jurygraph.core.errors import Incomplete, InputError, unknown
 from jurygraph.core.judge import Graph, Place
 from jurygraph.core.question import Paused, Question
 from jurygraph.core.scope import SCOPE_KEY, Halt, Scope, State
-from jurygraph.core.values import FORMAT, Value, check_format, differences, plain
+from jurygraph.core.values import Value, differences, plain
 from jurygraph.storage.backends import Saver
+from jurygraph.storage.resumable import Resumable
+from jurygraph.storage.stamps import Stamp, refuse_changes
 from jurygraph.storage.store import Run, Store, StoreLike, opened
 
 R = TypeVar("R", bound=Value)
@@ -47,7 +49,11 @@ class Job(ABC, Generic[R]):
         """All that shapes the outcome, as plain JSON."""
 
     @abstractmethod
-    def _build(self, place: Place) -> Builder:
+    def _stamp(self, place: Place) -> Stamp:
+        """How a checkpoint says what it is about."""
+
+    @abstractmethod
+    def _build(self, place: Place, stamp: Stamp) -> Builder:
         """The nodes and edges."""
 
     @abstractmethod
@@ -65,11 +71,16 @@ class Job(ABC, Generic[R]):
 
         With `store`, model answers are kept there and reused. A host app's store never is.
         """
-        graph = self._build(Place()).compile(checkpointer, name=self.name).with_config(LIMITS)
+        graph = self._compile(Place(), checkpointer)
         if store is None:
             return graph
         answers = store if isinstance(store, Store) else Store(store)
         return graph.with_config(configurable={SCOPE_KEY: Scope(answers=answers)})
+
+    def _compile(self, place: Place, checkpointer: Saver | None = None) -> Graph:
+        stamp = self._stamp(place)
+        graph = self._build(place, stamp).compile(checkpointer, name=self.name)
+        return Resumable.of(graph, stamp).with_config(LIMITS)
 
     @cached_property
     def _graph(self) -> Graph:
@@ -144,7 +155,10 @@ class Job(ABC, Generic[R]):
             return
         run_id = new_run_id() if run_id is None else text("run_id", run_id)
         with opened(store) as kept, kept._guarded():
-            run = self._find_run(kept, run_id, given)
+            run = self._find_run(kept, run_id, given, config)
+            answered = _answers_to(run, answers, kept)
+            if run.status == "incomplete":
+                kept._clear(run_id)
             configurable = config.get("configurable", {})
             scope = configurable.get(SCOPE_KEY) or Scope()
             scope = replace(scope, answers=kept, run_id=run.id, halt=Halt())
@@ -153,8 +167,8 @@ class Job(ABC, Generic[R]):
             config["configurable"] = {**own, "thread_id": run.id, SCOPE_KEY: scope}
             graph = self._graph.copy({"checkpointer": kept.checkpointer})
             start: Any = None if kept.checkpointer.get_tuple(config) else run.input
-            if answers not in (None, {}):
-                start = Command(resume=_checked(answers, run))
+            if answered:
+                start = Command(resume=answered)
             if run.status != "done":
                 run = kept._save(run, status="running", result=None)
             arguments = {"input": start, "config": config, "durability": "sync"}
@@ -168,9 +182,11 @@ class Job(ABC, Generic[R]):
                     error.add_note(f"The run is kept in {kept.name} as {run.id!r}.")
                 raise
 
-    def _find_run(self, store: Store, run_id: str, given: State | None) -> Run:
+    def _find_run(
+        self, store: Store, run_id: str, given: State | None, config: RunnableConfig
+    ) -> Run:
         run = store.run(run_id) if given is None else store._find(run_id)
-        settings = plain(self.settings())
+        settings = self._stamp(Place()).record(config)
         if run is None:
             return Run.of(
                 {"id": run_id, "kind": self._kind, "name": self.name}
@@ -184,14 +200,13 @@ class Job(ABC, Generic[R]):
                 f"Run {run_id!r} is about something else: {'; '.join(changes[:5])}. "
                 "Use a new run_id."
             )
-        if run.status == "incomplete":
-            store._clear(run_id)
-        return run
+        return run.model_copy(update={"settings": settings})
 
     def _conclude(self, attempt: "_Attempt") -> R:
         output, store, run = attempt.output or {}, attempt.store, attempt.run
         if questions := questions_in(output):
-            if store and run:
+            # Whoever answered those questions in the meantime may have ended the run.
+            if store and run and store.run(run.id).status != "done":
                 store._save(run, status="paused", questions=questions)
             raise Paused(run.id if run else None, questions)
         result = self._read(output)
@@ -240,32 +255,26 @@ def questions_in(output: State) -> list[Question]:
     return sorted(found, key=lambda question: question.judge)
 
 
-def _checked(answers: object, run: Run) -> dict[str, Any]:
+def _answers_to(run: Run, answers: object, store: Store) -> dict[str, Any]:
+    """Keep these answers, and give all that the run's open questions have got.
+
+    The first answer to a question is final. So whoever goes on with the run, at the same time or
+    after a crash, goes on with the same one.
+    """
     waiting = [question.id for question in run.questions]
-    if not isinstance(answers, Mapping):
+    if not isinstance(answers, Mapping | None):
         raise InputError(f"answers must map question ids ({', '.join(waiting)}) to answers.")
-    for key in answers:
+    given = {key: [plain(answer)] for key, answer in (answers or {}).items()}  # None is one too
+    for key in given:
         if key not in waiting:
-            raise unknown(f"question of run {run.id!r}:", key, waiting)
-    return {key: plain(answer) for key, answer in answers.items()}
-
-
-def refuse_changes(before: Any, now: Any, what: str) -> None:
-    if changes := differences(before, now):
-        more = f"; and {len(changes) - 8} more" if len(changes) > 8 else ""
-        raise InputError(
-            f"{what} was started under other settings: {'; '.join(changes[:8])}{more}. "
-            "Restore them to go on, or start a new run."
-        )
-
-
-def stamp(settings: Mapping[str, Any]) -> State:
-    """What a graph's first node keeps in the state, for later nodes to `check_stamp`."""
-    return {"format": FORMAT, "settings": plain(settings)}
-
-
-def check_stamp(kept: State, own: State) -> None:
-    """Refuse to go on from a checkpoint that a different jury, or a later release, wrote."""
-    if kept != own:
-        check_format(kept.get("format"), "This checkpoint")
-        refuse_changes(kept["settings"], own["settings"], "This thread")
+            stranger = unknown(f"question of run {run.id!r}:", key, waiting)
+            is_closed = store._claimed(run.id, f"answer-{key}") is not None
+            raise InputError(f"It is already answered. {stranger}") if is_closed else stranger
+    for key in sorted(given):  # in one order, so that of two who give several, one wins
+        if (first := store._claim(run.id, f"answer-{key}", given[key])) != given[key]:
+            raise InputError(
+                f"Question {key!r} of run {run.id!r} is already answered, with {first[0]!r:.80}, "
+                "and that stands. For the result, call resume() without answers."
+            )
+    found = {key: store._claimed(run.id, f"answer-{key}") for key in waiting}
+    return {key: answer[0] for key, answer in found.items() if answer is not None}

@@ -20,7 +20,7 @@ from psycopg.rows import DictRow, dict_row
 from psycopg_pool import ConnectionPool
 from tenacity import RetryCallState, Retrying, retry_if_exception, wait_random
 
-from jurygraph.core.errors import Incomplete, InputError, SetupError
+from jurygraph.core.errors import InputError, SetupError, StoreFault
 from jurygraph.storage.backends import Threaded
 
 T = TypeVar("T")
@@ -149,7 +149,7 @@ class Database:
             ) from None
         except psycopg.Error as error:
             cause = "the server can't be reached" if _is_passing(error) else _cause(error)
-            raise Incomplete(
+            raise StoreFault(
                 f"The store {self.name} failed: {'it is closed' if self.pool.closed else cause}. "
                 "What it holds is safe. Mend the cause and run again to go on."
             ) from None
@@ -167,6 +167,11 @@ class Database:
         # of it for every key. The subquery hides which namespace it is.
         rows = self._ask(f"{_ITEMS} prefix = (SELECT %s::text) AND key = %s", ".".join(space), key)
         return Item(namespace=space, **rows[0]) if rows else None
+
+    def add(self, space: tuple[str, ...], key: str, value: str) -> None:
+        """Put a JSON value where there is none yet, in one step, which LangGraph's store can't."""
+        insert = "INSERT INTO store (prefix, key, value) VALUES (%s, %s, %s) ON CONFLICT DO NOTHING"
+        self._ask(insert, ".".join(space), key, value)
 
     def clear(self, space: tuple[str, ...]) -> None:
         self._ask("DELETE FROM store WHERE prefix = %s", ".".join(space))

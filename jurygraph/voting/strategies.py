@@ -8,8 +8,9 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from jurygraph.core.checks import describe_code, whole
+from jurygraph.core.checks import whole
 from jurygraph.core.errors import InputError, unknown
+from jurygraph.core.identity import describe_code
 from jurygraph.core.judgment import Judgment, Status, to_judgment
 
 Exact = Fraction | int
@@ -200,7 +201,7 @@ class Custom(Strategy):
             said = to_judgment(
                 self.function(judgments, **({"weights": weights} if self.weighted else {}))
             )
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             return Count("error", None, f"the strategy failed: {type(error).__name__}: {error}")
         return Count(said.status, said.score, said.reasoning)
 

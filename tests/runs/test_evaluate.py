@@ -204,8 +204,8 @@ def test_code_is_run_again_in_a_new_run_but_not_in_a_resumed_one(store):
         return 1 / (case.id != "b")
 
     jury = Cascade([build, LLMJudge("Good.", model=reader())])
-    evaluate(jury, CASES, store=store, max_calls=0, concurrency=1)
-    assert evaluate(jury, CASES, store=store, concurrency=1).errors == 1
+    stopped = evaluate(jury, CASES, store=store, max_calls=0, concurrency=1)
+    assert evaluate(jury, CASES, store=store, run_id=stopped.run_id, concurrency=1).errors == 1
     assert ran == ["007", "b", "c"]
     evaluate(jury, CASES, store=store, concurrency=1)
     assert ran == ["007", "b", "c"] * 2

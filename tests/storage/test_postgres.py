@@ -24,7 +24,9 @@ from jurygraph import (
     evaluate,
 )
 from jurygraph.testing import ScriptedModel
+from tests.models.test_forks import check_a_fork_pool
 from tests.postgres import PASSWORD, Postgres, free_port, sql
+from tests.storage.test_answering import check_one_answer_wins, check_one_answer_wins_in_a_data_set
 from tests.votes import CASE, PASS, run, scripted
 
 pytestmark = pytest.mark.services
@@ -260,3 +262,15 @@ def test_a_server_that_stays_away_ends_the_run_resumably(postgres, url, monkeypa
                 first.result(120)
     results = evaluate(judge, CASES, store=url)
     assert (results.passed, results.reused, len(model.calls)) == (12, 4, 13)
+
+
+def test_one_of_two_answers_at_once_wins(url, way):
+    check_one_answer_wins(url, way)
+
+
+def test_one_of_two_answers_at_once_wins_in_a_data_set(url):
+    check_one_answer_wins_in_a_data_set(url)
+
+
+def test_forked_workers_have_their_own_connections(url, server):
+    check_a_fork_pool(server, "openai", url)

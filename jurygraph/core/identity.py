@@ -1,0 +1,223 @@
+"""When two cases, judges, models or requests are the same. Every stored key is made here.
+
+Format 1's keys are frozen, as users' stores and policies hold them. So whatever is added later, be
+it a field of a case or a setting, enters a key only when it differs from its default.
+"""
+
+import dis
+import hashlib
+import inspect
+import json
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from jurygraph.core.case import Case
+from jurygraph.core.redact import is_secret
+from jurygraph.core.values import differences, digest, plain
+
+Settings = Mapping[str, Any]
+
+DETAIL = "+"
+"""Starts the name of a model's setting that format 1 didn't see. Its value is a hash."""
+
+_RECORD = "record"
+"""Marks recorded settings that have their details, and their secrets hashed."""
+_CHOSEN = "the config's choice of model"
+_FORMAT_1_FIELDS = {
+    "output",
+    "id",
+    "input",
+    "reference",
+    "context",
+    "workspace",
+    "label",
+    "metadata",
+}
+_MADE_BY_TOOLS = re.compile(
+    r"\.(git|gradle|hypothesis|jurygraph|langgraph_api|tox|\w+_cache)"
+    r"|\.?venv|__pycache__|node_modules|target"
+)
+_LARGEST_READ = 10_000_000
+_EVER_CHANGING = re.compile(r"\.(log|db|sqlite3?)(-wal|-shm|-journal)?$")
+
+
+# Cases
+
+
+def case_fields(case: Case) -> dict[str, Any]:
+    """The case as it is stored and compared."""
+    changed = case.model_dump(mode="json", exclude_defaults=True)
+    return case.model_dump(mode="json", include=_FORMAT_1_FIELDS | changed.keys())
+
+
+def cases_key(so_far: str, case: Mapping[str, Any]) -> str:
+    """The hash of a data set, one case further on."""
+    return digest(so_far, _in_a_data_set(case))
+
+
+def row_key(number: int, case: Mapping[str, Any], attempt: str) -> str:
+    """What code said of a data set's row is filed under this, and so holds for one `attempt`."""
+    return f"{number}-{digest(_in_a_data_set(case))}{attempt}"
+
+
+def question_key(seat: str, judge: str, case: Mapping[str, Any]) -> str:
+    """The id of what a data set run asks a person."""
+    return digest(seat, judge, _in_a_data_set(case))
+
+
+def _in_a_data_set(case: Mapping[str, Any]) -> dict[str, Any]:
+    # Format 1 read such lists too, and `reference` still spells them out.
+    return {name: value for name, value in case.items() if name != "references"}
+
+
+def files_key(workspace: str | Path) -> str:
+    """A hash of a workspace's files, without caches, logs and databases, which never hold still."""
+    total = ""
+    for folder, folders, names in os.walk(Path(workspace).expanduser()):
+        folders[:] = sorted(name for name in folders if not _MADE_BY_TOOLS.fullmatch(name))
+        for path in (Path(folder, name) for name in sorted(names)):
+            if not _EVER_CHANGING.search(path.name):
+                total = digest(total, os.path.relpath(path, workspace), _contents(path))
+    return total
+
+
+def _contents(path: Path) -> str | None:
+    with suppress(OSError):
+        if (about := path.stat()).st_size > _LARGEST_READ:
+            return f"{about.st_size}-{about.st_mtime_ns}"
+        if path.is_file():  # a pipe would be waited on for ever
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    return None
+
+
+# Judges and juries
+
+
+def describe_code(function: Callable[..., Any]) -> dict[str, Any]:
+    """What tells one user function from another, in any process: its name, source and constants."""
+    bound: list[Any] = []
+    while isinstance(function, partial):
+        bound += [*function.args, *function.keywords.values()]
+        function = function.func
+    inner: Any = function if inspect.isroutine(function) else type(function)
+    code = getattr(inner, "__code__", None)
+    try:
+        source = inspect.getsource(inner)
+    except (OSError, TypeError):  # typed at a prompt, or built in
+        source = f"{code.co_code.hex()} {code.co_names}" if code else ""
+        bound += code.co_consts if code else ()
+    if code:
+        bound += [*(inner.__defaults__ or ()), *(inner.__kwdefaults__ or {}).values()]
+        # A variable that the function itself assigns is its state, such as a count of calls.
+        state = {step.argval for step in dis.get_instructions(code) if step.opname == "STORE_DEREF"}
+        for name, cell in zip(code.co_freevars, inner.__closure__ or (), strict=True):
+            with suppress(ValueError):  # not assigned yet
+                bound += [] if name in state else [cell.cell_contents]
+    constants = [value for value in bound if isinstance(value, str | int | float)]
+    return {"function": inner.__name__, "code": digest(source, constants)[:12]}
+
+
+def fingerprint(settings: Settings) -> str:
+    """Format 1's short hash of a judge, and after a dash that of its models' details, if any."""
+    known = _with_models(settings, _without_details)
+    short = _format_1_hash(known)[:12]
+    return short if known == settings else f"{short}-{_format_1_hash(settings)[:8]}"
+
+
+def same_fingerprint(recorded: str, now: str) -> bool:
+    """Whether a judge is as it was. Format 1 recorded only the part before the dash."""
+    return recorded in (now, now.partition("-")[0])
+
+
+def seat_key(settings: Settings) -> str:
+    """Tells one seat's requests from another's. A threshold only reads the answer."""
+    return _format_1_hash({**_with_models(settings, _without_details), "threshold": None})[:16]
+
+
+def run_key(settings: Settings, cases: str) -> str:
+    """The id of a data set run that wasn't given one."""
+    return digest(plain(settings), cases)[:8]
+
+
+def _format_1_hash(settings: Settings) -> str:
+    # Format 1 took a path or a date in a user's own `settings()` by its text. No answer is ever
+    # reused on the strength of this hash alone.
+    text = json.dumps([settings], sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def record(settings: Settings, choices: Sequence[Any] = ()) -> dict[str, Any]:
+    """Settings as a store or a checkpoint keeps them: plain JSON, with no secret.
+
+    `choices` are the models that the call's config chose.
+    """
+    chosen = {_CHOSEN: f"#{digest(choices)[:12]}"} if choices else {}
+    return {**plain(_with_models(settings, _sealed)), **chosen, _RECORD: 2}
+
+
+def changes(recorded: Settings, now: Settings) -> list[str]:
+    """How two records differ. Format 1's is compared in what it recorded."""
+    if _RECORD not in recorded:
+        recorded, now = record(recorded), _with_models(now, _without_details)
+        now = {name: value for name, value in now.items() if name != _CHOSEN}
+    return differences(recorded, now)
+
+
+# Models and answers
+
+
+def model_key(settings: Settings, details: Settings | None = None) -> str:
+    """A model's part in its answers' keys. `details` are for one that `settings` don't pin down."""
+    return digest(settings) if details is None else digest(settings, details)
+
+
+def request_key(model: str, said: Any, shape: Any, seat: str, case_id: str | None) -> str | None:
+    """What a model's answer is filed under, or None for a request that isn't plain JSON."""
+    try:
+        return digest(model, said, shape, seat, case_id)
+    except TypeError:
+        return None
+
+
+def _with_models(settings: Any, change: Callable[[Settings], Settings]) -> Any:
+    """A copy of the settings, with those of each model in them changed."""
+    if not isinstance(settings, Mapping):
+        return settings
+
+    def visit(name: object, value: Any) -> Any:
+        if name == "models" and isinstance(value, list):
+            return [visit("model", each) for each in value]
+        # A seat can be named "model" too, but a judge's settings have a type.
+        is_model = isinstance(value, Mapping) and not isinstance(value.get("type"), str)
+        if name in ("model", "auto_judges") and is_model:
+            return change(value)
+        return _with_models(value, change)
+
+    return {name: visit(name, value) for name, value in settings.items()}
+
+
+def _without_details(model: Settings) -> Settings:
+    return {name: value for name, value in model.items() if not str(name).startswith(DETAIL)}
+
+
+def _sealed(model: Settings) -> Settings:
+    """A gateway's secret can be anywhere in a query, a body or a URL, and under any name."""
+
+    def seal(name: str, value: Any) -> Any:
+        if name == "wraps":
+            return [_sealed(each) for each in value]
+        hashed = f"#{digest(value)[:12]}"
+        if isinstance(value, str) and "://" in value:
+            return f"{urlsplit(value).hostname}{hashed}"
+        if isinstance(value, dict | list) or (isinstance(value, str) and is_secret(name)):
+            return hashed
+        return value
+
+    return {name: seal(name, value) for name, value in plain(model).items()}

@@ -1,0 +1,242 @@
+"""All in a model that can change its replies, as plain JSON, for `core.identity` to hash."""
+
+import inspect
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, is_dataclass
+from enum import Enum
+from functools import lru_cache
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+from langchain_core.runnables import (
+    Runnable,
+    RunnableBinding,
+    RunnableConfig,
+    RunnableLambda,
+    RunnableSequence,
+    RunnableWithFallbacks,
+)
+from langchain_core.runnables.base import RunnableBindingBase
+from langchain_core.runnables.config import merge_configs
+from pydantic import BaseModel, SecretStr
+
+from jurygraph.core.identity import DETAIL, describe_code, model_key
+from jurygraph.core.redact import redact
+from jurygraph.core.values import digest
+from jurygraph.models.resolving import Chat, configured, parts
+from jurygraph.models.summary import summary
+
+UNKNOWN = "?"
+"""Stands for what can't be described, such as a function. Its model's answers aren't reused."""
+
+_CREDENTIAL = re.compile(
+    r"(api|access|secret|subscription)[-_]?key(_id)?$|token_provider$|secret$|password$"
+    r"|(api|access|auth|authorization|session|ad|bearer)[-_]token$"
+    r"|(^|[-_])(authorization|credentials)$",
+    re.IGNORECASE,
+)
+# Fields that change how a reply is fetched, and not what it says.
+_TRANSPORT = re.compile(
+    r"(\w+_)?(timeout|retries|proxy|lock|logger)|(disable_)?stream(ing|_\w+)?"
+    r"|name|verbose|cache|callbacks|metadata|tags|profile|output_version|keep_alive|rate_limiter"
+    r"|custom_get_token_ids|http_socket_options|include_response_headers|config"
+    r"|_?(i|calls|call_count)"  # a stand-in's count of its turns
+)
+_CLIENT = re.compile(r"(\w*_)?(client(_kwargs)?|session)")
+_USUAL_HEADER = re.compile(
+    r"accept|connection|content-type|user-agent|x-stainless-|anthropic-version|openai-(org|proj)",
+    re.IGNORECASE,
+)
+
+
+class _Undescribable(Exception):
+    pass
+
+
+class _Fact(NamedTuple):
+    name: str
+    value: Any
+    summed_up: bool = False
+    """The model's `summary` has it."""
+    in_own_class: bool = False
+    """It may be state rather than a setting: reason to ask again, but not to refuse a resume."""
+
+
+class Description:
+    """A model's settings, and its key at the time of a call."""
+
+    def __init__(self, chat: Chat) -> None:
+        self._chat, self._summary = chat, summary(chat)
+        self._at_first = facts = list(_facts(chat, {}))
+        self._summed_up = all(fact.summed_up for fact in facts)
+        self.is_configurable = any(fact.name.endswith("configured") for fact in facts)
+        self.settings = self._summary | _details(facts)
+
+    def key(self, config: RunnableConfig) -> str | None:
+        """What answers are filed under, or None if they can't be told from another model's.
+
+        Read anew for each call: the config may choose the model, and a field may have been set.
+        """
+        facts = list(_facts(self._chat, config))
+        if any(fact.value is UNKNOWN for fact in facts):
+            return None
+        if self._summed_up and facts == self._at_first:
+            return model_key(self._summary)
+        return model_key(self._summary, {fact.name: fact.value for fact in facts})
+
+    def choice(self, config: RunnableConfig) -> dict[str, str]:
+        """The details that this config gives a configurable model."""
+        return _details(list(_facts(self._chat, config)))
+
+
+def describe_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings of a model that is yet to be built."""
+    known = summary(options)
+    return known | _details(list(_each_of(options, known, {})))
+
+
+def _details(facts: list[_Fact]) -> dict[str, str]:
+    return {
+        DETAIL + fact.name: f"#{digest(fact.value)[:12]}"
+        for fact in facts
+        if not (fact.summed_up or fact.in_own_class)
+    }
+
+
+def _facts(chat: Chat, config: RunnableConfig) -> Iterator[_Fact]:
+    try:
+        chosen = configured(chat, config)
+    except Exception:  # none is chosen yet, or the call itself will say what is wrong
+        yield _Fact("configured", UNKNOWN)
+        return
+    if chosen is not None:
+        yield _Fact("configured", summary(chosen[0]))
+        yield from (fact._replace(summed_up=False) for fact in _facts(*chosen))
+    elif isinstance(chat, RunnableBindingBase):
+        known = summary(chat)
+        if isinstance(chat.bound, RunnableBinding):  # the summary sees only the outer one
+            yield _Fact("bound", summary(chat.bound))
+        for name, value in chat.kwargs.items():
+            if not re.fullmatch("timeout|stream", name) and not _CREDENTIAL.search(name):
+                value = _described(value, config)
+                yield _Fact(f"bound.{name}", value, value == known.get(name))
+        if chat.config_factories:
+            yield _Fact("config_factories", UNKNOWN)
+        yield from _facts(chat.bound, merge_configs(chat.config, config))
+    elif isinstance(chat, RunnableWithFallbacks | RunnableSequence):
+        yield from _numbered(parts(chat), config)
+    elif isinstance(chat, RunnableLambda):
+        # What a function does depends on its helpers, its globals and the world.
+        if getattr(getattr(chat, "func", None), "__module__", None) != "builtins":
+            yield _Fact("function", UNKNOWN, summed_up=True)
+            for number, inner in enumerate(chat.deps):
+                yield _Fact(f"calls.{number}", Description(inner).settings)
+    else:
+        yield from _fields(chat, config)
+
+
+def _numbered(chats: list[Chat], config: RunnableConfig) -> Iterator[_Fact]:
+    for number, chat in enumerate(chats):
+        yield from (fact._replace(name=f"{number}.{fact.name}") for fact in _facts(chat, config))
+
+
+def _fields(chat: Chat, config: RunnableConfig) -> Iterator[_Fact]:
+    fields = dict(vars(chat))
+    if isinstance(chat, BaseModel):
+        fields = {name: value for name, value in chat if name in chat.model_fields_set}
+    for name in getattr(type(chat), "_not_settings", ()):
+        fields.pop(name, None)
+    if own_code := _own_code(type(chat)):
+        fields |= getattr(chat, "__pydantic_private__", None) or {}
+        yield _Fact("class", own_code, in_own_class=True)
+    if type(chat).__name__ == "ChatAnthropic":  # its client reads them as it is first used
+        fields["custom_headers"] = os.environ.get("ANTHROPIC_CUSTOM_HEADERS")
+    for fact in _each_of(fields, summary(chat), config):
+        yield fact._replace(in_own_class=bool(own_code))
+
+
+def _each_of(
+    fields: Mapping[str, Any], known: Mapping[str, Any], config: RunnableConfig
+) -> Iterator[_Fact]:
+    for name, value in sorted(fields.items()):
+        if value is None or _TRANSPORT.fullmatch(name) or _CREDENTIAL.search(name):
+            continue
+        value = _described(_routing(value, known) if _CLIENT.fullmatch(name) else value, config)
+        if value not in ({}, []) or name in known:
+            yield _Fact(name, value, value == known.get(name))
+
+
+@lru_cache(maxsize=64)
+def _own_code(kind: type) -> list[Any]:
+    """The code of a user's own class of model, whose name stays the same as it is edited."""
+    found = []
+    for each in kind.__mro__:
+        if not re.search(
+            r"^(\w*langchain|jurygraph|pydantic|typing|abc|builtins)", each.__module__
+        ):
+            found.append(each.__name__)
+            for name, member in vars(each).items():
+                if inspect.isfunction(member):
+                    found.append(describe_code(member)["code"])
+                elif name.isupper():
+                    found.append(_described(member, {}))
+            fields = getattr(each, "model_fields", {}).values()
+            found += [_described(field.default, {}) for field in fields]
+    return found
+
+
+def _routing(client: Any, known: Mapping[str, Any]) -> dict[str, Any]:
+    """Where an SDK's or HTTP client, or the options for one, send a request."""
+    get: Callable[[str, Any], Any] = (
+        client.get if isinstance(client, Mapping) else lambda name, no: getattr(client, name, no)
+    )
+    headers = get("default_headers", None) or get("headers", None) or {}
+    url = redact(str(get("base_url", None) or ""))
+    transport = get("transport", None) or get("_transport", None)
+    found = {
+        "headers": {k: v for k, v in dict(headers).items() if not _USUAL_HEADER.match(k)},
+        "query": dict(get("default_query", None) or get("params", None) or {}),
+        "url": url != known.get("endpoint") and url,
+        "hooks": get("event_hooks", {}).get("request"),
+        "transport": not re.fullmatch("(Async)?HTTPTransport", type(transport).__name__)
+        and transport,
+    }
+    return {name: value for name, value in found.items() if _described(value, {})}
+
+
+def _described(value: Any, config: RunnableConfig) -> Any:
+    try:
+        return _exactly(value, config)
+    except (_Undescribable, RecursionError):
+        return UNKNOWN
+
+
+def _exactly(value: Any, config: RunnableConfig) -> Any:
+    """Never by `str` or `repr`, which can be the same for two things that differ."""
+    if isinstance(value, Enum):
+        return _exactly(value.value, config)
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, SecretStr):
+        return value.get_secret_value()
+    if isinstance(value, PurePath):
+        return value.as_posix()
+    if isinstance(value, list | tuple):
+        return [_exactly(item, config) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted((_exactly(item, config) for item in value), key=digest)
+    if isinstance(value, Mapping) and all(isinstance(name, str | int) for name in value):
+        kept = {str(name): item for name, item in value.items()}
+        return {k: _exactly(item, config) for k, item in kept.items() if not _CREDENTIAL.search(k)}
+    if isinstance(value, Runnable):
+        if (key := Description(value).key(config)) is not None:
+            return key
+    elif isinstance(value, BaseModel):
+        return [type(value).__name__, _exactly(dict(value), config)]
+    elif isinstance(value, type) and issubclass(value, BaseModel):
+        return value.model_json_schema()
+    elif is_dataclass(value) and not isinstance(value, type):
+        return [type(value).__name__, _exactly(asdict(value), config)]
+    raise _Undescribable
