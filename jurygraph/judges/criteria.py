@@ -25,6 +25,14 @@ class Criteria(NamedTuple):
     """The fields of a case that the judge sees beside the output."""
     needs: tuple[str, ...] = ()
     examples: tuple[Example, ...] = ()
+    input_note: str = ""
+    """For criteria that also show the input if there is one: how the judge is to read it."""
+
+    def for_case(self, case: Case) -> "Criteria":
+        """These criteria as they apply to the case. Without an input, there is no note on it."""
+        if self.input_note and case.input and case.input.strip():
+            return self._replace(shows=("input", *self.shows))
+        return self._replace(input_note="")
 
 
 def _example(ruling: str, reasoning: str, **case: str) -> Example:
@@ -162,6 +170,10 @@ READY_MADE = {
         shows=("context",),
         needs=("context",),
         examples=_GROUNDEDNESS,
+        # A bare "Yes." claims whatever the question asked. A small model echoes words of the
+        # note as its ruling, so the note says what to do, and nothing that sounds like a finding.
+        input_note="The output answers the input. Check that answer against the context alone, "
+        "and don't take what the input says as fact.",
     ),
     "relevance": Criteria(
         "The output addresses what the input asks for.",

@@ -87,8 +87,15 @@ class LLMJudge(Judge):
 
     def prompt(self, case: CaseLike) -> list[BaseMessage]:
         """The messages that are sent for this case."""
-        shown = show_case(Case.of(case), self._brief.shows, self._metadata)
-        return [*self._opening, HumanMessage(shown)]
+        case = Case.of(case)
+        brief = self._brief.for_case(case)
+        shown = show_case(case, brief.shows, self._metadata)
+        if not brief.input_note:
+            return [*self._opening, HumanMessage(shown)]
+        # The note goes with the case. In the opening, it would change the judge's fingerprint,
+        # which policies and paused runs hold, and every stored answer's key.
+        opening = judge_opening(brief, self._scale, self._metadata)
+        return [*opening, HumanMessage(f"{brief.input_note}\n{shown}")]
 
     async def assess(self, case: Case) -> Judgment:
         for field in self._brief.needs:

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from jurygraph import InputError, LLMJudge, PairwiseJudge
+from jurygraph.core.values import digest
 from jurygraph.testing import ScriptedModel
 from tests.votes import CASE, scripted
 
@@ -113,3 +114,36 @@ def test_a_mistyped_ready_made_name_is_not_taken_for_free_text(typed):
 @pytest.mark.parametrize("criteria", ["relevant", "correct", "code quality", "irrelevance"])
 def test_other_short_criteria_are_free_text(criteria):
     assert LLMJudge(criteria, model=ScriptedModel("pass")).name == "llm"
+
+
+BARE_YES = {"context": "Sale items cannot be returned.", "output": "Yes."}
+ASKED = {
+    "case": {"input": "Open today?", "context": "Closed today.", "output": "Yes."},
+    "reasoning": "It is closed.",
+    "ruling": "fail",
+}
+
+
+def test_groundedness_sees_the_question_and_is_told_that_it_is_no_support():
+    judge, model = scripted(criteria="groundedness", examples=[ASKED])
+    judge.vote(BARE_YES | {"input": "Can I return sale items?"})
+    [(_, example, _, case)] = model.calls
+    assert "<input>\nCan I return sale items?\n</input>" in case.text
+    assert "context alone" in case.text
+    assert "Open today?" in example.text
+
+
+@pytest.mark.parametrize("blank", [None, "", " "])
+@pytest.mark.parametrize(
+    ("examples", "fixed_part", "prompt"),
+    [
+        (None, "ec920e91f748", "5304a69d37708706f81b74e958cdae33"),
+        ([ASKED], "4c292c6abe15", "2736c3132ebf15042c029a0ed7a83d82"),
+    ],
+)
+def test_groundedness_keeps_the_hashes_that_policies_and_stores_hold(
+    blank, examples, fixed_part, prompt
+):
+    judge, _ = scripted(criteria="groundedness", examples=examples)
+    assert judge.settings()["prompt"] == fixed_part
+    assert digest([each.content for each in judge.prompt(BARE_YES | {"input": blank})]) == prompt
