@@ -49,9 +49,10 @@ def check_replaceable(path: PathLike, kind: str, cases: Iterable[Case] = ()) -> 
 
 
 def _work_in_results(file: Path, cases: Iterable[Case]) -> str | None:
-    labelled = set()
+    labelled, rows = set(), 0
     try:
         for _, row in read_rows(file, is_header=lambda names: "decided_by" in names):
+            rows += 1
             if not (isinstance(row.get("verdict"), dict) or row.keys() >= {"status", "decided_by"}):
                 return _NOT_OURS
             for name in row:
@@ -60,6 +61,8 @@ def _work_in_results(file: Path, cases: Iterable[Case]) -> str | None:
             if row.get("label") not in (None, ""):
                 labelled.add(str(row.get("id")))
     except InputError:
+        return _NOT_OURS
+    if not rows:  # a single line of text reads as a header
         return _NOT_OURS
     if not labelled:
         return None
