@@ -20,7 +20,6 @@ _BEGINNINGS = {
     "html": rb"<!doctype html>.*<div class=\"jurygraph\"",
     "xml": rb"<\?xml [^>]*>\s*<testsuites name=[^>]* time=\"0\">",
     "decision": rb"# [^\n]*\s+- \*\*Decision:\*\*|\{\s*\"question\":.*\"choice\":",
-    "policy": rb"\{\s*\"format\":.*\"seats\":",
 }
 _SEAT_COLUMN = re.compile(r".+\.(status|score)", re.DOTALL)
 _NOT_OURS = "something that jurygraph didn't write"
