@@ -2,12 +2,22 @@
 
 import codecs
 import os
+import re
 from pathlib import Path
 
 from jurygraph.core.errors import Failure, InputError
 from jurygraph.judges.matching import quote
 
 MAX_BYTES = 10_000_000
+_PRIVATE = re.compile(
+    r"\.(git|hg|svn|jurygraph|ssh|aws|azure|gnupg|kube|docker|secrets?)"
+    r"|\.(envrc|netrc|npmrc|pypirc|pgpass|htpasswd|git-credentials|dev\.vars)"
+    r"|\.env([._~-].*)?(?<!example)(?<!sample)(?<!template)"
+    r"|id_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$).*"
+    r"|.*\.(env|pem|key|p12|pfx|jks|keystore|tfvars|tfstate(\.backup)?)"
+    r"|\.?(secrets?|credentials|client_secret.*|service[_-]account.*)\.(json|ya?ml|toml|ini|txt)",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 class Refused(Exception):
@@ -25,21 +35,37 @@ def read_workspace(given: object) -> Path:
 def confine(root: Path, path: str) -> Path:
     """Where `path` really leads, links followed. `root` must itself be resolved."""
     try:
-        target = (root / path).resolve()
-        if not target.is_relative_to(root):
-            raise Refused(f"{quote(path)} leads outside the workspace.")
-        if not target.exists():
-            raise Refused(f"{quote(path)} does not exist.")
+        # First, so that no refusal tells whether something outside exists.
+        _check_inside(root, (root / path).resolve(), path)
+        # That gives up at a loop or a missing folder, and leaves the links after it unfollowed.
+        (root / path).stat()
+        target = (root / path).resolve(strict=True)
+    except (FileNotFoundError, NotADirectoryError):
+        raise Refused(f"{quote(path)} does not exist.") from None
     except PermissionError:
         raise  # it may well be there, so this is not for us to rule on
     except (OSError, RuntimeError, ValueError):  # too long, a loop of links, a NUL
         raise Refused(f"{quote(path)} is not a usable path.") from None
+    _check_inside(root, target, path)
     return target
+
+
+def _check_inside(root: Path, target: Path, path: str) -> None:
+    if not target.is_relative_to(root):
+        raise Refused(f"{quote(path)} leads outside the workspace.")
+
+
+def is_private(path: Path) -> bool:
+    """Whether a path within a workspace has the name of something that holds secrets."""
+    return any(map(_PRIVATE.fullmatch, path.parts))
 
 
 def find_file(root: Path, path: str) -> Path:
     """The regular file at `path`. Reading anything else, such as a pipe, could wait for ever."""
     target = confine(root, path)
+    # A user may name a private file. A link that the judged work made may not choose one.
+    if is_private(target.relative_to(root)) and not is_private(Path(path)):
+        raise Refused(f"{quote(path)} leads to a file that is withheld, as it may hold secrets.")
     if not target.is_file():
         raise Refused(f"{quote(path)} is {'a folder, ' if target.is_dir() else ''}not a file.")
     return target

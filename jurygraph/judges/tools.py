@@ -19,20 +19,11 @@ from jurygraph.core.errors import Failure, explain
 from jurygraph.core.values import mend_text
 from jurygraph.judges import process
 from jurygraph.judges.matching import canonical, quote
-from jurygraph.judges.paths import Refused, confine, read_text, read_workspace
+from jurygraph.judges.paths import Refused, confine, is_private, read_text, read_workspace
 
 _MAX_CHARACTERS = 12_000
 _MAX_LINE = 2_000
 _SEARCH_SECONDS = 10
-_PRIVATE = re.compile(
-    r"\.(git|hg|svn|jurygraph|ssh|aws|azure|gnupg|kube|docker|secrets?)"
-    r"|\.(envrc|netrc|npmrc|pypirc|pgpass|htpasswd|git-credentials|dev\.vars)"
-    r"|\.env([._~-].*)?(?<!example)(?<!sample)(?<!template)"
-    r"|id_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$).*"
-    r"|.*\.(env|pem|key|p12|pfx|jks|keystore|tfvars|tfstate(\.backup)?)"
-    r"|\.?(secrets?|credentials|client_secret.*|service[_-]account.*)\.(json|ya?ml|toml|ini|txt)",
-    re.IGNORECASE | re.DOTALL,
-)
 _BULK = re.compile(r"node_modules|__pycache__|\.?venv|\.tox|\.\w+_cache")
 
 
@@ -114,8 +105,7 @@ class _Files:
     def _admit(self, path: str) -> Path:
         target = confine(self.root, path)
         # Where it leads, so that a link is no way round; as written, as `.env` may be a link.
-        names = (*target.relative_to(self.root).parts, Path(path).name * (target != self.root))
-        if any(map(_PRIVATE.fullmatch, names)):
+        if target != self.root and is_private(target.relative_to(self.root) / Path(path).name):
             raise Refused(f"{quote(path)} is withheld, because it may hold secrets.")
         return target
 
