@@ -1,11 +1,11 @@
 """Reaching the files of a workspace, and no others."""
 
-import codecs
 import os
 import re
 from pathlib import Path
 
 from jurygraph.core.errors import Failure, InputError
+from jurygraph.judges.decoding import Decoded, decode
 from jurygraph.judges.matching import quote
 
 MAX_BYTES = 10_000_000
@@ -22,6 +22,10 @@ _PRIVATE = re.compile(
 
 class Refused(Exception):
     """A path does not lead to what was asked for. The message says why, in one sentence."""
+
+
+class NotText(Refused):
+    """A file holds a NUL."""
 
 
 def read_workspace(given: object) -> Path:
@@ -71,17 +75,13 @@ def find_file(root: Path, path: str) -> Path:
     return target
 
 
-def read_text(root: Path, path: str) -> str:
-    """A file's text, whether it was saved as UTF-8, UTF-16 with its mark, or Windows-1252."""
+def read_text(root: Path, path: str) -> Decoded:
+    """A file's text, with how far its decoding can be trusted."""
     with find_file(root, path).open("rb") as file:
         data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise Failure("too_large", f"{quote(path)} is over the limit of {MAX_BYTES // 10**6} MB.")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    if b"\0" in data:
-        raise Refused(f"{quote(path)} is not a text file.")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+    decoded = decode(data)
+    if "\0" in decoded.text:
+        raise NotText(f"{quote(path)} is not a text file, or is UTF-16 with no byte order mark.")
+    return decoded

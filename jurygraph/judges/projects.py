@@ -64,9 +64,8 @@ def missing_part(root: Path, tool: str) -> str | None:
 
 def _has_script(root: Path, goal: Goal) -> bool:
     try:
-        return (
-            "no test specified" not in json.loads(read_text(root, "package.json"))["scripts"][goal]
-        )
+        package = json.loads(read_text(root, "package.json").text)
+        return "no test specified" not in package["scripts"][goal]
     except (KeyError, TypeError, Refused):
         return False
     except ValueError:

@@ -18,11 +18,13 @@ from jurygraph.core.checks import positive
 from jurygraph.core.errors import Failure, explain
 from jurygraph.core.values import mend_text
 from jurygraph.judges import process
+from jurygraph.judges.decoding import Decoded
 from jurygraph.judges.matching import canonical, quote
-from jurygraph.judges.paths import Refused, confine, is_private, read_text, read_workspace
+from jurygraph.judges.paths import NotText, Refused, confine, is_private, read_text, read_workspace
 
 _MAX_CHARACTERS = 12_000
 _MAX_LINE = 2_000
+_MAX_NAMED = 10
 _SEARCH_SECONDS = 10
 _BULK = re.compile(r"node_modules|__pycache__|\.?venv|\.tox|\.\w+_cache")
 
@@ -62,13 +64,16 @@ class _Files:
         start_line: Annotated[int, "The first line to show."] = 1,
     ) -> str:
         """Read a text file of the workspace, with line numbers."""
-        lines, start = self._lines(path), max(start_line, 1)
+        decoded = self._read(path)
+        lines, start = _lines(decoded), max(start_line, 1)
         numbered = (
             f"{number}: {_clip(line, 0, _MAX_LINE)}"
             for number, line in enumerate(lines[start - 1 :], start)
         )
         size = f"The file has {len(lines)} lines"
         page = _page(numbered, lambda shown: f"{size}. Go on with start_line={start + shown}")
+        if decoded.trust != "all":
+            page += "\n[This file is not plain UTF-8, so some of it may be shown wrongly.]"
         return page or f"{size}."
 
     def search_files(
@@ -79,28 +84,44 @@ class _Files:
         """Find the lines in the workspace's files that contain a text, ignoring case."""
         if not text.strip():
             raise Refused("Give a text to search for.")
-        hits = self._hits(re.compile(re.escape(canonical(text)), re.IGNORECASE), path)
-        page = _page(hits, lambda _: "Search a smaller folder, or for a longer text")
-        return page or f"No line contains the plain text {quote(text)}."
+        hits = self._hits(text, path)
+        return _page(hits, lambda _: "Search a smaller folder, or for a longer text")
 
-    def _hits(self, wanted: re.Pattern[str], path: str) -> Iterator[str]:
-        deadline, unread = time.monotonic() + _SEARCH_SECONDS, 0
-        for name, is_folder in self._walk(path):
+    def _hits(self, text: str, path: str) -> Iterator[str]:
+        """The lines that hold the text, and then whatever may hide more of them."""
+        wanted = re.compile(re.escape(canonical(text)), re.IGNORECASE)
+        deadline, found, unread = time.monotonic() + _SEARCH_SECONDS, False, 0
+        doubtful, binary, gaps = [], [], []
+        for name in (name for name, is_folder in self._walk(path) if not is_folder):
             if time.monotonic() > deadline:
-                yield "[Out of time before every file was searched. Search a smaller folder.]"
+                gaps.append("Out of time before every file was searched. Search a smaller folder.")
                 break
             try:
-                lines = [] if is_folder else self._lines(name)
-            except Refused:  # not text
+                decoded = self._read(name)
+            except NotText:
+                binary.append(name)
+                continue
+            except Refused:  # a pipe or the like
                 continue
             except (Failure, OSError):
                 unread += 1
                 continue
-            for number, line in enumerate(lines, 1):
+            if not decoded.would_show(text):
+                doubtful.append(name)
+            for number, line in enumerate(_lines(decoded), 1):
                 if hit := wanted.search(line):
+                    found = True
                     yield f"{name}:{number}: {_clip(line, max(hit.start() - 100, 0), 240)}"
         if unread:
-            yield f"[Files too large or unreadable, and so not searched: {unread}.]"
+            gaps.append(f"Files too large or unreadable, and so not searched: {unread}.")
+        if doubtful:
+            gaps.append(f"Not plain UTF-8, so they may hold the text unseen: {_some(doubtful)}.")
+        if not (found or gaps):
+            which = "of the files that were searched " if binary else ""
+            yield f"No line {which}contains the plain text {quote(text)}."
+        if binary and not found:
+            gaps.append(f"Not searched, as they are binary or unmarked UTF-16: {_some(binary)}.")
+        yield from (f"[{gap}]" for gap in gaps)
 
     def _admit(self, path: str) -> Path:
         target = confine(self.root, path)
@@ -109,11 +130,9 @@ class _Files:
             raise Refused(f"{quote(path)} is withheld, because it may hold secrets.")
         return target
 
-    def _lines(self, path: str) -> list[str]:
+    def _read(self, path: str) -> Decoded:
         self._admit(path)
-        # Not splitlines, which also breaks at form feeds and so numbers lines as no editor does.
-        text = canonical(read_text(self.root, path))
-        return text.removesuffix("\n").split("\n") if text else []
+        return read_text(self.root, path)
 
     def _walk(self, path: str) -> Iterator[tuple[str, bool]]:
         """Breadth first, so that one huge folder can't crowd out the files beside it."""
@@ -133,6 +152,17 @@ class _Files:
                     yield name, is_folder
                     if is_folder and not entry.is_symlink() and not _BULK.fullmatch(entry.name):
                         folders.append(entry)
+
+
+def _lines(decoded: Decoded) -> list[str]:
+    # Not splitlines, which also breaks at form feeds and so numbers lines as no editor does.
+    text = canonical(decoded.text)
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
+    return ", ".join(names[:_MAX_NAMED]) + more
 
 
 def _clip(line: str, start: int, width: int) -> str:

@@ -13,6 +13,7 @@ from jurygraph.core.judge import Judge
 from jurygraph.core.judgment import Judgment
 from jurygraph.core.redact import redact
 from jurygraph.judges import process, projects
+from jurygraph.judges.decoding import Decoded
 from jurygraph.judges.matching import (
     check_contains,
     check_equals,
@@ -114,9 +115,29 @@ class FileContent(Judge):
 
     def assess(self, case: Case) -> Judgment:
         try:
-            text = read_text(_workspace(case), self.path)
+            decoded = read_text(_workspace(case), self.path)
         except Refused as refusal:
             return ruling(False, str(refusal))
+        judgment = self._check(decoded.text)
+        if not self._stands(judgment, decoded):
+            raise Failure(
+                "bad_encoding",
+                f"{quote(self.path)} is not plain UTF-8 text, and this check depends on how its "
+                "bytes are read. Save it as UTF-8, with no stray bytes.",
+            )
+        return judgment
+
+    def _stands(self, judgment: Judgment, decoded: Decoded) -> bool:
+        """A wrong decoding hides text, so to find something proves more than not to find it."""
+        if not self.negate:
+            return decoded.trust != "none"
+        if not judgment.passed:
+            return True
+        if self.contains:
+            return all(map(decoded.would_show, self.contains))
+        return decoded.trust == "all"  # a pattern in ASCII can still stand for any character
+
+    def _check(self, text: str) -> Judgment:
         subject = quote(self.path)
         if self.contains:
             return check_contains(subject, text, self.contains, self.ignore_case, self.negate)
