@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,10 +22,13 @@ from jurygraph.core.errors import Failure, InputError
 from jurygraph.core.redact import is_secret, redact
 
 _KEPT_BYTES = 256_000  # of the output's start, and as many of its end
-_CONTROLS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_LONGEST_LINE = 4_000
+_CONTROLS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\(B|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # No watch mode, no colours, messages that we can read, and no bytecode left to go stale.
 _UNATTENDED = {"CI": "true", "NO_COLOR": "1", "LANGUAGE": "en", "PYTHONDONTWRITEBYTECODE": "1"}
 _running: set["subprocess.Popen[bytes]"] = set()
+
+Watch = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -101,23 +104,36 @@ def _environment(keep: Sequence[str]) -> dict[str, str]:
 
 
 class _Capture(threading.Thread):
-    """Drains a pipe, keeping both ends of what comes through it."""
+    """Drains a pipe, keeping both ends of what comes through it. `watch` sees every line."""
 
-    def __init__(self, pipe: io.FileIO) -> None:
+    def __init__(self, pipe: io.FileIO, watch: Watch | None) -> None:
         super().__init__(daemon=True)
+        self.watch = watch
         self.pipe, self.head, self.tail, self.size = pipe, b"", b"", 0
 
     def run(self) -> None:
+        unfinished = b""
         with self.pipe:
             while chunk := self.pipe.read(65536):
                 self.size += len(chunk)
                 room = _KEPT_BYTES - len(self.head)
                 self.head += chunk[:room]
                 self.tail = (self.tail + chunk[room:])[-_KEPT_BYTES:]
+                lines, _, unfinished = (unfinished[:_LONGEST_LINE] + chunk).rpartition(b"\n")
+                self.show(lines)
+        self.show(unfinished)
+
+    def show(self, lines: bytes) -> None:
+        if self.watch:
+            self.watch(_readable(lines))
 
     def text(self) -> str:
         gap = b"\n[...]\n" if self.size > 2 * _KEPT_BYTES else b""
-        return _CONTROLS.sub("", (self.head + gap + self.tail).decode(errors="replace"))
+        return _readable(self.head + gap + self.tail)
+
+
+def _readable(output: bytes) -> str:
+    return _CONTROLS.sub("", output.decode(errors="replace"))
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:
@@ -142,12 +158,15 @@ async def run(
     timeout: float,
     stdin: str = "",
     keep_env: Sequence[str] = (),
+    set_env: Mapping[str, str] | None = None,
+    watch: Watch | None = None,
 ) -> Outcome:
     """Run a command in a process group of its own, which ends with it however it ends."""
     over: Future[None] = Future()
     code = None
+    environment = _environment(keep_env) | dict(set_env or {})
     try:
-        process, capture = await in_thread(_start, words, folder, stdin, keep_env, over)
+        process, capture = await in_thread(_start, words, folder, stdin, environment, watch, over)
         with suppress(TimeoutError):
             async with deadline(timeout):
                 code = await in_thread(process.wait)
@@ -158,7 +177,12 @@ async def run(
 
 
 def _start(
-    words: Sequence[str], folder: Path, stdin: str, keep_env: Sequence[str], over: Future[None]
+    words: Sequence[str],
+    folder: Path,
+    stdin: str,
+    environment: dict[str, str],
+    watch: Watch | None,
+    over: Future[None],
 ) -> tuple["subprocess.Popen[bytes]", _Capture]:
     """Start a command that ends with `over`, even if its caller was cancelled in the meantime."""
     with tempfile.TemporaryFile() as source:  # a pipe would block on a command that never reads
@@ -169,7 +193,7 @@ def _start(
                 words,
                 bufsize=0,
                 cwd=folder,
-                env=_environment(keep_env),
+                env=environment,
                 stdin=source,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -189,7 +213,7 @@ def _start(
     _running.add(process)
     over.add_done_callback(end)
     assert isinstance(process.stdout, io.FileIO)
-    capture = _Capture(process.stdout)
+    capture = _Capture(process.stdout, watch)
     capture.start()
     if over.done():  # nobody else will collect it
         process.wait()

@@ -4,6 +4,8 @@ import json
 import os
 import re
 import sys
+import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -53,11 +55,13 @@ def detect(root: Path, goal: Goal) -> str:
     return found[0]
 
 
-def missing_part(root: Path, tool: str) -> str | None:
+def missing_part(root: Path, tool: str, goal: Goal) -> str | None:
     """What the folder lacks for this tool, which might else find a project in a folder above."""
     if tool == "python":  # compileall succeeds when it has nothing to compile
         files = (f"/{file.relative_to(root)}" for file in root.rglob("*.py"))
         return "Python file" if all(re.search(_NOT_SOURCE, file) for file in files) else None
+    if (tool, goal) == ("npm", "test") and _only_talks(root):
+        return "test script that runs anything"
     needs = _MARKERS.get(tool, ())
     return needs[0] if needs and not any(any(root.glob(glob)) for glob in needs) else None
 
@@ -72,6 +76,17 @@ def _has_script(root: Path, goal: Goal) -> bool:
         return True  # npm will say what is wrong with the file
 
 
+def _only_talks(root: Path) -> bool:
+    """Whether npm's test script is a placeholder, and so are those that run around it."""
+    try:
+        scripts = json.loads(read_text(root, "package.json").text)["scripts"]
+        lines = [scripts["test"], *(scripts.get(name, "") for name in ("pretest", "posttest"))]
+        steps = [step.strip() for line in lines for step in re.split("&&|;", line)]
+    except (KeyError, TypeError, ValueError, Refused):
+        return False
+    return all(re.fullmatch(r"|true|:|exit(?: 0)?|echo\b[^|&`$]*", step) for step in steps)
+
+
 def command_for(tool: str, goal: Goal, root: Path) -> list[str]:
     """The command line, with the project's own wrapper or virtual environment if it has one."""
 
@@ -82,6 +97,9 @@ def command_for(tool: str, goal: Goal, root: Path) -> list[str]:
     # A Gradle daemon would outlive the deadline.
     gradle = [own("gradlew", otherwise="gradle"), "--no-daemon", "--console=plain"]
     testing = goal == "test"
+    # A root that is also a package is built without its members. But in a member's own folder,
+    # this flag would let its siblings' tests stand in for its own.
+    members = ["--workspace"] if tool == "cargo" and _is_cargo_workspace(root) else []
     return {
         "python": [python, "-I", "-m", "compileall", "-q", "-f", "-x", _NOT_SOURCE, "."],
         # A project's own -qq would drop the count of passed tests.
@@ -89,28 +107,36 @@ def command_for(tool: str, goal: Goal, root: Path) -> list[str]:
         "npm": ["npm", "run", goal],
         "maven": [own("mvnw", otherwise="mvn"), "-B", "test" if testing else "compile"],
         "gradle": [*gradle, "test", "--rerun-tasks"] if testing else [*gradle, "assemble"],
-        "cargo": ["cargo", goal],
+        "cargo": ["cargo", goal, *members],
         "make": ["make", "test"] if testing else ["make"],
     }[tool]
 
 
-def ran_tests(tool: str, output: str) -> bool:
-    """Whether a run that succeeded ran any test. Most runners also succeed when they find none."""
-    if tool in ("pytest", "cargo"):
-        return bool(re.search(r"\b[1-9]\d* passed\b", output))
-    if tool == "maven":
-        counts = re.findall(r"Tests run: (\d+), Failures: \d+, Errors: \d+, Skipped: (\d+)", output)
-        return any(total != skipped for total, skipped in counts)
-    if tool == "gradle":  # a task with nothing to do has NO-SOURCE or SKIPPED after its name
-        return bool(re.search(r"(?m)^> Task \S*:test(\w*UnitTest)?$", output))
-    # npm and make can run anything, so here only a known way to say "none" counts against them.
-    some = r"\b[1-9]\d* pass(ed|ing)\b|^[#\u2139] pass [1-9]|^Ran [1-9]"
-    none = (
-        r"^[#\u2139] pass 0$|\b0 pass(ed|ing)\b|^Ran 0 tests|no test specified"
-        r"|\bno test(s| files) (were )?(found|ran)"
-        r"|Nothing to be done for .test.\.|[`']test' is up to date"
-    )
-    return bool(re.search(f"(?m){some}", output) or not re.search(f"(?mi){none}", output))
+def _is_cargo_workspace(root: Path) -> bool:
+    try:
+        return "workspace" in tomllib.loads(read_text(root, "Cargo.toml").text)
+    except (Refused, ValueError):
+        return True  # Cargo may well read it, and too wide a run hides no failure
+
+
+def environment_for(goal: Goal, root: Path) -> dict[str, str]:
+    """Go says "ok" of a package whose tests all skipped, unless it is asked to name each."""
+    if goal == "test" and (any(root.glob("go.mod")) or any(root.glob("*/go.mod"))):
+        return {"GOFLAGS": f"{os.environ.get('GOFLAGS', '')} -test.v=true".strip()}
+    return {}
+
+
+def gradle_reports(root: Path) -> set[tuple[Path, int]]:
+    """The test reports and when each was written. Only they tell whether every test skipped."""
+    found = root.glob("**/test-results/**/TEST-*.xml")
+    return {(file, file.stat().st_mtime_ns) for file in found if file.is_file()}
+
+
+def new_gradle_reports(root: Path, before: set[tuple[Path, int]]) -> Iterator[str]:
+    """The start, where the totals are, of each report that was written since."""
+    for file, _ in gradle_reports(root) - before:
+        with file.open(encoding="utf-8", errors="replace") as report:
+            yield report.read(4000)
 
 
 def lacks_program(code: int | None, output: str) -> bool:

@@ -25,6 +25,7 @@ from jurygraph.judges.matching import (
     texts,
 )
 from jurygraph.judges.paths import Refused, find_file, read_text
+from jurygraph.judges.runners import Summary
 
 BuildTool = Literal["python", "npm", "maven", "gradle", "cargo", "make"]
 TestTool = Literal["pytest", "npm", "maven", "gradle", "cargo", "make"]
@@ -158,12 +159,15 @@ class _ProcessJudge(Judge):
     def settings(self) -> dict[str, Any]:
         return {**super().settings(), "keep_env": self.keep_env}
 
-    async def _run(
-        self, words: list[str], root: Path, stdin: str = "", runner: str | None = None
-    ) -> Judgment:
-        outcome = await process.run(
-            words, root, timeout=self._timeout, stdin=stdin, keep_env=self.keep_env
+    async def _run(self, words: list[str], root: Path, **options: Any) -> process.Outcome:
+        return await process.run(
+            words, root, timeout=self._timeout, keep_env=self.keep_env, **options
         )
+
+    def _judge(
+        self, words: list[str], outcome: process.Outcome, fault: str | None = None
+    ) -> Judgment:
+        """`fault` is what fails the command even if it exited with 0."""
         line = redact(shlex.join(words))
 
         def report(remark: str = "", limit: int = 4000) -> str:
@@ -175,8 +179,8 @@ class _ProcessJudge(Judge):
             raise Failure("not_installed", report(": a program that it needs is not installed"))
         if outcome.code != 0:
             passed, reasoning = False, report()
-        elif runner and not projects.ran_tests(runner, outcome.output):
-            passed, reasoning = False, report(", but no test ran")
+        elif fault:
+            passed, reasoning = False, report(f", but {fault}")
         else:
             passed, reasoning = True, report(limit=600)
         facts = {"command": line, "exit_code": outcome.code}
@@ -214,7 +218,8 @@ class Command(_ProcessJudge):
         stdin = case.output if self.stdin == "output" else ""
         if self.stdin == "case":
             stdin = case.model_dump_json(exclude={"label"})
-        return await self._run(self.command, await in_thread(_workspace, case), stdin)
+        root = await in_thread(_workspace, case)
+        return self._judge(self.command, await self._run(self.command, root, stdin=stdin))
 
 
 class _ProjectJudge(_ProcessJudge):
@@ -229,10 +234,17 @@ class _ProjectJudge(_ProcessJudge):
     async def assess(self, case: Case) -> Judgment:
         root = await in_thread(_workspace, case)
         tool = self.tool or await in_thread(projects.detect, root, self._goal)
-        if part := await in_thread(projects.missing_part, root, tool):
+        if part := await in_thread(projects.missing_part, root, tool, self._goal):
             return ruling(False, f"The workspace has no {part}.")
         words = await in_thread(projects.command_for, tool, self._goal, root)
-        return await self._run(words, root, runner=tool if self._goal == "test" else None)
+        environment = await in_thread(projects.environment_for, self._goal, root)
+        summary = Summary(tool, testing=self._goal == "test")
+        has_reports = (tool, self._goal) == ("gradle", "test")
+        before = await in_thread(projects.gradle_reports, root) if has_reports else set()
+        outcome = await self._run(words, root, set_env=environment, watch=summary.read)
+        if has_reports:
+            await in_thread(summary.read_reports, projects.new_gradle_reports(root, before))
+        return self._judge(words, outcome, summary.fault())
 
 
 class Build(_ProjectJudge):
