@@ -28,6 +28,8 @@ def calibrate(
     default, and no limit with `max_error`. Where judges differ in cost, it is the cost of that
     many of the dearest. `costs` gives judges' dollars a case, where the votes don't.
 
+    Seats that had to pass in the recorded jury, such as vetoes, still have to in the policy.
+
     If there are too few labels, or nothing can be certified, the policy has no judges, and its
     `note`, which is also logged, says why.
     Print the policy, or see `policy.diagnosis`, for the figures.

@@ -33,7 +33,9 @@ def fit_policy(table: Table, goal: Goal) -> Policy:
     cut = len(table) if goal.max_error is None else round(len(table) * FIT_SHARE)
     fit, test = table.rows(slice(cut)), table.rows(slice(cut, None))
     members, bias = fit_members(fit)
-    policy = Policy(judges=members, bias=bias, seats=dict.fromkeys(table.names))
+    policy = Policy(
+        judges=members, bias=bias, seats=dict.fromkeys(table.names), required=table.required
+    )
     if not members:
         return policy if goal.max_error is None else _uncertified(policy, goal, len(test))
     trace = Trace(members, bias, fit.rows(slice(_ROWS_TO_PLAN)))
@@ -140,4 +142,4 @@ def _uncertified(policy: Policy, goal: Goal, tested: int) -> Policy:
     certificate = Certificate(
         certified=False, max_error=goal.max_error, confidence=goal.confidence, tested=tested
     )
-    return Policy(judges=(), seats=policy.seats, certificate=certificate)
+    return Policy(judges=(), seats=policy.seats, required=policy.required, certificate=certificate)

@@ -1,7 +1,9 @@
 """From recorded votes to a policy with its diagnosis: what can be used, and what to say if not."""
 
+import logging
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import numpy as np
 from jurygraph.calibration.advice import advise, listed
 from jurygraph.calibration.diagnosis import Diagnosis, diagnose
 from jurygraph.calibration.fitting import FIT_SHARE, Goal, allowance, fit_policy, revised
+from jurygraph.calibration.requirements import cautions, completed, required_seats
 from jurygraph.calibration.table import Table, check_prices, tabulate
 from jurygraph.calibration.validation import FOLDS, cross_validate
 from jurygraph.calibration.weights import mean_costs
@@ -18,12 +21,17 @@ from jurygraph.voting.policy import Policy
 
 _FEWEST_LABELS, _FEWEST_OF_A_CLASS = 20, 5
 _OVER_BUDGET = 1.1
+# Not under `jurygraph.calibration`, whose warnings the command line leaves to its report.
+_log = logging.getLogger("jurygraph.requirements")
 
 
 def study(recorded: Recorded, goal: Goal, prices: Mapping[str, float] | None) -> Policy:
     if prices is not None:
         check_prices(prices, list(recorded.seats))
-    records = [record for record in recorded.records if record.votes]
+    required = tuple(required_seats([record.verdict for record in recorded.records]))
+    # A seat that was never asked at all has nothing to be completed.
+    heard = list({seat: None for record in recorded.records for seat in record.votes})
+    records = [completed(record, required, heard) for record in recorded.records if record.votes]
     # Whether a later judge was asked depended on the earlier votes, so the cases that it saw are
     # no fair sample, and no policy could be tested on those that it didn't see.
     names = sorted(seat for seat in recorded.seats if all(seat in r.votes for r in records))
@@ -31,7 +39,7 @@ def study(recorded: Recorded, goal: Goal, prices: Mapping[str, float] | None) ->
         raise InputError(
             "No judge was asked about every case. Run a plain jury, without early_stop, on them."
         )
-    table = tabulate(records, names, prices)
+    table = replace(tabulate(records, names, prices), required=required)
     labelled = table.rows(np.isfinite(table.labels)).shuffled()
 
     curves: dict[str, Any] = {}
@@ -45,7 +53,11 @@ def study(recorded: Recorded, goal: Goal, prices: Mapping[str, float] | None) ->
             policy = revised(policy, note=_why_no_judges(labelled, goal, curves))
 
     found = Diagnosis.of(dict(diagnose(table, records)) | curves)
+    warnings = list(cautions(recorded.records, required)) if policy.judges else []
+    for warning in warnings:
+        _log.warning("%s", warning)
     advice = (
+        *warnings,
         *_on_gaps(recorded, len(records), names),
         *advise(found, table, records),
         *_on_policy(policy, found),
@@ -59,6 +71,11 @@ def _why_no_fit(table: Table) -> str:
     passes, fails = int(table.labels.sum()), len(table) - int(table.labels.sum())
     if not len(table):
         return "No policy was fitted, as no case has a label. Put pass or fail in a column `label`."
+    if unasked := [seat for seat in table.required if seat not in table.names]:
+        return (
+            f"No policy was fitted, as it would have to keep {listed(unasked)} as required, and "
+            "some cases lack their votes. Finish the run, or run it without early_stop."
+        )
     if len(table) < _FEWEST_LABELS or min(passes, fails) < _FEWEST_OF_A_CLASS:
         return (
             f"No policy was fitted: that takes {_FEWEST_LABELS} labels, with {_FEWEST_OF_A_CLASS} "
@@ -76,7 +93,7 @@ def _why_no_judges(table: Table, goal: Goal, curves: Mapping[str, Any]) -> str:
     note = (
         f"An error under {goal.max_error * 100:g}% can't be certified at "
         f"{goal.confidence * 100:g}% confidence on these {len(table):,} labels, so the policy "
-        "abstains on every case. "
+        f"abstains on every case{' that meets its requirements' if table.required else ''}. "
     )
     flawless = math.log(1 - goal.confidence) / math.log1p(-goal.max_error) / (1 - FIT_SHARE)
     if len(table) < flawless:

@@ -28,6 +28,7 @@ class Table:
     erred: Flags
     costs: Floats
     cost_unit: CostUnit = "calls"
+    required: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.labels)

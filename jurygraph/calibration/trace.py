@@ -43,7 +43,21 @@ class Trace:
         ).reshape(len(table), len(members), 3)
         self._log_odds, self._quorate = steps[..., 0], steps[..., 1] > 0
         self._place = steps[..., 2].astype(np.intp)
-        self._spent = table.costs[:, columns].cumsum(axis=1)
+        gates = [table.names.index(seat) for seat in table.required]
+        passed = table.votes[:, gates] == 1
+        reached = np.cumsum(~passed, axis=1) - ~passed == 0
+        self._met = passed.all(axis=1)
+        self._vetoed = (reached & (table.votes[:, gates] == 0)).any(axis=1)
+        # A member is asked only once the requirements are met, and not again if it is one of them.
+        further = np.outer(self._met, ~np.isin(columns, gates))
+
+        def total(each: Floats) -> Floats:
+            at_gates = (each[:, gates] * reached).sum(axis=1, keepdims=True)
+            running: Floats = at_gates + (each[:, columns] * further).cumsum(axis=1)
+            return running
+
+        self._asked = total(np.ones_like(table.costs)).astype(np.intp)
+        self._spent = total(table.costs)
         self._margins: dict[float, Floats] = {}
 
     def stop(self, min_gain: float, bar: float = 0.0) -> Outcome:
@@ -58,7 +72,9 @@ class Trace:
         done = self._quorate & (np.abs(np.abs(self._log_odds) - bar) >= self._margins[min_gain])
         done[:, -1] = True
         end = np.arange(len(done)), done.argmax(axis=1)
-        log_odds, quorate = self._log_odds[end], self._quorate[end]
+        log_odds = np.where(self._vetoed, -np.inf, self._log_odds[end])
+        quorate = self._vetoed | (self._met & self._quorate[end])
         decided = quorate & (np.abs(log_odds) >= bar)
         wrong = decided & ((log_odds > 0) != self.labels)
-        return Outcome(log_odds, quorate, decided, wrong, end[1] + 1, self._spent[end], self.labels)
+        asked, spent = self._asked[end], self._spent[end]
+        return Outcome(log_odds, quorate, decided, wrong, asked, spent, self.labels)

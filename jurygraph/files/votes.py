@@ -174,8 +174,22 @@ def _unflattened(row: Mapping[str, Any]) -> dict[str, Any]:
         unasked = [p for p in paths if p.startswith(f"{path}/") and not cells[f"{p}.status"]]
         votes.append(Verdict.of(fields | {"skipped": unasked}) if unasked else Judgment.of(fields))
     status = cells["status"] if cells["status"] in ("pass", "fail", "abstain") else "error"
-    verdict = Verdict.of({"status": status, "individual": votes, "skipped": skipped})
+    decider = _unescaped(_simple(row["decided_by"]))
+    verdict = Verdict(
+        status=status,
+        score=_score(cells.get("score", "")),
+        individual=votes,
+        skipped=skipped,
+        decided_by=None if decider in (None, "") else str(decider),
+    )
     return {"id": _unescaped(row.get("id")), "label": row.get("label"), "verdict": verdict}
+
+
+def _score(cell: str) -> float | None:
+    if number := _NUMBER.fullmatch(cell.casefold()):
+        score = float(number[1].replace(",", ".")) / (100 if number[2] else 1)
+        return score if score <= 1 else None
+    return None
 
 
 def _unescaped(cell: Any) -> Any:
@@ -224,10 +238,8 @@ def _vote(seat: str, cell: str) -> Judgment | None:
         return errored("recorded", "It is recorded as an error.", judge=seat)
     if word == "skipped":
         return None
-    if number := _NUMBER.fullmatch(word):
-        score = float(number[1].replace(",", ".")) / (100 if number[2] else 1)
-        if score <= 1:
-            return Judgment(judge=seat, passed=score >= 0.5, score=score)
+    if (score := _score(word)) is not None:
+        return Judgment(judge=seat, passed=score >= 0.5, score=score)
     if status := read_label(word):
         return Judgment(judge=seat, status=status)
     raise InputError(

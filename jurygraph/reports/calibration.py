@@ -150,6 +150,8 @@ def _about(policy: Policy, found: "Diagnosis | None") -> Iterator[str]:
                 "The best single judge, chosen anew for each fold without seeing it, is right on "
                 f"{found.best_single:.1%} of all the cases."
             )
+    if policy.required:
+        yield f"It passes no case unless these, asked first, do: {', '.join(policy.required)}."
     sure = policy.min_probability
     yield (
         "It asks in this order, and stops when another judge isn't worth the cost."

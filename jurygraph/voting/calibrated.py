@@ -1,5 +1,6 @@
 """The rules of a jury whose strategy is a policy. Live votes and recorded ones both come here."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import Any
@@ -9,6 +10,8 @@ from jurygraph.core.judgment import Judgment, Status, Usage, Verdict
 from jurygraph.voting.evidence import Member, Said, Standing, log_odds, probability
 from jurygraph.voting.policy import Policy
 from jurygraph.voting.rules import Votes, cause_of, is_degraded, summarise
+
+_log = logging.getLogger(__name__)
 
 
 class PolicyRules:
@@ -34,6 +37,10 @@ class PolicyRules:
                 f"A jury with a policy takes no {' or '.join(options)}: the policy weighs votes, "
                 "abstentions and errors itself. For a hard check, put a Cascade stage before it."
             )
+        # They may sit in a Cascade stage in front, which can't be seen from here.
+        if absent := [seat for seat in policy.required if seat not in fingerprints]:
+            kept = tuple(seat for seat in policy.required if seat not in absent)
+            policy = policy.model_copy(update={"required": kept})
         rules = cls(list(fingerprints), policy)
         if strangers := [seat for seat in fingerprints if seat not in policy.seats]:
             raise InputError(
@@ -41,6 +48,18 @@ class PolicyRules:
                 "Remove them, or calibrate again."
             )
         rules.check_unchanged(fingerprints)
+        if absent:
+            _log.warning(
+                "The policy requires a pass from %s, but this jury has no such seat and won't "
+                "check it. Seat them here, or in a Cascade stage before this jury.",
+                _listed(absent),
+            )
+        if policy.judges and (idle := [seat for seat in fingerprints if seat not in policy.order]):
+            _log.warning(
+                "The policy never asks %s, so it can pass a case that they would fail. Move a "
+                "requirement to a Cascade stage before this jury, and remove any other.",
+                _listed(idle),
+            )
         return rules
 
     def check_unchanged(self, fingerprints: Mapping[str, str | None]) -> None:
@@ -64,14 +83,42 @@ class PolicyRules:
 
     def next_seats(self, votes: Votes, *, until_doubt: bool = False) -> list[str]:
         """The next judge to ask, if any. A policy is sure whenever it decides, so doubt is moot."""
+        if (seat := self._unmet(votes)) is not None:
+            return [] if seat in votes else [seat]
         standing, done = self._follow(votes)
-        return [] if done else self.policy.order[standing.asked :][:1]
+        return [] if done else [self.policy.judges[standing.asked].name]
 
     def verdict(self, name: str, votes: Votes) -> Verdict:
         """The verdict where the policy stops. Votes beyond that point count as never asked for."""
-        standing, _ = self._follow(votes)
-        order = self.policy.order[: standing.asked]
-        used = {seat: votes[seat] for seat in self.seats if seat in order}
+        required = self.policy.required
+        if (seat := self._unmet(votes)) is None:
+            standing, _ = self._follow(votes)
+            weighed = [member.name for member in self.policy.judges[: standing.asked]]
+            used = self._among([*required, *weighed], votes)
+            outcome = self._weighed(standing, used)
+        else:
+            used = self._among(required[: required.index(seat) + 1], votes)
+            outcome = _stopped_by(seat, used)
+        asked = list(used.values())
+        return Verdict(
+            judge=name,
+            **outcome,
+            usage=sum((vote.usage for vote in asked), Usage()),
+            individual=asked,
+            skipped=[seat for seat in self.seats if seat not in used],
+            degraded=not outcome["error"] and any(is_degraded(vote) for vote in asked),
+            metadata={"veto": required} if required else {},
+        )
+
+    def _unmet(self, votes: Votes) -> str | None:
+        """The first required seat that hasn't passed the case, or hasn't been asked yet."""
+        unmet = (s for s in self.policy.required if s not in votes or not votes[s].passed)
+        return next(unmet, None)
+
+    def _among(self, names: Sequence[str], votes: Votes) -> Votes:
+        return {seat: votes[seat] for seat in self.seats if seat in names and seat in votes}
+
+    def _weighed(self, standing: Standing, used: Votes) -> dict[str, Any]:
         asked, chance = list(used.values()), probability(standing.log_odds)
         status: Status = "pass" if standing.log_odds > 0 else "fail"
         note, cause = f"{chance:.0%} likely to be a pass", None
@@ -81,17 +128,13 @@ class PolicyRules:
         elif abs(standing.log_odds) < self._bar:
             status = "abstain"
             note += f"; deciding takes {self.policy.min_probability:.0%} either way"
-        return Verdict(
-            judge=name,
-            status=status,
-            score=round(chance, 9) if standing.quorate else None,
-            reasoning=f"policy: {f'{summarise(asked)} ({note})' if asked else self.policy.note}",
-            error=cause,
-            usage=sum((vote.usage for vote in asked), Usage()),
-            individual=asked,
-            skipped=[seat for seat in self.seats if seat not in used],
-            degraded=not cause and any(is_degraded(vote) for vote in asked),
-        )
+        summary = f"{summarise(asked)} ({note})" if standing.asked else self.policy.note
+        return {
+            "status": status,
+            "score": round(chance, 9) if standing.quorate else None,
+            "reasoning": f"policy: {summary}",
+            "error": cause,
+        }
 
     def _follow(self, votes: Votes) -> tuple[Standing, bool]:
         """How far these votes take the policy, and whether it stops there."""
@@ -102,6 +145,18 @@ class PolicyRules:
             if standing.quorate and abs(abs(standing.log_odds) - self._bar) >= margin:
                 return standing, True
         return standing, standing.asked == len(evidence.members)
+
+
+def _stopped_by(seat: str, used: Votes) -> dict[str, Any]:
+    """A requirement that isn't met gives the case its own status, as a cascade's gate does."""
+    status = used[seat].status if seat in used else "abstain"  # a replay may lack its vote
+    return {
+        "status": status,
+        "score": 0.0 if status == "fail" else None,
+        "reasoning": f"policy: {summarise(list(used.values()))} ({seat} must pass)",
+        "error": cause_of(used) if status == "error" else None,
+        "decided_by": seat if seat in used else None,
+    }
 
 
 def _said(member: Member, vote: Judgment) -> Said:

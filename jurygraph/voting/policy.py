@@ -66,6 +66,7 @@ class Policy(Value):
 
     `calibrate` fits one. It asks its `judges` in turn until more would add less than `min_gain`
     of accuracy for a unit of cost, and decides if either outcome has `min_probability`.
+    Before them it asks the `required` seats, and passes no case unless each of those does.
     `seats` has every judge seen at the fit, with its fingerprint where that was known.
 
     >>> calibrate("votes.csv").save("policy.json")
@@ -81,6 +82,8 @@ class Policy(Value):
     min_gain: float = Field(default=0, ge=0)
     cost_unit: CostUnit = "calls"
     bias: float = Field(default=0, ge=-1e9, le=1e9)
+    # Not saved when empty, so that earlier releases can open every policy that they could follow.
+    required: tuple[Text, ...] = Field(default=(), exclude_if=lambda seats: not seats)
     judges: tuple[Member, ...] = Field(max_length=MOST_JUDGES)
     seats: dict[Text, str | None]
 
@@ -93,8 +96,9 @@ class Policy(Value):
 
     @model_validator(mode="after")
     def _check_whole(self) -> Self:
-        if len(self.seats.keys() & self.order) < len(self.judges):
-            raise ValueError("each of the judges must be in seats, and be listed once")
+        for names in ([member.name for member in self.judges], self.required):
+            if len(self.seats.keys() & names) < len(names):
+                raise ValueError("each of the judges must be in seats, and be listed once")
         for size, member in enumerate(self.judges, 1):
             if len(member.covariance) != size:
                 raise ValueError(f"judge {size}, {member.name!r}, needs {size} covariances")
@@ -109,7 +113,7 @@ class Policy(Value):
     @property
     def order(self) -> list[str]:
         """The names of the judges that it may ask, first to last."""
-        return [member.name for member in self.judges]
+        return list(dict.fromkeys([*self.required, *(member.name for member in self.judges)]))
 
     @cached_property
     def diagnosis(self) -> Any:
@@ -124,7 +128,10 @@ class Policy(Value):
     def _id(self) -> str:
         members = [(m.reads, m.weight, m.cost, m.mean, m.covariance) for m in self.judges]
         numbers = [self.bias, self.min_gain, self.min_probability]
-        return digest(members, [float(number) for number in numbers])[:12]
+        parts: list[Any] = [members, [float(number) for number in numbers]]
+        if self.required:  # a policy without any keeps the id that its certificate was sealed with
+            parts.append(self.required)
+        return digest(*parts)[:12]
 
     def replay(self, votes: Any) -> list[Verdict]:
         """One verdict for each row of recorded votes, just as a jury would have given it.
@@ -180,7 +187,8 @@ class Policy(Value):
         if not self.judges:
             return f"Policy(abstains on every case: {self.note})"
         bound = f", max_error={self.certificate.max_error}" if self.certificate else ""
-        return f"Policy(order={self.order}{bound})"
+        required = f", required={list(self.required)}" if self.required else ""
+        return f"Policy(order={self.order}{required}{bound})"
 
     def __str__(self) -> str:
         from jurygraph.reports.calibration import as_text

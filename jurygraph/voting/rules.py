@@ -10,6 +10,8 @@ from jurygraph.core.checks import positive, whole
 from jurygraph.core.errors import InputError, unknown
 from jurygraph.core.judgment import Cause, Judgment, Status, Usage, Verdict
 from jurygraph.voting.strategies import (
+    AllMustPass,
+    AtLeast,
     Ballot,
     Consensus,
     Count,
@@ -44,8 +46,9 @@ class Rules:
         veto: Collection[str] = (),
         on_error: OnError = "unknown",
         early_stop: bool = False,
+        one_question: bool = False,
     ) -> None:
-        self.seats, self.strategy = list(seats), strategy
+        self.seats, self.strategy, self.one_question = list(seats), strategy, one_question
         self.on_error, self.early_stop = on_error, early_stop
         if not isinstance(veto, Collection):
             raise InputError(f"veto must be a list of seat names, not {veto!r:.60}.")
@@ -132,7 +135,17 @@ class Rules:
             weights=self.weights,
             degraded=not cause and any(is_degraded(vote) for vote in asked),
             decided_by=min(vetoed, default=None),
+            metadata=self._for_calibration(),
         )
+
+    def _for_calibration(self) -> dict[str, Any]:
+        """What the votes alone can't tell `calibrate` about which seats are requirements."""
+        facts: dict[str, Any] = {}
+        if self.veto:
+            facts["veto"] = self.veto
+        if self.one_question and isinstance(self.strategy, AllMustPass | Consensus | AtLeast):
+            facts["one_question"] = True
+        return facts
 
     def _vetoes(self, ballot: Ballot, status: Status, known: list[Ballot]) -> bool:
         if ballot.seat not in self.veto or ballot.status != status:
