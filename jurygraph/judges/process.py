@@ -172,7 +172,8 @@ async def run(
                 code = await in_thread(process.wait)
     finally:
         over.set_result(None)
-    await in_thread(capture.join, 1)  # a daemon that left the group may hold the pipe open
+    # A daemon that left the group may hold the pipe open. A watcher needs time for the last lines.
+    await in_thread(capture.join, 5 if watch else 1)
     return Outcome(code, capture.text())
 
 

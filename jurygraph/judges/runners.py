@@ -67,7 +67,8 @@ _SIGNS = {
     ),
 }
 # Before it may come a label, such as "Tests:", "[INFO]" or a monorepo's "app:test:", and a rule.
-_LABEL = r"^(?:\S{1,80}: |\[\S{1,80}\] )?[ =]*+(?:Tests: +)?"
+# A newline is found far faster than `^` is.
+_LABEL = r"\n(?:\S{1,80}: |\[\S{1,80}\] )?[ =]*+(?:Tests: +)?"
 _PATTERNS = {
     runner: [re.compile(f"{_LABEL}(?:{sign})", re.MULTILINE) for sign in signs]
     for runner, signs in _SIGNS.items()
@@ -110,7 +111,7 @@ class Summary:
     def _count(self, text: str, runners: Iterable[str]) -> None:
         for runner in runners:
             for pattern in _PATTERNS[runner]:
-                for match in pattern.finditer(text):
+                for match in pattern.finditer(f"\n{text}"):
                     counts = self._counts[runner]
                     for name, said in match.groupdict("0").items():
                         counts[name] += int(said[:18]) if said.isdecimal() else 1
