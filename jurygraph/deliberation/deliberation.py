@@ -19,6 +19,7 @@ from jurygraph.deliberation.graph import build
 from jurygraph.deliberation.judge import DeliberationJudge
 from jurygraph.deliberation.record import Decision
 from jurygraph.deliberation.request import Evidence, read_request
+from jurygraph.judges.cautions import Cautions
 from jurygraph.models.calling import Model
 from jurygraph.models.resolving import ModelLike
 from jurygraph.storage.job import Builder, Job
@@ -82,6 +83,8 @@ class Deliberation(Job[Decision]):
         )
         self._chamber = chamber
         self._chamber = replace(chamber, settings=self.settings())
+        # Here, it is said once for `decide`, the compiled graph and `as_judge` alike.
+        Cautions(chamber.models).warn_once(name, {})
 
     @property
     def name(self) -> str:

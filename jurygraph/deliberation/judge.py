@@ -89,16 +89,16 @@ class DeliberationJudge(Judge):
         for field in self._brief.needs:
             if not getattr(case, field):
                 raise Failure("missing_field", f"The case has no {field}, which this judge needs.")
-        shown = {field: getattr(case, field) for field in (*self._brief.shows, "output")}
+        brief = self._brief.for_case(case)
+        rubric = f"{brief.text} {brief.input_note}" if brief.input_note else brief.text
+        shown = {field: getattr(case, field) for field in (*brief.shows, "output")}
         evidence = {field: value for field, value in shown.items() if value is not None}
-        if sum(map(len, [_QUESTION, "passfail", self._brief.text, *evidence.values()])) > (
-            MAX_CHARACTERS
-        ):
+        if sum(map(len, [_QUESTION, "passfail", rubric, *evidence.values()])) > (MAX_CHARACTERS):
             raise Failure("too_long", f"The case has over {MAX_CHARACTERS:,} characters.")
         return {
             "question": _QUESTION,
             "options": ["pass", "fail"],
-            "rubric": [self._brief.text],
+            "rubric": [rubric],
             "evidence": evidence,
             "case_id": case.id,
         }

@@ -25,6 +25,7 @@ from jurygraph.core.judgment import Judgment, Usage
 from jurygraph.core.redact import redact
 from jurygraph.core.values import digest, mend_text
 from jurygraph.judges import agent_prompts as prompts
+from jurygraph.judges.cautions import Cautions
 from jurygraph.judges.process import read_commands
 from jurygraph.judges.prompts import show_case
 from jurygraph.judges.toolbox import (
@@ -45,6 +46,8 @@ _TIMEOUT, _EMBEDDED_TIMEOUT = 600.0, 1800.0
 _MOST_CALLS_A_STEP = 10
 _MOST_RECORDED = 1_000
 _FILE_TOOLS, _COMMAND_TOOL = ("list_files", "read_file", "search_files"), "run_command"
+# Shared, because an automatic roster makes new judges for each turn, and each would warn again.
+_said: set[str] = set()
 
 
 class AgentJudge(Judge):
@@ -87,6 +90,8 @@ class AgentJudge(Judge):
             raise InputError(f"Nothing could run these commands. Add {_COMMAND_TOOL!r} to tools.")
         self._model = Model(model, timeout=timeout, retries=retries)
         self.models = (self._model,)
+        self._cautions = Cautions(self.models)
+        self._cautions.said = _said
 
     def _derive_name(self) -> str:
         return self.criteria if self.criteria in prompts.PRESETS else "agent"
@@ -141,6 +146,7 @@ class AgentJudge(Judge):
 
     async def assess(self, case: Case) -> Judgment:
         tools = await in_thread(self._tools_for, case)
+        self._cautions.warn_once(self.name, case.metadata)
         inquiry = _Inquiry(self._model, tools, self.prompt(case))
         client = await self._model.client()
         seconds = self._timeout or (_EMBEDDED_TIMEOUT if client.embedded else _TIMEOUT)

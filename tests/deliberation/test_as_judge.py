@@ -133,3 +133,13 @@ def test_inside_a_jury_each_call_is_still_checkpointed():
     with pytest.raises(SetupError):
         graph.invoke({"case": CASE.to_dict()}, config)
     assert (graph.invoke(None, config)["passed"], len(model.calls)) == (True, 9)
+
+
+def test_jurors_on_groundedness_see_the_question_and_are_told_that_it_is_no_support():
+    model = panel(PASS)
+    case = Case(input="Can I return sale items?", context="They are final.", output="Yes.")
+    Deliberation(model).as_judge("groundedness").vote(case)
+    assert model.calls
+    for call in model.calls:
+        assert case.input in call[1].text
+        assert "context alone" in call[1].text

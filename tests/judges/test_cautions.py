@@ -6,7 +6,16 @@ import pytest
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
-from jurygraph import Cascade, Jury, LLMJudge, PairwiseJudge, Review, evaluate
+from jurygraph import (
+    AgentJudge,
+    Cascade,
+    Deliberation,
+    Jury,
+    LLMJudge,
+    PairwiseJudge,
+    Review,
+    evaluate,
+)
 from jurygraph.models.local import ChatLocal
 from jurygraph.testing import ScriptedModel
 from tests.votes import run
@@ -109,6 +118,7 @@ def test_own_criteria_on_the_embedded_model_are_called_chance_once_and_first(
         lambda: LLMJudge("groundedness", model="local:", scale=(1, 5)),
         lambda: LLMJudge("groundedness", model="local:", examples=[]),
         lambda: PairwiseJudge(model="local:"),
+        lambda: Deliberation("local:").as_judge("It is supported."),
     ],
 )
 def test_other_local_judges_without_examples_are_called_unmeasured(embedded, caplog, make):
@@ -124,3 +134,11 @@ def test_examples_or_another_provider_give_no_warning(embedded, caplog):
         LLMJudge("It is kind.", model=ScriptedModel()),
     ]
     assert (evaluate(Jury(judges), [CASE]).passed, caplog.messages) == (1, [])
+
+
+def test_agent_judges_that_are_made_anew_for_each_case_warn_once(embedded, caplog, monkeypatch):
+    monkeypatch.setattr("jurygraph.judges.agent._said", set(), raising=False)
+    for criteria in ("It is kind.", "It is true."):
+        AgentJudge(criteria, model="local:").vote(CASE)
+    [warning] = caplog.messages
+    assert "unmeasured" in warning
