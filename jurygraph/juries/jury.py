@@ -52,6 +52,7 @@ class Jury(Bench):
             prints = {seat: judge.fingerprint() for seat, judge in self.seats.items()}
             self._rules = PolicyRules.of_jury(prints, strategy, options)
             return
+        questions = {repr(getattr(judge, "criteria", id(judge))) for judge in self.seats.values()}
         self._rules = Rules(
             list(self.seats),
             as_strategy(strategy),
@@ -60,6 +61,7 @@ class Jury(Bench):
             veto=veto,
             on_error=on_error,
             early_stop=early_stop,
+            one_question=len(self.seats) > 1 and len(questions) == 1,
         )
 
     @classmethod

@@ -88,6 +88,14 @@ def test_a_majority_has_no_requirements(seats, caplog):
     assert "required" not in quickly(results.to_pandas()).to_dict()
 
 
+def test_unanimous_opinions_on_one_question_are_weighed():
+    judges = readers(GOOD)
+    for judge in judges.values():
+        judge.criteria = "The output is right."
+    results = evaluate(Jury(judges, strategy="all_must_pass"), map(as_case, ROWS))
+    assert "required" not in quickly(results).to_dict()
+
+
 @pytest.mark.parametrize(("said", "status"), [("abstain", "abstain"), ("error", "error")])
 def test_nobody_stands_in_for_a_requirement_that_gives_no_answer(said, status):
     verdict = seated("all", quickly(recorded("all"))).vote(as_case(GOOD | {"good": said}))
