@@ -1,6 +1,7 @@
 """What a model judge answers with: pass or fail, a number on a scale, or a label."""
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -12,6 +13,11 @@ from jurygraph.core.judgment import Judgment
 from jurygraph.models.reading import Form
 
 _REASONING = '{"reasoning": "<one or two sentences>", '
+_SCORE = re.compile(
+    r"(?P<score>[-+]?(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?)"
+    r"(?: ?(?:/|out of) ?(?P<top>-?\d++(?:\.\d++)?))?",
+    re.IGNORECASE,
+)
 
 
 class Scale(ABC):
@@ -75,10 +81,10 @@ class Numeric(Scale):
         )
 
     def spell(self, ruling: object) -> float:
-        try:
-            number = float(str(ruling).strip().removesuffix(f"/{self.high:g}"))
-        except ValueError:
-            number = math.nan
+        number = math.nan
+        written = _SCORE.fullmatch(str(ruling).strip())
+        if written and float(written["top"] or self.high) == self.high:
+            number = float(written["score"])
         if not self.low <= number <= self.high:
             raise ValueError(
                 f'"score" must be a number from {self.low:g} to {self.high:g}, not {ruling!r:.60}.'

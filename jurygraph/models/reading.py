@@ -1,5 +1,6 @@
 """The one reader of models' replies. What it isn't sure of is an error, never a guess."""
 
+import io
 import json
 import re
 from collections.abc import Callable, Mapping
@@ -12,17 +13,36 @@ from pydantic import ValidationError
 
 from jurygraph.core.errors import Failure, explain
 from jurygraph.core.values import digest, mend_text
+from jurygraph.models import prose
 
 T = TypeVar("T")
 Fields = dict[str, Any]
 
-_STRING = r'"(?:[^"\\]|\\.)*+"'
+# A string that never closes runs to the end. Otherwise each quote in it would start a new search.
+_STRING = r'"(?:[^"\\]|\\.?)*+(?:"|\Z)'
 _LANDMARK = re.compile(r'<(think|thinking)>|</(?:think|thinking)>|\{(?=\s*")', re.IGNORECASE)
 _BRACE = re.compile(rf"{_STRING}|[{{}}]", re.DOTALL)
-_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[}}\]])", re.DOTALL)
+_STRING_OR_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[}}\]])", re.DOTALL)
+_BACKSLASH = re.compile(r'(\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4}))|\\')
+_PLACEHOLDER = re.compile(r"\.\.\.|…|<[^<>]*>")
 _MOST_BROKEN_OBJECTS = 50
-_FILTERED = {"content_filter", "content_filtered", "guardrail_intervened", "safety"}
-_TRUNCATED = {"length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"}
+_MOST_RULINGS = 50
+
+_REASON_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
+_FILTERED = {
+    *("content_filter", "content_filtered", "guardrail_intervened"),
+    *("safety", "image_safety", "prohibited_content", "blocklist", "recitation", "spii"),
+}
+_TRUNCATED = {
+    *("length", "model_length", "max_tokens", "max_output_tokens"),
+    *("context_exceeded", "model_context_window_exceeded"),
+}
+# Ways to fail are added all the time, so it is the ways to succeed that are listed. LangChain
+# joins the reasons of a stream's chunks, so one that is sent twice arrives as "stopstop".
+_NORMAL = re.compile(
+    r"(stop|stopped|stop_sequence|end|end_turn|endoftext|eos|eos_token|completed?|done|normal"
+    r"|finish|finished|success|tool_calls?|tool_use|function_call)+"
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +51,7 @@ class Form(Generic[T]):
 
     `properties` are JSON schemas, all required and without numeric bounds, as strict providers
     demand. `read` checks the fields and raises `ValueError` with what the model should mend.
-    `key` is the field that holds the ruling. With `prose`, "Verdict: fail" will do as well.
+    `key` is the field that holds the ruling. With `prose`, a closing "Verdict: fail" will do too.
     """
 
     name: str
@@ -62,12 +82,16 @@ class _Ruling(NamedTuple):
     """False if it may be a quotation or a scrap: it can contradict a ruling, but not be one."""
 
 
+class _Object(NamedTuple):
+    source: str
+    fields: Fields
+    at: int
+    """Its place in the text around the objects."""
+
+
 def check_complete(reply: AIMessage) -> None:
-    """Raise `Failure` for a reply that was refused, filtered or cut off."""
-    about = reply.response_metadata
-    reasons = [about.get(key) for key in ("finish_reason", "stop_reason", "done_reason")]
-    reasons.append((about.get("incomplete_details") or {}).get("reason"))
-    ends = {str(reason).lower() for reason in reasons}
+    """Raise `Failure` unless the reply ended normally, or doesn't say how it ended."""
+    ends = _ends(reply.response_metadata)
     blocks = [block for block in reply.content if isinstance(block, dict)]
     refusals = [reply.additional_kwargs.get("refusal"), *(block.get("refusal") for block in blocks)]
     if "refusal" in ends or any(refusals):
@@ -82,6 +106,29 @@ def check_complete(reply: AIMessage) -> None:
             f"The reply was truncated at the model's limit on output tokens"
             f"{f' ({used})' if used else ''}. Raise the model's max_tokens.",
         )
+    if abnormal := sorted(end for end in ends if not _NORMAL.fullmatch(end)):
+        raise Failure(
+            "unfinished",
+            f"The reply did not end normally ({', '.join(abnormal):.100}), so it may be partial. "
+            "Try again, or check the model's server.",
+        )
+
+
+def _ends(about: Mapping[str, Any]) -> set[str]:
+    """All that a reply's metadata says about how it ended, in lower case."""
+    raw = [about.get(key) for key in _REASON_KEYS]
+    raw.append((about.get("incomplete_details") or {}).get("reason"))
+    ends = {str(getattr(reason, "name", reason)).lower() for reason in raw if reason}
+    normalized = about.get("normalized_finish_reason")
+    if normalized in ("stop", "tool_call"):  # the integration knows its provider's words best
+        ends &= {"refusal", "error", "abort", *_FILTERED, *_TRUNCATED}
+    elif normalized and not (ends and str(normalized).startswith("other")):
+        ends.add(str(normalized))  # "other" alone proves little: a server's "eos" is one
+    if about.get("finish_state") == "suspended":
+        ends.add("suspended")
+    if about.get("status") in ("failed", "cancelled", "incomplete", "in_progress", "queued"):
+        ends.add(about["status"])
+    return ends
 
 
 def read_reply(reply: AIMessage, form: Form[Any], *, shown: str = "") -> Fields:
@@ -99,12 +146,17 @@ def read_reply(reply: AIMessage, form: Form[Any], *, shown: str = "") -> Fields:
     if not (own or calls or reply.invalid_tool_calls or reply.text.strip()):
         raise Failure("empty", "The reply was empty.")
     if not own:
-        raise Failure("unreadable", f'The reply has no complete JSON object with "{form.key}".')
+        raise Failure(
+            "unreadable", f'The reply does not end with a complete JSON object with "{form.key}".'
+        )
     fields = max(reversed(own), key=len)
+    given = {repr(ruling.fields[form.key]): ruling.fields[form.key] for ruling in rulings}
     try:
         value = form.read(fields)
-        others = [{**fields, form.key: ruling.fields[form.key]} for ruling in rulings]
-        agreed = all(other == fields or form.read(other) == value for other in others)
+        others = ({**fields, form.key: each} for each in given.values())
+        agreed = len(given) <= _MOST_RULINGS and all(
+            other == fields or form.read(other) == value for other in others
+        )
     except ValidationError as error:
         raise Failure("unreadable", explain(error)) from None
     except ValueError as error:
@@ -116,46 +168,62 @@ def read_reply(reply: AIMessage, form: Form[Any], *, shown: str = "") -> Fields:
 
 def _rulings_in(text: str, form: Form[Any], shown: str) -> list[_Ruling]:
     objects, chatter = _split(text, shown)
-    alone = not re.sub(r"```\w*", "", chatter).strip()
-    rulings = [
-        _Ruling(fields, not nested and (alone or source not in shown))
-        for source, fields, nested in objects
-        if form.key in fields
-    ]
-    if not form.prose:
-        return rulings
-    if not objects and re.fullmatch(r"[\s*`]*[\w.]+[\s*`]*", chatter):
-        return [_Ruling({form.key: chatter.strip(" \n\t*`").rstrip(".")}, True)]
-    cut_off = re.search(r'\{\s*"', chatter)
-    line = rf"""\b{re.escape(form.key)}(["']?)[*_ ]*[:=][\s*_"'`]*([^\n"'`*]*)"""
-    for hit in re.finditer(line, chatter, re.IGNORECASE):
-        value = re.split(r"\.(?:\s|$)| [-\N{EM DASH}] |\s*}|,\s*$", hit[2])[0].strip()
-        quoted = hit[0].strip() in shown and hit[0].strip() != chatter.strip()
-        fields = {"reasoning": chatter.strip(), form.key: value}
-        if not objects or _accepts(form, fields):  # "Here is my verdict:" introduces, not rules
-            rulings.append(_Ruling(fields, not (hit[1] or cut_off or quoted or objects)))
+    rulings = _prose_rulings(chatter, objects, form, shown) if form.prose else []
+    if keyed := [each for each in objects if form.key in each.fields]:
+        last = keyed[-1]
+        before, after = chatter[: last.at], chatter[last.at :]
+        restated = any(ruling.own for ruling in rulings)
+        placed = restated or (last is objects[-1] and prose.stands_last(before, after))
+        own = placed and (prose.is_blank(chatter) or not _is_borrowed(last, before, shown))
+        rulings += [_Ruling(each.fields, own and each is last) for each in keyed]
     return rulings
 
 
-def _accepts(form: Form[Any], fields: Fields) -> bool:
-    first_word = re.split(r"[\s,;]", fields[form.key])[0]
-    for value in (fields[form.key], first_word):
-        try:
-            form.read({**fields, form.key: value})
-        except ValueError:
-            continue
-        fields[form.key] = value
-        return True
-    return False
+def _is_borrowed(found: _Object, before: str, shown: str) -> bool:
+    """Whether an object is a quotation, a part of a broken one, or a sample of the format."""
+    nested = before.rstrip("[ \t\r\n").endswith('":')
+    sample = _PLACEHOLDER.fullmatch(str(found.fields.get("reasoning")))
+    return bool(nested or sample or found.source in shown)
 
 
-def _split(text: str, shown: str) -> tuple[list[tuple[str, Fields, bool]], str]:
-    """The JSON objects outside think blocks (source, fields, nested), and the text around them."""
-    objects: list[tuple[str, Fields, bool]] = []
-    chatter, at, broken = "", 0, 0
+def _prose_rulings(
+    chatter: str, objects: list[_Object], form: Form[Any], shown: str
+) -> list[_Ruling]:
+    text = prose.tidy(chatter)
+    if not objects and re.fullmatch(r"[\w.]+", text):
+        return [_Ruling({form.key: text.removesuffix(".")}, True)]
+    rulings = []
+    after_objects = prose.tidy(chatter[objects[-1].at :]) if objects else text
+    if final := prose.final_ruling(after_objects, form.key):
+        line, value = final
+        quoted = line != text and line.rstrip(". ") in prose.tidy(shown)
+        in_broken_json = re.search(r'\{\s*"', text)
+        fields = {"reasoning": chatter.strip(), form.key: value}
+        rulings.append(_Ruling(fields, not (quoted or in_broken_json)))
+    for mention in prose.mentions(text, form.key):
+        first_word = re.split(r"[\s,;]", mention)[0]
+        if readable := [each for each in (mention, first_word) if _accepts(form, each)]:
+            rulings.append(_Ruling({form.key: readable[0]}, False))
+        elif final:  # before JSON, "Here is my verdict:" only introduces it
+            rulings.append(_Ruling({form.key: mention}, False))
+    return rulings
+
+
+def _accepts(form: Form[Any], value: str) -> bool:
+    try:
+        form.read({form.key: value})
+    except ValueError:
+        return False
+    return True
+
+
+def _split(text: str, shown: str) -> tuple[list[_Object], str]:
+    """The JSON objects outside think blocks, and the text around them."""
+    objects: list[_Object] = []
+    chatter, at, broken = io.StringIO(), 0, 0
     tags_shown = set(re.findall("</think(?:ing)?>", shown.lower()))
     while mark := _LANDMARK.search(text, at):
-        chatter += text[at : mark.start()]
+        chatter.write(text[at : mark.start()])
         at = mark.end()
         if mark[1]:
             end = re.compile(f"</{mark[1]}>", re.IGNORECASE).search(text, at)
@@ -163,17 +231,17 @@ def _split(text: str, shown: str) -> tuple[list[tuple[str, Fields, bool]], str]:
                 raise Failure("unreadable", "The reply has a think block that never closes.")
             at = end.end()
         elif mark[0].lower() in tags_shown:  # it may be a quotation, and then ends nothing
-            chatter += mark[0]
+            chatter.write(mark[0])
         elif mark[0] != "{":  # some servers drop the opening tag
-            objects, chatter = [], ""
+            objects, chatter = [], io.StringIO()
         elif found := _object_at(text, mark.start()):
-            objects.append((*found, bool(re.search(r'":[\s\[]*$', chatter[-40:]))))
+            objects.append(_Object(*found, at=chatter.tell()))
             at = mark.start() + len(found[0])
         elif (broken := broken + 1) > _MOST_BROKEN_OBJECTS:
             raise Failure("unreadable", "The reply is full of broken JSON.")
         else:
-            chatter += "{"
-    return objects, chatter + text[at:]
+            chatter.write("{")
+    return objects, chatter.getvalue() + text[at:]
 
 
 def _object_at(text: str, start: int) -> tuple[str, Fields] | None:
@@ -182,9 +250,11 @@ def _object_at(text: str, start: int) -> tuple[str, Fields] | None:
         depth += {"{": 1, "}": -1}.get(token[0], 0)
         if depth == 0:
             source = text[start : token.end()]
-            mended = _TRAILING_COMMA.sub(lambda hit: hit[1] or "", source)
+            fixed = _STRING_OR_TRAILING_COMMA.sub(lambda hit: hit[1] or "", source)
+            # Models write LaTeX and Windows paths without doubling their backslashes.
+            fixed = _BACKSLASH.sub(lambda hit: hit[1] or "\\\\", fixed)
             try:
-                return source, _lower(json.loads(mended, strict=False, object_pairs_hook=_unique))
+                return source, _lower(json.loads(fixed, strict=False, object_pairs_hook=_unique))
             except (ValueError, RecursionError):
                 return None
     return None
@@ -193,7 +263,8 @@ def _object_at(text: str, start: int) -> tuple[str, Fields] | None:
 def _unique(pairs: list[tuple[str, Any]]) -> Fields:
     seen: Fields = {}
     for key, value in pairs:
-        if seen.setdefault(key.lower(), value) is not value and seen[key.lower()] != value:
+        first = seen.setdefault(key.strip().lower(), value)
+        if first is not value and first != value:
             raise Failure("unreadable", f'The reply gives more than one "{key}".')
     return dict(pairs)
 
@@ -201,5 +272,5 @@ def _unique(pairs: list[tuple[str, Any]]) -> Fields:
 def _lower(fields: Mapping[str, Any]) -> Fields:
     return {
         key.strip().lower(): mend_text(value) if isinstance(value, str) else value
-        for key, value in fields.items()
+        for key, value in _unique(list(fields.items())).items()
     }
