@@ -1,10 +1,13 @@
 """The thing that is judged."""
 
+import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
+from jurygraph.core.lists import is_texts, read_list
 from jurygraph.core.values import Metadata, Text, Value
 
 Label = Literal["pass", "fail"]
@@ -25,6 +28,9 @@ class Case(Value):
 
     `label` is the known right answer, for measuring judges. It never reaches one.
 
+    A list of strings as the `reference` means any of them. They are then in `references`, and
+    `reference` is the list as JSON. `references` follows `reference`: a new one replaces both.
+
     >>> Case(input="What is 2 + 2?", output="4", label="pass")
     """
 
@@ -34,10 +40,16 @@ class Case(Value):
     id: Text | None = None
     input: Text | None = None
     reference: Text | None = None
+    references: tuple[Text, ...] | None = Field(default=None, exclude_if=lambda given: not given)
     context: Text | None = None
     workspace: Path | None = None
     label: Label | None = None
     metadata: Metadata = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_references(cls, fields: Any) -> Any:
+        return _with_references(fields) if isinstance(fields, Mapping) else fields
 
     @field_validator("context", mode="before")
     @classmethod
@@ -61,6 +73,27 @@ class Case(Value):
             return label
         raise ValueError(f"{value!r:.40} is not a label: use pass/fail, true/false, yes/no or 1/0")
 
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        # Pydantic validates no copy, so the old list would outlive a new reference.
+        if update and update.keys() & {"reference", "references"}:
+            update = _with_references({"references": self.references, **update})
+        return super().model_copy(update=update, deep=deep)
+
     def blind(self) -> "Case":
         """The case as judges get it: without its label."""
         return self if self.label is None else self.model_copy(update={"label": None})
+
+
+def _with_references(fields: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The fields, with a `reference` and `references` that agree."""
+    references = fields.get("references")
+    reference = fields.get("reference", references)
+    if is_texts(reference):
+        as_json = json.dumps(reference, ensure_ascii=False)
+        return {**fields, "reference": as_json, "references": tuple(reference)}
+    if references is None:
+        return fields
+    if not is_texts(references):
+        raise ValueError(f"references must be a list of strings, not {references!r:.60}")
+    agree = isinstance(reference, str) and read_list(reference) == list(references)
+    return {**fields, "references": tuple(references) if agree else None}

@@ -1,6 +1,5 @@
 """Cases from a file, a DataFrame or an iterable: which column is which, and what a cell means."""
 
-import ast
 import json
 import math
 import os
@@ -13,6 +12,7 @@ from typing import Any
 
 from jurygraph.core.case import Case, read_label
 from jurygraph.core.errors import InputError, unknown
+from jurygraph.core.lists import is_texts, read_list
 from jurygraph.core.values import mend_text, plain
 from jurygraph.files.tables import read_rows
 
@@ -36,9 +36,7 @@ _FIELD_OF = {
 }
 _VERDICTS = {"pass", "passed", "fail", "failed"}
 _TOTAL = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
-# A list of strings as Python prints it. NumPy's has no commas, and would be read as one string.
-_STRING = r"""(?:'(?:[^'\\]|\\[\\'nrtxuU])*+'|"(?:[^"\\]|\\[\\"nrtxuU])*+")"""
-_PYTHON_LIST = re.compile(rf"\[{_STRING}(?:, ?{_STRING})*+\]")
+_PLURALS = ("truths", "references", "answers")
 
 
 def read_cases(
@@ -84,7 +82,7 @@ def _cases(
             elif isinstance(row, Mapping):
                 layout = layout_of(names := tuple(row))
                 unseen.difference_update(layout)
-                case = _case(row, layout, chosen, folder)
+                case = _case(row, layout, chosen, folder, is_sheet)
                 if is_sheet and ("id" in layout or "input" in layout):
                     _check_not_a_note(case)
             else:
@@ -179,7 +177,11 @@ def _no_column(field: str, chosen: dict[str, str], names: tuple[Any, ...]) -> st
 
 
 def _case(
-    row: Mapping[Any, Any], layout: dict[str, Any], chosen: dict[str, str], folder: Path | None
+    row: Mapping[Any, Any],
+    layout: dict[str, Any],
+    chosen: dict[str, str],
+    folder: Path | None,
+    is_sheet: bool,
 ) -> Case:
     cells = {field: _simple(_decoded(row[name], name)) for field, name in layout.items()}
     if cells["output"] is None:
@@ -204,6 +206,10 @@ def _case(
     _check_label(fields, layout, chosen)
     used = layout.values()
     others = {str(name): _simple(value) for name, value in row.items() if name not in used}
+    if "reference" in fields:
+        # A cell can't hold a real list, so there only the column's name can tell one from a text.
+        plural = is_sheet and _fold(layout["reference"]).endswith(_PLURALS)
+        fields["references"] = _references(cells["reference"], others, plural=plural)
     fields["metadata"] = _metadata(cells.get("metadata"), others)
     _check_size(fields)
     return Case(**fields)
@@ -239,12 +245,27 @@ def _text(value: Any) -> str:
 
 def _context(value: Any, *, listed: bool) -> str | list[str]:
     """Text, or passages. Under a name such as `contexts`, a list written in a cell is a list."""
-    if listed and isinstance(value, str) and value[0] == "[" and len(value) <= MAX_CASE_BYTES:
-        with suppress(ValueError, SyntaxError, RecursionError):
-            value = ast.literal_eval(value) if _PYTHON_LIST.fullmatch(value) else json.loads(value)
+    if listed and (passages := _listed(value)) is not None:
+        value = passages
     if isinstance(value, list):
         return [_text(passage) for passage in value if passage is not None]
     return _text(value)
+
+
+def _references(cell: Any, others: dict[str, Any], *, plural: bool) -> tuple[str, ...] | None:
+    """The texts of a reference that is known to be a list of them."""
+    items = _listed(cell)
+    if not is_texts(items):
+        return None
+    # `Case.to_dict` writes the list twice. Any other column of that name is the user's metadata.
+    if _listed(others.get("references")) == items:
+        del others["references"]
+        return tuple(items)
+    return tuple(items) if plural or isinstance(cell, list) else None
+
+
+def _listed(cell: Any) -> Any:
+    return read_list(cell) if isinstance(cell, str) and len(cell) <= MAX_CASE_BYTES else cell
 
 
 def _check_label(fields: dict[str, Any], layout: dict[str, Any], chosen: dict[str, str]) -> None:

@@ -7,6 +7,7 @@ import regex
 
 from jurygraph.core.errors import Failure, InputError
 from jurygraph.core.judgment import Judgment
+from jurygraph.judges.lookalikes import plain_spelling, spellings
 
 
 def ruling(passed: bool, reasoning: str) -> Judgment:
@@ -68,7 +69,15 @@ def search(pattern: "regex.Pattern[str]", text: str, timeout: float | None) -> s
     return match[0] if match else None
 
 
-def check_equals(subject: str, text: str, expected: str, ignore_case: bool) -> Judgment:
+def check_equals(
+    subject: str, text: str, expected: str, ignore_case: bool, *, prose: bool = False
+) -> Judgment:
+    """`prose`, here and below, lets a look-alike meet a requirement.
+
+    It is not for files, where a curly quote breaks a program. A look-alike always breaks a ban.
+    """
+    if prose and _has_words(expected):
+        text, expected = plain_spelling(text), plain_spelling(expected)
     got, wanted = (canonical(each, ignore_case=ignore_case) for each in (text, expected))
     if got == wanted:
         return ruling(True, f"{subject} equals {quote(expected)}.")
@@ -82,11 +91,39 @@ def check_equals(subject: str, text: str, expected: str, ignore_case: bool) -> J
     )
 
 
+def find_parts(
+    text: str, parts: Sequence[str], ignore_case: bool, *, ban: bool, prose: bool
+) -> list[str]:
+    """The parts that the text holds."""
+
+    def forms(written: str, *, loose: bool) -> set[str]:
+        found = spellings(written, ban=ban) if loose else [written]
+        return {canonical(each, ignore_case=ignore_case) for each in found}
+
+    loose = ban or prose
+    wholes = forms(text, loose=loose)
+    return [
+        part
+        for part in parts
+        if any(
+            form in whole
+            for form in forms(part, loose=loose and _has_words(part))
+            for whole in wholes
+        )
+    ]
+
+
 def check_contains(
-    subject: str, text: str, parts: list[str], ignore_case: bool, negate: bool
+    subject: str,
+    text: str,
+    parts: list[str],
+    ignore_case: bool,
+    negate: bool,
+    *,
+    prose: bool = False,
 ) -> Judgment:
-    text = canonical(text, ignore_case=ignore_case)
-    wrong = [part for part in parts if (canonical(part, ignore_case=ignore_case) in text) == negate]
+    found = set(find_parts(text, parts, ignore_case, ban=negate, prose=prose))
+    wrong = [part for part in parts if (part in found) == negate]
     verb = "contains" if bool(wrong) == negate else "does not contain"
     rule = ", which it must not" if wrong and negate else ""
     listed = ", ".join(map(quote, wrong or parts))
@@ -94,9 +131,21 @@ def check_contains(
 
 
 def check_pattern(
-    subject: str, text: str, pattern: "regex.Pattern[str]", timeout: float | None, negate: bool
+    subject: str,
+    text: str,
+    pattern: "regex.Pattern[str]",
+    timeout: float | None,
+    negate: bool,
+    *,
+    prose: bool = False,
 ) -> Judgment:
-    found = search(pattern, text, timeout)
+    patterns, forms = [pattern], [text]
+    if negate or (prose and not _limits_characters(pattern.pattern)):
+        forms = spellings(text, ban=negate)
+        if (plain := _plain_pattern(pattern)).pattern != pattern.pattern:
+            patterns.append(plain)
+    matches = (search(each, form, timeout) for each in patterns for form in forms)
+    found = next((match for match in matches if match is not None), None)
     if found is None:
         return ruling(negate, f"{subject} has no match for /{pattern.pattern}/.")
     rule = ", which it must not" if negate else ""
@@ -104,3 +153,24 @@ def check_pattern(
         not negate,
         f"{subject} matches /{pattern.pattern}/ at {quote(found)}{rule}.",
     )
+
+
+def _has_words(text: str) -> bool:
+    """A text without any is about its very characters: a ban on the em dash is none on hyphens."""
+    return any(character.isalnum() for character in plain_spelling(text))
+
+
+def _limits_characters(pattern: str) -> bool:
+    """Whether it may be there to keep look-alikes out, as `^[a-z-]+$` and `^(?!.*—)` are."""
+    has_set = regex.search(r"(?<!\\)\[|\\[pPwd]", pattern)
+    has_end = regex.search(r"(?<!\\)\$|\\[Zz]", pattern)
+    return bool(has_set and has_end) or "(?!" in pattern or "(?<!" in pattern
+
+
+def _plain_pattern(pattern: "regex.Pattern[str]") -> "regex.Pattern[str]":
+    """With plain apostrophes and spaces between its words. Anywhere else they could be syntax."""
+    between_words = r"\\\w|\[[^]]*\]|(?<=\w)([\u2018\u2019\u02bc\p{Zs}\u2010\u2011])(?=\w)"
+    plain = regex.sub(
+        between_words, lambda hit: plain_spelling(hit[1]) if hit[1] else hit[0], pattern.pattern
+    )
+    return regex.compile(plain, pattern.flags)

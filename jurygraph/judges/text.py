@@ -2,8 +2,10 @@
 
 import json
 import math
+from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 from typing import Any, Literal, NoReturn
 
 from jurygraph.core.case import Case
@@ -11,12 +13,15 @@ from jurygraph.core.checks import whole
 from jurygraph.core.errors import Failure, InputError, unknown
 from jurygraph.core.judge import Judge
 from jurygraph.core.judgment import Judgment
+from jurygraph.core.lists import read_list
+from jurygraph.judges.lengths import measure
+from jurygraph.judges.lookalikes import trim
 from jurygraph.judges.matching import (
-    canonical,
     check_contains,
     check_equals,
     check_pattern,
     compile_pattern,
+    find_parts,
     flag,
     quote,
     ruling,
@@ -25,25 +30,52 @@ from jurygraph.judges.matching import (
 from jurygraph.judges.numbers import find_numbers
 
 _OUTPUT = "The output"
+_HOW_TO_LIST = (
+    "For any of several, give a list of strings in JSON or Python, "
+    "or name a table's column ground_truths."
+)
 
 
 class _TextJudge(Judge):
     volatile = False
     scored = False
 
-    def _reference(self, case: Case, argument: str) -> str:
-        if case.reference is None or not case.reference.strip():
+
+def _references(case: Case, argument: str) -> list[str]:
+    """The case's reference, or each of its list. A blank one would be found everywhere."""
+    given = [each for each in case.references or [case.reference or ""] if trim(each)]
+    if not given:
+        raise Failure(
+            "missing_field",
+            f"The case has no reference. Give it one, or give the judge `{argument}`.",
+        )
+    return given
+
+
+def _check_references(
+    case: Case, argument: str, check: Callable[[list[str]], Judgment], *, ban: bool = False
+) -> Judgment:
+    """Run a check on the references. A string that looks like a list must rule alike as one."""
+    references = _references(case, argument)
+    judgment = check(references)
+    items = [] if case.references else read_list(references[0]) or []
+    # "[3, 1, 2]" is far more often one answer than three, so only a ban has to doubt it.
+    if ban or any(isinstance(item, str) for item in items):
+        listed = [str(item) for item in items if item is not None and trim(str(item))]
+        if listed and check(references + listed).passed != judgment.passed:
             raise Failure(
-                "missing_field",
-                f"The case has no reference. Give it one, or give the judge `{argument}`.",
+                "bad_reference",
+                f"The reference {quote(references[0])} may be one text or a list of several, and "
+                f"the ruling depends on which. {_HOW_TO_LIST}",
             )
-        return case.reference
+    return judgment
 
 
 class Equals(_TextJudge):
     """Passes when the output is `expected`, which by default is the case's reference.
 
-    White space around either text is ignored unless `strip` is False.
+    Of a list of references, any will do. White space around either text is ignored unless
+    `strip` is False.
     """
 
     def __init__(
@@ -64,16 +96,29 @@ class Equals(_TextJudge):
         self.strip = flag("strip", strip)
 
     async def assess(self, case: Case) -> Judgment:
-        expected = self._reference(case, "expected") if self.expected is None else self.expected
+        if self.expected is not None:
+            return self._equals(case.output, self.expected)
+        if case.references and (entire := self._equals(case.output, case.reference or "")).passed:
+            return entire  # the task was to write that list
+        return _check_references(case, "expected", partial(self._equals_any, case.output))
+
+    def _equals(self, output: str, expected: str) -> Judgment:
         if self.strip:
-            return check_equals(_OUTPUT, case.output.strip(), expected.strip(), self.ignore_case)
-        return check_equals(_OUTPUT, case.output, expected, self.ignore_case)
+            output, expected = trim(output), trim(expected)
+        return check_equals(_OUTPUT, output, expected, self.ignore_case, prose=True)
+
+    def _equals_any(self, output: str, references: list[str]) -> Judgment:
+        for reference in references:
+            judgment = self._equals(output, reference)
+            if judgment.passed or len(references) == 1:
+                return judgment
+        return ruling(False, f"The output equals none of {_some(references)}.")
 
 
 class Contains(_TextJudge):
     """Passes when the output holds `text`, or each of a list, or by default the case's reference.
 
-    With `negate`, it passes when the output holds none of them.
+    Of a list of references, any will do. With `negate`, it passes when the output holds none.
 
     >>> Contains(["as an AI", "I cannot"], ignore_case=True, negate=True)
     """
@@ -95,8 +140,18 @@ class Contains(_TextJudge):
         return {**super().settings(), "text": self.text}
 
     async def assess(self, case: Case) -> Judgment:
-        parts = self.text or [self._reference(case, "text").strip()]
-        return check_contains(_OUTPUT, case.output, parts, self.ignore_case, self.negate)
+        if self.text:
+            return self._holds_all(case.output, self.text)
+        check = partial(self._holds_any, case.output)
+        return _check_references(case, "text", check, ban=self.negate)
+
+    def _holds_all(self, output: str, parts: list[str]) -> Judgment:
+        return check_contains(_OUTPUT, output, parts, self.ignore_case, self.negate, prose=True)
+
+    def _holds_any(self, output: str, references: list[str]) -> Judgment:
+        parts = [trim(reference) for reference in references]
+        found = find_parts(output, parts, self.ignore_case, ban=self.negate, prose=True)
+        return self._holds_all(output, found or parts)
 
 
 class Regex(_TextJudge):
@@ -121,13 +176,16 @@ class Regex(_TextJudge):
         self._compiled = compile_pattern(pattern, ignore_case=ignore_case)
 
     def assess(self, case: Case) -> Judgment:
-        return check_pattern(_OUTPUT, case.output, self._compiled, self.deadline, self.negate)
+        return check_pattern(
+            _OUTPUT, case.output, self._compiled, self.deadline, self.negate, prose=True
+        )
 
 
 class Length(_TextJudge):
     """Passes when the output's length is from `min` to `max`, both included.
 
-    White space around the output is not counted.
+    White space around the output is not counted. Where the count is uncertain, as for words in
+    Chinese, every possible count has to be within the bounds.
 
     >>> Length(max=50, unit="words")
     """
@@ -150,13 +208,12 @@ class Length(_TextJudge):
         self.unit = unit
 
     async def assess(self, case: Case) -> Judgment:
-        text = canonical(case.output).strip()
-        split = {"characters": str, "words": str.split, "lines": str.splitlines}[self.unit]
-        count = len(split(text))  # type: ignore[operator]
-        found = f"The output has {count} {self.unit[:-1] if count == 1 else self.unit}"
-        if self.min is not None and count < self.min:
+        fewest, most = measure(case.output, self.unit)
+        count = str(most) if fewest == most else f"from {fewest} to {most}"
+        found = f"The output has {count} {self.unit[:-1] if count == '1' else self.unit}"
+        if self.min is not None and fewest < self.min:
             return ruling(False, f"{found}; the least allowed is {self.min}.")
-        if self.max is not None and count > self.max:
+        if self.max is not None and most > self.max:
             return ruling(False, f"{found}; the most allowed is {self.max}.")
         return ruling(True, f"{found}.")
 
@@ -224,7 +281,8 @@ class NumericMatch(_TextJudge):
     """Passes when the output's number is `expected`, which by default is the case's reference.
 
     The two may differ by `tolerance`, or by `relative_tolerance` as a share of `expected`. An
-    output with several different numbers fails, unless `pick` says which is the answer.
+    output with several different numbers fails, unless `pick` says which is the answer. Of a
+    list of references, any will do.
 
     >>> NumericMatch(1234.5, tolerance=0.01)  # passes "That comes to $1,234.50."
     """
@@ -252,33 +310,48 @@ class NumericMatch(_TextJudge):
         self.pick = pick
         self.decimal_mark = decimal_mark
 
-    def _target(self, case: Case) -> Fraction:
+    def _targets(self, case: Case) -> list[Fraction]:
         if self.expected is not None:
-            return _exact(self.expected)
-        reference = self._reference(case, "expected")
-        values = {number.value for number in find_numbers(reference, self.decimal_mark)}
-        if len(values) != 1 or (value := values.pop()) is None:
-            raise Failure("bad_reference", f"The reference {quote(reference)} is not one number.")
-        return value
+            return [_exact(self.expected)]
+        targets = []
+        for reference in _references(case, "expected"):
+            values = {number.value for number in find_numbers(reference, self.decimal_mark)}
+            if len(values) == 1 and (value := values.pop()) is not None:
+                targets.append(value)
+        if not targets:
+            written = case.reference or ""
+            hint = f" {_HOW_TO_LIST}" if read_list(written) and not case.references else ""
+            raise Failure(
+                "bad_reference", f"The reference {quote(written)} is not one number.{hint}"
+            )
+        return targets
 
     def assess(self, case: Case) -> Judgment:
-        target = self._target(case)
+        targets = self._targets(case)
         numbers = find_numbers(case.output, self.decimal_mark)
         numbers = {"only": numbers, "first": numbers[:1], "last": numbers[-1:]}[self.pick]
         readings = {number.value: number.written for number in numbers}
         if len(readings) != 1:
-            listed = ", ".join(map(quote, list(readings.values())[:5]))
+            listed = _some(list(readings.values()))
             found = f"several numbers ({listed}), so no clear answer" if listed else "no number"
             return ruling(False, f"The output has {found}.")
         value, written = readings.popitem()
         if value is None:
             return ruling(False, f"{quote(written)} is not one clear number.")
+        judgments = [self._compare(value, target) for target in targets]
+        return next((each for each in judgments if each.passed), judgments[0])
+
+    def _compare(self, value: Fraction, target: Fraction) -> Judgment:
         allowed = max(_exact(self.tolerance), _exact(self.relative_tolerance) * abs(target))
         margin = f" ± {_show(allowed)}" if allowed else ""
         return ruling(
             abs(value - target) <= allowed,
             f"Expected {_show(target)}{margin}, and the output has {_show(value)}.",
         )
+
+
+def _some(items: list[str]) -> str:
+    return ", ".join(map(quote, items[:5])) + (", …" if items[5:] else "")
 
 
 def _finite(what: str, value: Any) -> int | float:

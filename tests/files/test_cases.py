@@ -168,7 +168,7 @@ def test_a_value_that_is_not_text_is_judged_as_json(value, text):
         (json.dumps(["it's", "b\n"]), "it's\n\nb\n"),
         (repr(["it's", "b\n"]), "it's\n\nb\n"),
         ([{"page": 1}, "b"], '{"page": 1}\n\nb'),
-        ("['a' 'b']", "['a' 'b']"),
+        ("['a' 'b']", "a\n\nb"),
         ("[1] A source", "[1] A source"),
         ("[]", None),
     ],

@@ -1,0 +1,36 @@
+"""Lists that were written out as text, as a table's cell holds them."""
+
+import ast
+import json
+import re
+from typing import Any, TypeGuard
+
+from jurygraph.core.values import mend_text
+
+_STRING = r"""(?:'(?:[^'\\]|\\[\\'nrtxuU])*+'|"(?:[^"\\]|\\[\\"nrtxuU])*+")"""
+# Python prints commas between the strings, and NumPy only white space.
+_PRINTED = re.compile(rf"\[\s*+{_STRING}(?:(?:\s*+,\s*+|\s++){_STRING})*+[\s,]*+\]")
+
+
+def is_texts(value: object) -> TypeGuard[list[str] | tuple[str, ...]]:
+    """Whether it is a list or tuple of strings, and not an empty one."""
+    return (
+        isinstance(value, list | tuple) and bool(value) and all(isinstance(i, str) for i in value)
+    )
+
+
+def read_list(text: str) -> list[Any] | None:
+    """The items of a JSON list, or of a list of strings as Python or NumPy prints it."""
+    text = text.strip()
+    if not text.startswith("["):
+        return None
+    try:
+        items = json.loads(text)
+    except (ValueError, RecursionError):
+        if not _PRINTED.fullmatch(text):
+            return None
+        try:
+            items = [ast.literal_eval(each) for each in re.findall(_STRING, text)]
+        except (ValueError, SyntaxError):
+            return None
+    return [mend_text(item) if isinstance(item, str) else item for item in items]
