@@ -109,7 +109,7 @@ class Deliberation(Job[Decision]):
     def _stamp(self, place: Place) -> Stamp:
         return self._chamber.stamp
 
-    def _build(self, place: Place, stamp: Stamp) -> Builder:
+    def _build(self, place: Place) -> Builder:
         return build(self._chamber)
 
     def _read(self, output: State) -> Decision:

@@ -1,48 +1,44 @@
-"""A receipt for each file that we write, which tells later whether anyone has changed it.
+"""Telling later whether a file is still as we wrote it.
 
-Receipts are in the user's cache, as a CSV file or a policy has no room for a checksum. A missing
-one is harmless: the file then counts as somebody's work.
+A CSV file has no room for a checksum, and we write no file unasked. So the checksum goes into the
+fraction of a second of the file's time. Whatever resets that, such as a copy, is harmless: the
+file then counts as somebody's work.
 """
 
 import hashlib
-import json
+import os
+import time
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal
 
-from jurygraph.core.cache import cache_folder
-from jurygraph.core.values import digest
+Receipt = Literal["complete", "incomplete"]
+"""Whether every case in the file was judged."""
 
-# RuntimeError is pathlib's for a user without a home folder.
-_NO_CACHE = (OSError, RuntimeError)
-
-
-class Receipt(NamedTuple):
-    checksum: str
-    unjudged: int
-    """How many of the file's cases erred, wait or weren't run."""
+_SECOND = 10**9
 
 
-def checksum(file: Path) -> str:
+def checksum(file: Path) -> int:
     with file.open("rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest()
+        return int.from_bytes(hashlib.file_digest(opened, "sha256").digest())
 
 
-def keep_receipt(file: Path, receipt: Receipt) -> None:
-    with suppress(*_NO_CACHE):
-        place = _place_of(file)
-        place.parent.mkdir(parents=True, exist_ok=True)
-        place.write_text(json.dumps(receipt))
+def sign(file: Path, receipt: Receipt) -> None:
+    now = time.time_ns()
+    written = now - (now - _fractions(file)[receipt]) % _SECOND  # never in the future
+    with suppress(OSError):
+        os.utime(file, ns=(now, written))
 
 
 def receipt_for(file: Path) -> Receipt | None:
-    """The file's receipt, if the file is still as we wrote it."""
-    try:
-        receipt = Receipt(*json.loads(_place_of(file).read_text()))
-        return receipt if receipt.checksum == checksum(file) else None
-    except (*_NO_CACHE, ValueError, TypeError):
-        return None
+    """How we left the file, or None if it has changed since."""
+    with suppress(OSError):
+        for receipt, fraction in _fractions(file).items():
+            if file.stat().st_mtime_ns % _SECOND == fraction:
+                return receipt
+    return None
 
 
-def _place_of(file: Path) -> Path:
-    return cache_folder() / "receipts" / digest(str(file.resolve()))
+def _fractions(file: Path) -> dict[Receipt, int]:
+    microseconds = 2 * (checksum(file) % 499_999) + 1  # as fine as file systems go, and never 0
+    return {"complete": microseconds * 1000, "incomplete": (microseconds + 1) * 1000}

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from jurygraph.core.errors import InputError
-from jurygraph.files.receipts import Receipt, checksum, keep_receipt, receipt_for
+from jurygraph.files.receipts import Receipt, checksum, receipt_for, sign
 
 PathLike = str | os.PathLike[str]
 
@@ -39,12 +39,13 @@ def check_writable(path: PathLike, *, inputs: tuple[object, ...] = ()) -> None:
 
 
 @contextmanager
-def replacing(path: PathLike, *, unjudged: int = 0, expendable: bool = True) -> Iterator[TextIO]:
-    """A UTF-8 file that takes the place of `path` once it is complete.
+def replacing(
+    path: PathLike, *, receipt: Receipt = "complete", expendable: bool = True
+) -> Iterator[TextIO]:
+    """A UTF-8 file that takes the place of `path` once it is whole.
 
-    What was there is kept in a copy, unless it is an `expendable` file of ours, unchanged, with at
-    least as many cases `unjudged`. To refuse this late would lose the new work instead, and to
-    write elsewhere would let a reader of `path` take old verdicts for new ones.
+    What was there is kept in a copy, unless it is an `expendable` file of ours, unchanged, and no
+    more complete than the new one. To refuse this late would lose the new work instead.
     """
     target = Path(path).expanduser()
     special = target.exists() and not target.is_file()  # such as /dev/stdout
@@ -59,12 +60,11 @@ def replacing(path: PathLike, *, unjudged: int = 0, expendable: bool = True) -> 
                     shutil.copymode(target, draft)
                 yield file
             if not special:
-                receipt = Receipt(checksum(draft), unjudged)
-                if loss := _loss(target, receipt):
+                if loss := _loss(target, draft, receipt):
                     _log.warning("%s %s, so it is kept as %s.", path, loss, _copy_aside(target))
-                draft.replace(target)
                 if expendable:
-                    keep_receipt(target, receipt)
+                    sign(draft, receipt)
+                draft.replace(target)
         finally:
             if not special:
                 draft.unlink(missing_ok=True)
@@ -75,13 +75,23 @@ def replacing(path: PathLike, *, unjudged: int = 0, expendable: bool = True) -> 
         ) from None
 
 
-def _loss(target: Path, new: Receipt) -> str | None:
+def place_for_partial(path: PathLike) -> PathLike:
+    """Where a stopped run's results go, so that they replace none that may be complete."""
+    file = Path(path).expanduser()
+    if not file.is_file() or not file.stat().st_size or receipt_for(file) == "incomplete":
+        return path
+    partial = file.with_name(f"{file.stem}.partial{file.suffix}")
+    _log.warning("%s still holds an earlier run's results. This run's are in %s.", path, partial)
+    return partial
+
+
+def _loss(target: Path, draft: Path, new: Receipt) -> str | None:
     """Why the file at `target` mustn't simply be replaced, if it mustn't."""
     if not target.exists() or not target.stat().st_size:
         return None
-    if old := receipt_for(target):
-        return "was more complete than these results" if old.unjudged < new.unjudged else None
-    return None if checksum(target) == new.checksum else "may have held somebody's work"
+    if (old := receipt_for(target)) is None:
+        return None if checksum(target) == checksum(draft) else "may have held somebody's work"
+    return "held complete results" if (old, new) == ("complete", "incomplete") else None
 
 
 def _copy_aside(target: Path) -> Path:

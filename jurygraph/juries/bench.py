@@ -129,7 +129,8 @@ class Bench(Judge, Job[Verdict]):
         votes = {vote.judge: vote for vote in given.individual}
         return all(same) and self._decide(votes).reasoning == given.reasoning
 
-    def _build(self, place: Place, stamp: Stamp) -> Builder:
+    def _build(self, place: Place) -> Builder:
+        stamp = self._stamp(place)
         fingerprints = {seat: judge.fingerprint() for seat, judge in self.seats.items()}
 
         def check(state: State) -> None:

@@ -142,6 +142,7 @@ class Model:
             return messages_from_dict([kept])[0]
 
         def usable(kept: dict[str, Any]) -> None:
+            check_complete(read(kept))
             if not (read(kept).text.strip() or read(kept).tool_calls):
                 raise ValueError("An empty reply is an error, and errors are never reused.")
 
@@ -302,6 +303,6 @@ def _spelled_out(reply: AIMessage) -> str:
 def _passes(check: Callable[[Any], object], answer: Any) -> bool:
     try:
         check(answer)
-    except ValueError:
+    except (Failure, ValueError):
         return False
     return True

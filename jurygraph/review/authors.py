@@ -1,11 +1,11 @@
 """Whatever writes the answer, behind one method."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import is_dataclass, replace
 from typing import Any, NamedTuple
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, convert_to_messages
 from langchain_core.runnables import Runnable, RunnableLambda, RunnableWithFallbacks
 from langgraph.pregel import Pregel
 
@@ -19,6 +19,7 @@ from jurygraph.core.scope import current, entered
 from jurygraph.core.values import mend_text
 from jurygraph.judges.toolbox import hushed
 from jurygraph.models.calling import Model
+from jurygraph.models.reading import check_complete
 from jurygraph.models.resolving import ModelLike, unwrap
 from jurygraph.review import conversation
 from jurygraph.review.conversation import Request
@@ -104,10 +105,16 @@ def _is_model(source: Any) -> bool:
     return isinstance(inner, str | Mapping | BaseChatModel)
 
 
+def _check_ending(messages: Sequence[BaseMessage]) -> None:
+    if messages and isinstance(messages[-1], AIMessage):
+        check_complete(messages[-1])
+
+
 def _read(output: object) -> Draft:
     if isinstance(output, str):
         return Draft(mend_text(output))
     if isinstance(output, BaseMessage):
+        _check_ending([output])
         return Draft(conversation.answer_in([output]))
     if isinstance(output, Mapping) and isinstance(output.get("messages"), list | tuple):
         messages = convert_to_messages(output["messages"])
@@ -115,6 +122,7 @@ def _read(output: object) -> Draft:
             (at for at, m in enumerate(messages) if isinstance(m, HumanMessage)), default=-1
         )
         new = messages[asked + 1 :]
+        _check_ending(new)
         answer = conversation.answer_in(new, output.get("structured_response"))
         return Draft(answer, conversation.findings(new[:-1]))
     if isinstance(output, Mapping) or hasattr(output, "model_dump") or is_dataclass(output):

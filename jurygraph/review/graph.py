@@ -131,8 +131,8 @@ class Review(Job[Reviewed]):
             workspace=lambda given: self._panel.settings()["workspace"],
         )
 
-    def _build(self, place: Place, stamp: Stamp) -> Builder:
-        panel = self._panel
+    def _build(self, place: Place) -> Builder:
+        panel, stamp = self._panel, self._stamp(place)
 
         def checked(step: Callable[[State], Any]) -> Node:
             async def node(state: State) -> Any:

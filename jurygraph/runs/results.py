@@ -14,8 +14,9 @@ from jurygraph.core.judge import Judge
 from jurygraph.core.judgment import Judgment, Usage, Verdict
 from jurygraph.core.question import Question
 from jurygraph.files import results as files
+from jurygraph.files.receipts import Receipt
 from jurygraph.files.results import Result
-from jurygraph.files.writing import PathLike, replacing
+from jurygraph.files.writing import PathLike, place_for_partial, replacing
 from jurygraph.runs.spool import Spool
 
 if TYPE_CHECKING:
@@ -228,14 +229,18 @@ class Results(Figures):
         """Write `.jsonl` (to read back), `.csv`, an `.html` report or JUnit `.xml`.
 
         A file there that was edited, or is more complete, is kept beside it as `NAME.kept-1.csv`.
+        A stopped run's results leave an earlier run's in place, and go to `NAME.partial.csv`.
         """
         self._save(path, file_kind(path))
 
     def _save(self, path: PathLike, kind: str) -> None:
-        unjudged = self.errors + self.waiting + self.not_run
+        # A report is replaced all the same, or a build would show an earlier run's passes.
+        if (self.not_run or self.waiting) and kind in ("jsonl", "csv"):
+            path = place_for_partial(path)
+        receipt: Receipt = "complete" if self.complete else "incomplete"
         # Labels that came from no run's cases may be a person's, and nowhere else.
         expendable = self._cases is not None or not any(row["label"] for row in self._rows)
-        with replacing(path, unjudged=unjudged, expendable=expendable) as file:
+        with replacing(path, receipt=receipt, expendable=expendable) as file:
             if kind == "html":
                 from jurygraph.reports.html import write_html
 

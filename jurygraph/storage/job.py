@@ -53,7 +53,7 @@ class Job(ABC, Generic[R]):
         """How a checkpoint says what it is about."""
 
     @abstractmethod
-    def _build(self, place: Place, stamp: Stamp) -> Builder:
+    def _build(self, place: Place) -> Builder:
         """The nodes and edges."""
 
     @abstractmethod
@@ -78,9 +78,8 @@ class Job(ABC, Generic[R]):
         return graph.with_config(configurable={SCOPE_KEY: Scope(answers=answers)})
 
     def _compile(self, place: Place, checkpointer: Saver | None = None) -> Graph:
-        stamp = self._stamp(place)
-        graph = self._build(place, stamp).compile(checkpointer, name=self.name)
-        return Resumable.of(graph, stamp).with_config(LIMITS)
+        graph = self._build(place).compile(checkpointer, name=self.name)
+        return Resumable.of(graph, self._stamp(place)).with_config(LIMITS)
 
     @cached_property
     def _graph(self) -> Graph:

@@ -45,7 +45,7 @@ class Stamp:
 
     def check(self, kept: State) -> None:
         """Refuse to go on from a checkpoint that a different jury, or a later release, wrote."""
-        check_format(kept.get("format"), "This checkpoint")
+        check_format(kept.get("format"), "This checkpoint", FORMAT)
         if kept["settings"] != (now := self.record()):
             refuse_changes(kept["settings"], now, "This thread", ChangedJury)
 

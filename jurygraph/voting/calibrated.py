@@ -6,6 +6,7 @@ from itertools import takewhile
 from typing import Any
 
 from jurygraph.core.errors import InputError
+from jurygraph.core.identity import same_fingerprint
 from jurygraph.core.judgment import Judgment, Status, Usage, Verdict
 from jurygraph.voting.evidence import Member, Said, Standing, log_odds, probability
 from jurygraph.voting.policy import Policy
@@ -68,7 +69,7 @@ class PolicyRules:
         if changed := [
             seat
             for seat, now in fingerprints.items()
-            if now and fitted.get(seat) not in (None, now)
+            if now and (before := fitted.get(seat)) and not same_fingerprint(before, now)
         ]:
             raise InputError(
                 f"{_listed(changed)} changed since the policy was fitted (in model, criteria, code "

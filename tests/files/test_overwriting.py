@@ -15,8 +15,7 @@ OUTPUTS = [("--out", "r.csv"), ("--out", "r.jsonl"), ("--report", "r.html"), ("-
 
 
 @pytest.fixture(autouse=True)
-def _project(cli, server, monkeypatch, tmp_path):
-    monkeypatch.setenv("JURYGRAPH_CACHE", str(tmp_path / "cache"))
+def _project(cli, server, monkeypatch):
     for name, value in server.environment.items():
         monkeypatch.setenv(name, value)
     server.script({"reasoning": "Fine.", "verdict": "pass"})
@@ -89,8 +88,22 @@ def test_an_unrelated_file_stops_a_run_before_any_call(cli, server, flag, name):
     assert "Move or delete it" in err
 
 
-@pytest.mark.parametrize(("flag", "name"), OUTPUTS)
-def test_a_stopped_run_keeps_complete_results_and_ends_as_usual(cli, flag, name):
+@pytest.mark.parametrize("copied", [False, True])
+@pytest.mark.parametrize("name", ["r.csv", "r.jsonl"])
+def test_a_stopped_run_leaves_complete_results_where_they_are(cli, name, copied):
+    cli(*RUN, "--out", name)
+    complete = Path(name).read_bytes()
+    if copied:
+        os.utime(name)
+    code, _, err = cli(*RUN, "--out", name, "--fresh", "--max-calls", 1)
+    partial = Path(name.replace(".", ".partial."))
+    assert (code, Path(name).read_bytes(), kept()) == (3, complete, [])
+    assert partial.name in err
+    assert "not_run" in partial.read_text()
+
+
+@pytest.mark.parametrize(("flag", "name"), OUTPUTS[2:])
+def test_a_stopped_run_keeps_a_complete_report_and_ends_as_usual(cli, flag, name):
     cli(*RUN, flag, name)
     complete = Path(name).read_bytes()
     code, _, err = cli(*RUN, flag, name, "--fresh", "--max-calls", 1)
@@ -100,11 +113,15 @@ def test_a_stopped_run_keeps_complete_results_and_ends_as_usual(cli, flag, name)
     assert (cli(*RUN, flag, name)[0], kept()) == (0, [complete])
 
 
-@pytest.mark.parametrize("judge", [HumanJudge(), lambda case: 1 / 0], ids=["waits", "errs"])
-def test_a_run_that_waits_or_errs_keeps_complete_results(judge):
+@pytest.mark.parametrize(
+    ("judge", "complete", "new"),
+    [(HumanJudge(), "r", "r.partial"), (lambda case: 1 / 0, "r.kept-1", "r")],
+    ids=["waits", "errs"],
+)
+def test_a_run_that_waits_or_errs_keeps_complete_results(judge, complete, new):
     evaluate(lambda case: True, CASES, out="r.jsonl")
     evaluate(judge, CASES, out="r.jsonl")
-    assert (Results.read("r.jsonl").passed, Results.read("r.kept-1.jsonl").passed) == (0, 3)
+    assert [Results.read(f"{name}.jsonl").passed for name in (complete, new)] == [3, 0]
 
 
 @pytest.mark.parametrize(("flag", "name"), OUTPUTS)
@@ -117,10 +134,10 @@ def test_a_rerun_replaces_our_own_output_and_leaves_nothing_else(cli, server, fl
 
 
 @pytest.mark.parametrize(("flag", "name"), OUTPUTS)
-def test_our_output_from_another_machine_does_not_stop_a_run(cli, monkeypatch, flag, name):
+def test_our_output_from_another_machine_does_not_stop_a_run(cli, flag, name):
     Path("cases.csv").write_text("id,answer,label\na,one,pass\na,two,\n")
     cli(*RUN, flag, name)
-    monkeypatch.setenv("JURYGRAPH_CACHE", os.devnull)
+    os.utime(name)
     assert cli(*RUN, flag, name)[0] == 0
 
 

@@ -3,6 +3,7 @@
 from enum import Enum
 
 import pytest
+from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
 
 from jurygraph import AgentJudge, Incomplete, LLMJudge, PairwiseJudge, Review
@@ -81,6 +82,7 @@ def test_an_aborted_reply_is_no_comparison_and_no_agents_ruling():
         assert judgment.error.kind == "unfinished"
 
 
-def test_an_aborted_draft_is_not_delivered():
+@pytest.mark.parametrize("author", [lambda model: model, create_agent, lambda model: model.invoke])
+def test_an_aborted_draft_is_not_delivered(author):
     with pytest.raises(Incomplete, match="did not end normally"):
-        Review(aborted("Half an ans"), judges=[lambda case: True]).run("Write.")
+        Review(author(aborted("Half an ans")), judges=[lambda case: True]).run("Write.")

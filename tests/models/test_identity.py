@@ -87,7 +87,9 @@ def test_another_key_or_timeout_costs_no_call(server, path):
 def configurables(server):
     lenient, strict = (server.chat("openai", name) for name in ("lenient", "strict"))
     by_field = lenient.configurable_fields(model_name=ConfigurableField(id="llm"))
-    by_prefix = init_chat_model(**server.options("openai", "lenient"), configurable_fields=["model"])
+    by_prefix = init_chat_model(
+        **server.options("openai", "lenient"), configurable_fields=["model"]
+    )
     return {
         "alternatives": (either_of(lenient, strict), {"llm": "strict"}),
         "fields": (by_field, {"llm": "strict"}),

@@ -3,6 +3,7 @@
 import shutil
 import socket
 import subprocess
+import sys
 import time
 
 import httpx
@@ -100,3 +101,18 @@ def test_the_model_calls_a_tool_and_then_answers_from_its_result():
     assert not answer.tool_calls
     assert "4812" in answer.text
     assert "Action" not in answer.text[:6]
+
+
+def test_a_forked_child_loads_the_model_for_itself(embedded):
+    program = f"""
+import multiprocessing
+from jurygraph import LLMJudge
+model = {{"model": "{embedded}", "max_tokens": 8}}
+judge = LLMJudge("relevance", model=model, timeout=60, retries=0)
+def calls(output):
+    return judge.vote({{"input": "When?", "output": output}}).usage.calls
+assert calls("At nine.")
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    assert all(pool.map(calls, ["At ten."]))
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=300)

@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from jurygraph.core.errors import SetupError, require
+from jurygraph.core.forking import in_each_child, inherited
 from jurygraph.models.local.fetch import fetch
 
 Event = dict[str, Any] | Exception | None
@@ -121,6 +122,12 @@ def _import_llama() -> ModuleType:
     finally:
         if ours:
             del os.environ["GOMP_SPINCOUNT"]
+
+
+@in_each_child
+def _forget() -> None:
+    inherited.extend(_engines.values())  # their threads are gone, so they would never answer
+    _engines.clear()
 
 
 @atexit.register

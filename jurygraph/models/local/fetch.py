@@ -7,7 +7,6 @@ import sys
 from functools import partialmethod
 from pathlib import Path
 
-from jurygraph.core.cache import cache_folder
 from jurygraph.core.errors import SetupError, require
 
 DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -28,7 +27,7 @@ def fetch(model: str) -> Path:
     if match is None or (match[2] is None and model.endswith(".gguf")):
         raise SetupError(f"There is no model file at {path.absolute()}. {_FORMS}")
     repo, file = match[1], (match[2] or "").lstrip("/")
-    folder = cache_folder() / "models" / repo
+    folder = _cache() / repo
     target = folder / (file or "converted-v1.gguf")
     if os.path.exists(target):  # noqa: PTH110
         return target
@@ -60,6 +59,12 @@ def fetch(model: str) -> Path:
             "Make room there, or set JURYGRAPH_CACHE to another folder."
         ) from error
     return target
+
+
+def _cache() -> Path:
+    if chosen := os.environ.get("JURYGRAPH_CACHE"):
+        return Path(chosen).expanduser().absolute() / "models"
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jurygraph/models"
 
 
 def _build(repo: str, file: str, work: Path) -> Path:
