@@ -37,12 +37,12 @@ _loads: dict[object, float] = {}
 
 
 @asynccontextmanager
-async def deadline(seconds: float | None) -> AsyncIterator[Clock]:
+async def deadline(seconds: float | None, *, may_block: bool = True) -> AsyncIterator[Clock]:
     """`asyncio.timeout`, also for work that blocks the loop or swallows its cancellation.
 
     A judge that blocks holds up every other on its loop, as loading the embedded model holds the
     interpreter. So the time is counted off in steps, and a freeze of any length costs only one.
-    Work that ends late all the same has timed out, unless one of those two explains it.
+    Work that `may_block` and ends late has timed out, unless one of those two explains it.
     """
     clock = Clock()
     if seconds is None:
@@ -68,7 +68,7 @@ async def deadline(seconds: float | None) -> AsyncIterator[Clock]:
             _clocks.reset(token)
             clock.expired = timeout.expired()
     held_by_others = _thread.held - held_before - clock.held
-    late = time.monotonic() - started - held_by_others > seconds
+    late = may_block and time.monotonic() - started - held_by_others > seconds
     if clock.expired or (late and max(_loads.values(), default=0) < started):
         clock.expired = True
         raise TimeoutError

@@ -25,8 +25,8 @@ class Incomplete(JurygraphError):
     """A run stopped before its end. Given a store, the same call goes on from where it stopped."""
 
 
-class ChangedJury(InputError):
-    """A thread is resumed under other settings. No judge is at fault, so it is never a judgment."""
+class RefusedResume(InputError):
+    """A thread can't go on as it was asked to. No judge is at fault, so it is never a judgment."""
 
 
 class StoreFault(Incomplete):

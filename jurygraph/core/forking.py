@@ -3,8 +3,12 @@
 import gc
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from contextlib import ExitStack
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
 
 inherited: list[object] = []
 """Never closed or freed: saying goodbye on a shared socket would end it for the parent too."""
@@ -14,6 +18,34 @@ def in_each_child(function: Callable[[], None]) -> Callable[[], None]:
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=function)
     return function
+
+
+class PerProcess(Generic[T]):
+    """Connections that each process opens for itself. `connect` registers their closing."""
+
+    def __init__(self, connect: Callable[[ExitStack], T], *, close_inherited: bool) -> None:
+        self._connect, self._close_inherited = connect, close_inherited
+        self._reopening = threading.Lock()
+        self._open()
+
+    def _open(self) -> None:
+        with ExitStack() as stack:
+            self._connections = self._connect(stack)
+            self._stack, self._process = stack.pop_all(), os.getpid()
+
+    def get(self) -> T:
+        if self._process != os.getpid():
+            with self._reopening:
+                if self._process != os.getpid():
+                    self.close()
+                    self._open()
+        return self._connections
+
+    def close(self) -> None:
+        if self._process == os.getpid() or self._close_inherited:
+            self._stack.close()
+        else:
+            inherited.append(self._stack)
 
 
 @in_each_child

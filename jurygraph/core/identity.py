@@ -10,7 +10,7 @@ import inspect
 import json
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from jurygraph.core.case import Case
+from jurygraph.core.closures import captured
 from jurygraph.core.redact import is_secret
 from jurygraph.core.values import differences, digest, plain
 
@@ -40,11 +41,10 @@ _FORMAT_1_FIELDS = {
     "metadata",
 }
 _MADE_BY_TOOLS = re.compile(
-    r"\.(git|gradle|hypothesis|jurygraph|langgraph_api|tox|\w+_cache)"
-    r"|\.?venv|__pycache__|node_modules|target"
+    r"\.(git|gradle|hypothesis|jurygraph|langgraph_api|\w+_cache)|__pycache__|node_modules"
 )
+_MARKS_OF_TOOLS = {"CACHEDIR.TAG", "pyvenv.cfg", "maven-status"}
 _LARGEST_READ = 10_000_000
-_EVER_CHANGING = re.compile(r"\.(log|db|sqlite3?)(-wal|-shm|-journal)?$")
 
 
 # Cases
@@ -77,24 +77,28 @@ def _in_a_data_set(case: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def files_key(workspace: str | Path) -> str:
-    """A hash of a workspace's files, without caches, logs and databases, which never hold still."""
+    """A hash of a workspace's files, without tools' folders, or SQLite's: they never hold still."""
     total = ""
     for folder, folders, names in os.walk(Path(workspace).expanduser()):
+        if _MARKS_OF_TOOLS & {*folders, *names} and Path(folder) != Path(workspace).expanduser():
+            folders[:] = names[:] = []
         folders[:] = sorted(name for name in folders if not _MADE_BY_TOOLS.fullmatch(name))
         for path in (Path(folder, name) for name in sorted(names)):
-            if not _EVER_CHANGING.search(path.name):
-                total = digest(total, os.path.relpath(path, workspace), _contents(path))
+            with suppress(OSError):
+                if path.is_file() and not _is_sqlite(path):  # a pipe would be waited on for ever
+                    total = digest(total, os.path.relpath(path, workspace), _contents(path))
     return total
 
 
-def _contents(path: Path) -> str | None:
-    with suppress(OSError):
-        if (about := path.stat()).st_size > _LARGEST_READ:
-            return f"{about.st_size}-{about.st_mtime_ns}"
-        if path.is_file():  # a pipe would be waited on for ever
-            with path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
-    return None
+def _is_sqlite(path: Path) -> bool:
+    with path.with_name(re.sub("-(wal|shm|journal)$", "", path.name)).open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
+
+
+def _contents(path: Path) -> str:
+    if (about := path.stat()).st_size > _LARGEST_READ:
+        return f"{about.st_size}-{about.st_mtime_ns}"
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 # Judges and juries
@@ -124,6 +128,22 @@ def describe_code(function: Callable[..., Any]) -> dict[str, Any]:
     return {"function": inner.__name__, "code": digest(source, constants)[:12]}
 
 
+def captured_keys(functions: Iterable[Callable[..., Any]]) -> dict[str, str]:
+    """A hash of each plain value that these functions close over, by number and name."""
+
+    def listed(value: object) -> list[Any]:
+        if isinstance(value, set | frozenset):
+            return sorted(value)
+        raise TypeError
+
+    keys = {}
+    for number, function in enumerate(functions):
+        for name, value in captured(function).items():
+            with suppress(TypeError, ValueError, RuntimeError):  # not plain data, or in use
+                keys[f"{number} {name}"] = digest(json.dumps(value, default=listed))
+    return keys
+
+
 def fingerprint(settings: Settings) -> str:
     """Format 1's short hash of a judge, and after a dash that of its models' details, if any."""
     known = _with_models(settings, _without_details)
@@ -141,9 +161,9 @@ def seat_key(settings: Settings) -> str:
     return _format_1_hash({**_with_models(settings, _without_details), "threshold": None})[:16]
 
 
-def run_key(settings: Settings, cases: str) -> str:
+def run_key(settings: Settings, cases: str, choices: Sequence[Any]) -> str:
     """The id of a data set run that wasn't given one."""
-    return digest(plain(settings), cases)[:8]
+    return digest(plain(settings), cases, *choices)[:8]
 
 
 def _format_1_hash(settings: Settings) -> str:

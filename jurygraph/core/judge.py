@@ -17,7 +17,7 @@ from jurygraph.core.bridge import block, call
 from jurygraph.core.case import Case
 from jurygraph.core.checks import positive, text
 from jurygraph.core.deadline import apart, deadline
-from jurygraph.core.errors import ChangedJury, Failure, Incomplete, SetupError
+from jurygraph.core.errors import Failure, Incomplete, RefusedResume, SetupError
 from jurygraph.core.judgment import Judgment, errored, to_judgment
 from jurygraph.core.redact import redact
 
@@ -127,7 +127,7 @@ class Judge:
                 judgment = to_judgment(
                     await (apart(work) if self.volatile or self.deadline else work)
                 )
-        except (GraphBubbleUp, Incomplete, ChangedJury):
+        except (GraphBubbleUp, Incomplete, RefusedResume):
             raise
         except SetupError as error:
             raise SetupError(f"Judge {name!r}: {error}") from None

@@ -78,6 +78,8 @@ class Scope:
     """Set in a data set run, which has no checkpoints and keeps its progress in the store."""
     attempt: str = ""
     """New for each call that doesn't resume a run by its id. What code said holds for one."""
+    started: float = 0.0
+    """When this call of a data set run began."""
     seat: str = ""
     """Part of every stored answer's key: it tells samples and identical seats apart."""
     volatile: bool = False
@@ -125,6 +127,13 @@ def emit(event: str, **fields: Any) -> None:
     get_stream_writer()(payload)
     if listener := current().on_event:
         listener(payload)
+
+
+def callers_own(config: RunnableConfig) -> dict[str, Any]:
+    """A config's `configurable`, without what LangGraph or we put there."""
+    ours = ("__", "checkpoint_", "thread_id")
+    given = config.get("configurable", {})
+    return {key: value for key, value in given.items() if not key.startswith(ours)}
 
 
 def _scope_of(config: RunnableConfig) -> Scope:

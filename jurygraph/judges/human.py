@@ -1,5 +1,6 @@
 """A person as a judge."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +14,8 @@ from jurygraph.core.identity import case_fields, files_key, question_key
 from jurygraph.core.judge import Judge
 from jurygraph.core.judgment import Judgment
 from jurygraph.core.scope import Scope, current
+
+_log = logging.getLogger("jurygraph.judges")
 
 
 class HumanJudge(Judge):
@@ -60,10 +63,16 @@ async def _answer_to(question: str, case: Case, scope: Scope) -> Any:
         return None
     kept = await scope.answers.recall(question) or {}
     files = await in_thread(files_key, case.workspace) if case.workspace else None
-    # Within one attempt, it is our own builds that change the files.
-    same_files = kept.get("files") == files or kept.get("attempt", "") == scope.attempt
-    if "answer" in kept and kept["time"] >= scope.since and same_files:
-        return kept["answer"]
+    if "answer" in kept and kept["time"] >= scope.since:
+        if "files" in kept and kept["files"] == files:
+            return kept["answer"]
+        # Format 1 noted no files. And within one attempt, or the call that brings the answer, it
+        # is our own builds that change them.
+        is_ours = kept.get("attempt") == scope.attempt or kept["time"] >= scope.started
+        if is_ours or "files" not in kept:
+            await scope.answers.keep(question, kept | {"files": files, "attempt": scope.attempt})
+            return kept["answer"]
+        _log.warning("Files in %s changed since a person answered: asking again.", case.workspace)
     replaces = kept.get("time", kept.get("replaces", 0))
     awaited = {"files": files, "attempt": scope.attempt, "replaces": replaces}
     # A blind write could wipe out an answer that another process has just kept.

@@ -13,7 +13,7 @@ from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp
 
 from jurygraph.core.bridge import in_thread, is_blocking
-from jurygraph.core.errors import ChangedJury, InputError
+from jurygraph.core.errors import InputError, RefusedResume
 from jurygraph.core.redact import redact
 from jurygraph.core.values import mend_text
 from jurygraph.models.sections import sections
@@ -65,7 +65,7 @@ async def use(tools: Mapping[str, BaseTool], call: ToolCall) -> tuple[str, bool]
             result = await (
                 chosen.ainvoke(request) if _awaited(chosen) else in_thread(chosen.invoke, request)
             )
-    except (GraphBubbleUp, ChangedJury):
+    except (GraphBubbleUp, RefusedResume):
         raise
     except Exception as error:
         return mend_text(redact(f"The tool failed. {type(error).__name__}: {error}")), False

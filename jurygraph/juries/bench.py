@@ -11,6 +11,7 @@ from langgraph.graph import START, StateGraph
 from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
 
 from jurygraph.core.case import Case
+from jurygraph.core.closures import words_in
 from jurygraph.core.errors import InputError
 from jurygraph.core.identity import case_fields, same_fingerprint
 from jurygraph.core.judge import CaseLike, Graph, Judge, Place
@@ -97,16 +98,16 @@ class Bench(Judge, Job[Verdict]):
     def _stamp(self, place: Place) -> Stamp:
         judges = [judge for _, judge in self.walk()]
         asks_a_person = any(isinstance(judge, HumanJudge) for judge in judges)
-        # A seat's files are its top jury's to watch, and a panel's its review's.
-        watches = not (place.path or place.in_review) and (
-            asks_a_person or any(judge.volatile for judge in judges)
-        )
+        functions = [getattr(each, "function", each.assess) for each in judges if each.volatile]
+        # With an id that is made up for each call, a person would be asked without end.
+        overlooks_id = asks_a_person and not any("id" in words_in(each) for each in functions)
+        # What is around a seat is its top jury's to watch.
+        watches = not place.path and bool(asks_a_person or functions)
 
         def read(given: State) -> State:
             # Twice, as a case from `model_copy` was never validated.
             case = _as_judged(_as_judged(given.get("case")))
-            # With an id that is made up for each call, the person would be asked without end.
-            return case | {"id": None} if asks_a_person else case
+            return case | {"id": None} if overlooks_id else case
 
         return Stamp(
             settings=self.settings(),
@@ -116,6 +117,7 @@ class Bench(Judge, Job[Verdict]):
             read=read,
             recognises=lambda state, request: self._would_give(state.get("verdict")),
             workspace=lambda given: read(given)["workspace"] if watches else None,
+            functions=functions if watches else (),
         )
 
     def _would_give(self, verdict: State | None) -> bool:

@@ -14,7 +14,7 @@ from langchain_core.messages import (
     message_to_dict,
     messages_from_dict,
 )
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp
@@ -73,6 +73,13 @@ class Model:
     def _connect(self) -> None:
         source = self._source
         self._from = pool_for(source) if isinstance(source, Mapping) else Client(source)
+
+    @property
+    def functions(self) -> list[Callable[..., Any]]:
+        """The user's functions that are part of this model."""
+        parts = [] if isinstance(self._source, Mapping) else resolving.members(self._source)
+        lambdas = [each for each in parts if isinstance(each, RunnableLambda)]
+        return [getattr(each, "func", None) or each.afunc for each in lambdas]
 
     def choice(self, config: RunnableConfig) -> dict[str, str]:
         """What tells apart the models that a config may choose for a configurable one."""
@@ -242,7 +249,7 @@ class Model:
             ) > 0:
                 await asyncio.sleep(left)
             try:
-                async with deadline(seconds) as clock:
+                async with deadline(seconds, may_block=client.description.has_own_code) as clock:
                     reply = await _invoke(chat, messages, **client.arguments)
             except (GraphBubbleUp, JurygraphError):
                 raise

@@ -89,10 +89,10 @@ class Client:
         chat = self.chat
         if self.description.is_configurable:
             # Asked for a schema or for tools, it would fall back on its default model.
-            chat = _chosen(chat, ensure_config())
+            chat = _with_each(chat, _chosen, ensure_config())
         if not any(map(_is_cached, resolving.members(chat))):
             return chat
-        return _with_each(chat, _uncached)
+        return _with_each(chat, _uncached, {})
 
     def structured(self, form: Form[Any]) -> Chat | None:
         """The model set to fill in the form and hand back its raw reply, if it can be."""
@@ -112,37 +112,33 @@ def _is_cached(model: Chat) -> bool:
     return model.cache is not None or get_llm_cache() is not None
 
 
-def _uncached(model: Any) -> Any:
+def _uncached(model: Any, config: RunnableConfig) -> Any:
     return model.model_copy(update={"cache": False}) if _is_cached(model) else model
 
 
-def _with_each(chat: Chat, change: Callable[[Any], Chat]) -> Chat:
+def _chosen(model: Chat, config: RunnableConfig) -> Chat:
+    try:
+        choice = resolving.configured(model, config)
+    except Exception:  # the call will fail likewise, where its fault is read
+        return model
+    return model if choice is None else _with_each(choice[0], _chosen, choice[1])
+
+
+def _with_each(
+    chat: Chat, change: Callable[[Any, RunnableConfig], Chat], config: RunnableConfig
+) -> Chat:
     """A copy in which every model is changed, and its arguments, retries and fallbacks are kept."""
     if isinstance(chat, RunnableWithFallbacks):
-        first, *rest = (_with_each(each, change) for each in chat.runnables)
+        first, *rest = (_with_each(each, change, config) for each in chat.runnables)
         return chat.model_copy(update={"runnable": first, "fallbacks": rest})
     if isinstance(chat, RunnableBindingBase):
-        return chat.model_copy(update={"bound": _with_each(chat.bound, change)})
-    return change(chat)
-
-
-def _chosen(chat: Chat, config: RunnableConfig) -> Chat:
-    """A copy with each configurable model replaced by the one that the config chooses."""
-    if isinstance(chat, RunnableWithFallbacks):
-        first, *rest = (_chosen(each, config) for each in chat.runnables)
-        return chat.model_copy(update={"runnable": first, "fallbacks": rest})
-    if isinstance(chat, RunnableBindingBase):
-        bound = _chosen(chat.bound, merge_configs(chat.config, config))
+        bound = _with_each(chat.bound, change, merge_configs(chat.config, config))
         return chat.model_copy(update={"bound": bound})
-    try:
-        choice = resolving.configured(chat, config)
-    except Exception:  # the call will fail likewise, where its fault is read
-        return chat
-    return chat if choice is None else _chosen(*choice)
+    return change(chat, config)
 
 
 def _bind(chat: Chat, form: Form[Any]) -> Chat | None:
-    def bind(model: Any) -> Chat:
+    def bind(model: Any, config: RunnableConfig) -> Chat:
         takes_strict = "strict" in inspect.signature(model.with_structured_output).parameters
         options = {"strict": True} if takes_strict else {}
         chain = model.with_structured_output(form.schema, **options)
@@ -154,7 +150,7 @@ def _bind(chat: Chat, form: Form[Any]) -> Chat | None:
         return both.pipe(itemgetter("raw"))
 
     try:
-        return _with_each(chat, bind)
+        return _with_each(chat, bind, {})
     except (AttributeError, NotImplementedError, TypeError, ValueError, Warning):
         return None
 

@@ -1,8 +1,10 @@
 """All in a model that can change its replies, as plain JSON, for `core.identity` to hash."""
 
 import inspect
+import logging
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, is_dataclass
 from enum import Enum
@@ -22,6 +24,7 @@ from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.config import merge_configs
 from pydantic import BaseModel, SecretStr
 
+from jurygraph.core.closures import captured, words_in
 from jurygraph.core.identity import DETAIL, describe_code, model_key
 from jurygraph.core.redact import redact
 from jurygraph.core.values import digest
@@ -41,7 +44,7 @@ _CREDENTIAL = re.compile(
 _TRANSPORT = re.compile(
     r"(\w+_)?(timeout|retries|proxy|lock|logger)|(disable_)?stream(ing|_\w+)?"
     r"|name|verbose|cache|callbacks|metadata|tags|profile|output_version|keep_alive|rate_limiter"
-    r"|custom_get_token_ids|http_socket_options|include_response_headers|config"
+    r"|custom_get_token_ids|http_socket_options|include_response_headers"
     r"|_?(i|calls|call_count)"  # a stand-in's count of its turns
 )
 _CLIENT = re.compile(r"(\w*_)?(client(_kwargs)?|session)")
@@ -72,6 +75,7 @@ class Description:
         self._at_first = facts = list(_facts(chat, {}))
         self._summed_up = all(fact.summed_up for fact in facts)
         self.is_configurable = any(fact.name.endswith("configured") for fact in facts)
+        self.has_own_code = any(fact.in_own_class or fact.value is UNKNOWN for fact in facts)
         self.settings = self._summary | _details(facts)
 
     def key(self, config: RunnableConfig) -> str | None:
@@ -148,13 +152,13 @@ def _fields(chat: Chat, config: RunnableConfig) -> Iterator[_Fact]:
         fields = {name: value for name, value in chat if name in chat.model_fields_set}
     for name in getattr(type(chat), "_not_settings", ()):
         fields.pop(name, None)
-    if own_code := _own_code(type(chat)):
+    if own := [kind for kind in type(chat).__mro__ if not _is_a_librarys(kind)]:
         fields |= getattr(chat, "__pydantic_private__", None) or {}
-        yield _Fact("class", own_code, in_own_class=True)
+        yield _Fact("class", _described(own, config, is_code=True), in_own_class=True)
     if type(chat).__name__ == "ChatAnthropic":  # its client reads them as it is first used
         fields["custom_headers"] = os.environ.get("ANTHROPIC_CUSTOM_HEADERS")
     for fact in _each_of(fields, summary(chat), config):
-        yield fact._replace(in_own_class=bool(own_code))
+        yield fact._replace(in_own_class=bool(own))
 
 
 def _each_of(
@@ -163,28 +167,54 @@ def _each_of(
     for name, value in sorted(fields.items()):
         if value is None or _TRANSPORT.fullmatch(name) or _CREDENTIAL.search(name):
             continue
-        value = _described(_routing(value, known) if _CLIENT.fullmatch(name) else value, config)
+        if type(value).__module__ == "botocore.config":  # timeouts and retries again
+            continue
+        is_client = _CLIENT.fullmatch(name) and (
+            isinstance(value, Mapping) or _is_installed(type(value))
+        )
+        value = _described(_routing(value, known) if is_client else value, config)
         if value not in ({}, []) or name in known:
             yield _Fact(name, value, value == known.get(name))
 
 
-@lru_cache(maxsize=64)
-def _own_code(kind: type) -> list[Any]:
-    """The code of a user's own class of model, whose name stays the same as it is edited."""
-    found = []
-    for each in kind.__mro__:
-        if not re.search(
-            r"^(\w*langchain|jurygraph|pydantic|typing|abc|builtins)", each.__module__
-        ):
-            found.append(each.__name__)
-            for name, member in vars(each).items():
-                if inspect.isfunction(member):
-                    found.append(describe_code(member)["code"])
-                elif name.isupper():
-                    found.append(_described(member, {}))
-            fields = getattr(each, "model_fields", {}).values()
-            found += [_described(field.default, {}) for field in fields]
-    return found
+def _package(thing: Any) -> str:
+    return str(getattr(thing, "__module__", None)).partition(".")[0]
+
+
+def _is_installed(thing: Any) -> bool:
+    return "-packages" in (getattr(sys.modules.get(_package(thing)), "__file__", None) or "")
+
+
+def _is_a_librarys(thing: Any) -> bool:
+    """Whether a class or function is not one that its user edits between two runs."""
+    return _package(thing) in {"jurygraph", *sys.stdlib_module_names} or _is_installed(thing)
+
+
+def _code(own: Any, config: RunnableConfig, seen: set[int]) -> Any:
+    """A user's class or function: its code, and the helpers and values that this names."""
+    if inspect.ismodule(own) or isinstance(own, logging.Logger) or id(own) in seen:
+        return None
+    if not (inspect.isclass(own) or inspect.isroutine(own)):
+        return _exactly(own, config)
+    seen.add(id(own))
+    if _is_a_librarys(own):
+        return own.__name__
+    if inspect.isclass(own):
+        members = {name: getattr(each, "__func__", each) for name, each in vars(own).items()}
+        parts = {k: v for k, v in members.items() if inspect.isfunction(v) or k.isupper()}
+        for name, field in getattr(own, "model_fields", {}).items():
+            if isinstance(field.default, list | tuple | dict | int) and name in own.__annotations__:
+                parts[name] = field.default
+    else:
+        around = getattr(own, "__globals__", {})
+        parts = {name: around[name] for name in words_in(own) & around.keys()} | captured(own)
+        parts["source"] = _source_hash(own)
+    return {name: _code(part, config, seen) for name, part in parts.items()}
+
+
+@lru_cache(maxsize=256)
+def _source_hash(function: Callable[..., Any]) -> str:
+    return str(describe_code(function)["code"])
 
 
 def _routing(client: Any, known: Mapping[str, Any]) -> dict[str, Any]:
@@ -206,8 +236,10 @@ def _routing(client: Any, known: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in found.items() if _described(value, {})}
 
 
-def _described(value: Any, config: RunnableConfig) -> Any:
+def _described(value: Any, config: RunnableConfig, *, is_code: bool = False) -> Any:
     try:
+        if is_code:
+            return [_code(each, config, set()) for each in value]
         return _exactly(value, config)
     except (_Undescribable, RecursionError):
         return UNKNOWN

@@ -12,6 +12,7 @@ from pydantic import SecretStr
 
 from jurygraph.core.errors import InputError, SetupError, require
 from jurygraph.core.redact import is_secret, redact
+from jurygraph.core.scope import callers_own
 
 Chat = Runnable[Any, Any]
 ModelLike = str | Mapping[str, Any] | Chat
@@ -22,7 +23,7 @@ default_model: ContextVar[Callable[[], str] | None] = ContextVar("default_model"
 
 _EXTRAS = ("openai", "anthropic", "ollama")
 _SDK_RETRIES = (*_EXTRAS[:2], "azure_openai", "deepseek", "fireworks", "groq", "mistralai", "xai")
-_SENT_AS_GIVEN = ("default_query", "extra_query", "extra_body")
+_SENT_AS_GIVEN = ("default_headers", "default_query", "extra_query", "extra_body")
 
 
 def choose(model: ModelLike | None) -> dict[str, Any] | Chat:
@@ -83,7 +84,7 @@ def configured(chat: Any, config: RunnableConfig) -> tuple[Chat, RunnableConfig]
     if isinstance(chat, DynamicRunnable):
         return chat.prepare(config)
     if type(chat).__name__ == "_ConfigurableModel":  # from `init_chat_model`
-        return chat._model(config), config
+        return chat._model({"configurable": callers_own(config)}), config
     return None
 
 
@@ -116,7 +117,7 @@ def name_of(model: Mapping[str, Any] | Chat) -> str:
 
 
 def secrets_of(model: Mapping[str, Any] | Chat, *, any_name: bool = False) -> list[str]:
-    """The keys in a model's fields or options. In a query or a body, anything may be one."""
+    """The keys in a model's fields or options. In a header, query or body, any may be one."""
     if not isinstance(model, Mapping):
         return [secret for chat in members(model) for secret in secrets_of(vars(chat))]
     found = []

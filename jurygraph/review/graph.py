@@ -11,7 +11,7 @@ from langgraph.graph import START, StateGraph
 from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
 
 from jurygraph.core.checks import text
-from jurygraph.core.errors import ChangedJury, Failure, Incomplete, StoreFault
+from jurygraph.core.errors import Failure, Incomplete, RefusedResume, StoreFault
 from jurygraph.core.judge import Place
 from jurygraph.core.scope import Node, State
 from jurygraph.judges.function import JudgeLike
@@ -122,6 +122,9 @@ class Review(Job[Reviewed]):
         return Reviewed.of(output["reviewed"])
 
     def _stamp(self, place: Place) -> Stamp:
+        author, bench = self._author.source, self._panel.bench
+        judges = bench._stamp(Place()).functions if bench else ()
+        writes = author if not isinstance(author, Runnable) else getattr(author, "func", None)
         return Stamp(
             settings=self.settings(),
             models=[*filter(None, [self._author.model]), *self._panel.models()],
@@ -129,6 +132,7 @@ class Review(Job[Reviewed]):
             result="reviewed",
             read=lambda given: {"request": read_request(given.get("request"))},
             workspace=lambda given: self._panel.settings()["workspace"],
+            functions=[*filter(callable, [writes]), *judges],
         )
 
     def _build(self, place: Place) -> Builder:
@@ -192,7 +196,7 @@ class Review(Job[Reviewed]):
             cause, usage = None, draft.usage
             if draft.answer.strip():
                 return update | _taken(state, draft) | {"revised": True}
-        except (GraphBubbleUp, ChangedJury, StoreFault):
+        except (GraphBubbleUp, RefusedResume, StoreFault):
             raise
         except Exception as error:
             cause, usage = cause_of(error), usage_in(error)

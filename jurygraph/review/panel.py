@@ -17,10 +17,10 @@ from jurygraph.core.bridge import call, either
 from jurygraph.core.case import Case
 from jurygraph.core.checks import whole
 from jurygraph.core.errors import (
-    ChangedJury,
     Failure,
     InputError,
     JurygraphError,
+    RefusedResume,
     StoreFault,
     unknown,
 )
@@ -149,7 +149,7 @@ class Panel:
             {name: AgentJudge(criteria, model=self._source) for name, criteria in turn["roster"]}
         )
         if bench is None:
-            raise ChangedJury(
+            raise RefusedResume(
                 "This thread holds an answer for a panel that is gone. Restore its judges to go "
                 "on, or send a new message."
             )

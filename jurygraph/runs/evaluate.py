@@ -14,7 +14,8 @@ from jurygraph.core.bridge import block, blocking_twin, in_thread
 from jurygraph.core.case import Case
 from jurygraph.core.checks import text, whole
 from jurygraph.core.errors import Incomplete, InputError, require, unknown
-from jurygraph.core.identity import case_fields, cases_key, record, run_key
+from jurygraph.core.identity import case_fields, cases_key, run_key
+from jurygraph.core.judge import Place
 from jurygraph.core.judgment import Cause, Verdict
 from jurygraph.core.scope import Event, Scope
 from jurygraph.files.cases import read_cases
@@ -32,7 +33,7 @@ from jurygraph.runs.results import Results, file_kind
 from jurygraph.runs.spool import Spool
 from jurygraph.runs.worker import Worker, result_key
 from jurygraph.storage.job import new_run_id
-from jurygraph.storage.stamps import refuse_changes
+from jurygraph.storage.stamps import Stamp, refuse_changes
 from jurygraph.storage.store import Run, Store, StoreLike, opened
 
 Cases = PathLike | Iterable[Any]
@@ -99,15 +100,23 @@ async def aevaluate(
         await in_thread(check_replaceable, out, file_kind(out), map(Case.of, checked))
     await in_thread(warn_before_run, bench, (case["metadata"] for case in checked))
     with nullcontext() if store is None else opened(store) as kept:
-        run, resumed = None, False
+        run, resumed, started = None, False, time.time()
         if kept:
             for question, answer in sorted((answers or {}).items()):
                 await keep_answer(kept, question, answer)
             run, resumed = await in_thread(
-                _begin, kept, bench, run_id, len(checked), contents, fresh
+                _begin,
+                kept,
+                bench._stamp(Place()),
+                config or {},
+                bench.name,
+                run_id,
+                len(checked),
+                contents,
+                fresh,
             )
             run_id = run.id
-        scope = Scope(kept, run_id, on_event=on_event)
+        scope = Scope(kept, run_id, on_event=on_event, started=started)
         if run:
             scope = replace(scope, since=run.input["since"], attempt=run.input.get("attempt", ""))
         results = Results(run_id=run_id, jury=bench, cases=checked, on_disk=on_disk)
@@ -181,17 +190,28 @@ def _index_of(cases: Any, count: int) -> Any:
 
 
 def _begin(
-    store: Store, jury: Bench, run_id: str | None, total: int, contents: str, fresh: bool
+    store: Store,
+    stamp: Stamp,
+    config: RunnableConfig,
+    name: str,
+    run_id: str | None,
+    total: int,
+    contents: str,
+    fresh: bool,
 ) -> tuple[Run, bool]:
     """Record the run, and say whether it goes on from an unfinished one.
 
     What code said is kept only for a run that is asked for by its id. The same command again is
     no such request: the files or the code may have changed, and its id would be the same.
     """
-    settings = record(jury.settings())
+    settings = stamp.record(config)
     attempt = {"attempt": f"-{new_run_id()}"}
     is_named = run_id is not None
-    run_id = run_key(jury.settings(), contents) if run_id is None else text("run_id", run_id)
+    run_id = (
+        text("run_id", run_id)
+        if is_named
+        else run_key(stamp.settings, contents, stamp.choices(config))
+    )
     before = store._find(run_id)
     if before and before.kind != "evaluate":
         raise InputError(f"Run {run_id!r} was started by `{before.kind}`. Use a new run_id.")
@@ -206,7 +226,7 @@ def _begin(
         store._clear(run_id)
     since = time.time() if fresh else before.input["since"] if before else 0.0
     given = {"cases": contents, "total": total, "since": since, **attempt}
-    run = Run(id=run_id, kind="evaluate", name=jury.name, settings=settings, input=given)
+    run = Run(id=run_id, kind="evaluate", name=name, settings=settings, input=given)
     return store._save(run), False
 
 
@@ -222,7 +242,7 @@ def _refuse_changes(run: Run, settings: dict[str, Any], contents: str) -> None:
 def check_resumable(run: Run, jury: Bench, cases: Cases, columns: Mapping[str, str]) -> None:
     """Refuse another jury or other cases for a run that has ended, which `evaluate` replaces."""
     if run.status in ("incomplete", "done"):
-        _refuse_changes(run, record(jury.settings()), _check(cases, columns, True)[1])
+        _refuse_changes(run, jury._stamp(Place()).record(), _check(cases, columns, True)[1])
 
 
 def _status(results: Results) -> str:

@@ -26,7 +26,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from jurygraph.core.errors import Incomplete, InputError, JurygraphError, SetupError
 from jurygraph.core.judgment import Usage
 from jurygraph.core.redact import redact
-from jurygraph.core.scope import Event, Scope, State
+from jurygraph.core.scope import Event, Scope, State, callers_own
 from jurygraph.files import importing
 from jurygraph.juries.bench import Bench
 from jurygraph.runs import collector
@@ -102,8 +102,7 @@ def _order(jury: Bench, scope: Scope, config: RunnableConfig) -> _Order:
         )
     if config.get("callbacks"):
         raise InputError("Callbacks can't follow a run onto Ray's workers. Use on_event instead.")
-    labels = {key: value for key, value in config.items() if key != "configurable"}
-    work = _pickled(jury, labels)
+    work = _pickled(jury, {**config, "configurable": callers_own(config)})
     # The modules that a jury file named were found beside it, and not on any path.
     named = [module for name, module in importing._ours.items() if name.encode() in work]
     homes = [Path(importing._home(module.__spec__)) for module in named]

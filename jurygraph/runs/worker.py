@@ -13,7 +13,7 @@ from jurygraph.core.errors import SetupError
 from jurygraph.core.identity import row_key
 from jurygraph.core.judgment import Cause, Usage, Verdict
 from jurygraph.core.question import Question
-from jurygraph.core.scope import SCOPE_KEY, Scope, State
+from jurygraph.core.scope import SCOPE_KEY, Scope, State, callers_own
 from jurygraph.files.results import Result
 from jurygraph.juries.bench import Bench
 from jurygraph.runs.budget import Budget, CaseMeter, Limits
@@ -86,7 +86,8 @@ class Worker:
                 self._scope, meter=meter, row=row_key(number, case, self._scope.attempt)
             )
             # A thread id of its own detaches the graph from a host graph's checkpointer.
-            own = {"thread_id": f"{scope.run_id}-{number}", SCOPE_KEY: scope}
+            own = callers_own(self._config)
+            own |= {"thread_id": f"{scope.run_id}-{number}", SCOPE_KEY: scope}
             config: RunnableConfig = {**self._config, **LIMITS, "configurable": own}
             output = await self._jury._graph.ainvoke({"case": case}, config)
             if not meter.refused:

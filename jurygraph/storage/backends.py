@@ -2,8 +2,9 @@
 
 import asyncio
 import sqlite3
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, closing
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.store.base import BaseStore
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random
 
+from jurygraph.core.forking import PerProcess
 from jurygraph.core.redact import is_secret
 
 Saver = BaseCheckpointSaver[Any]
@@ -39,8 +41,31 @@ class Threaded(Saver):
         await asyncio.to_thread(self.put_writes, *args, **kwargs)
 
 
-class _SqliteSaver(Threaded, SqliteSaver):
+class ConnectedPerProcess:
+    """Has one of LangGraph's stores or checkpointers use this process's connection."""
+
+    def __init__(self, connection: Callable[[], Any]) -> None:
+        self._connection = connection
+        super().__init__(connection())  # type: ignore[call-arg]
+
+    @property
+    def conn(self) -> Any:
+        return self._connection()
+
+    @conn.setter
+    def conn(self, given: Any) -> None:
+        pass
+
+
+class _SqliteSaver(ConnectedPerProcess, Threaded, SqliteSaver):
     pass
+
+
+@cache
+def _sqlite_store() -> Any:
+    from langgraph.store.sqlite import SqliteStore  # it loads NumPy, where that is installed
+
+    return type("SqliteStore", (ConnectedPerProcess, SqliteStore), {})
 
 
 # Two processes that create the same file race for its tables, and the loser tries again.
@@ -52,9 +77,8 @@ class _SqliteSaver(Threaded, SqliteSaver):
 )
 def open_sqlite(path: str, stack: ExitStack) -> tuple[BaseStore, Saver]:
     """Open or create the file. `stack` closes it."""
-    from langgraph.store.sqlite import SqliteStore  # it loads NumPy, where that is installed
 
-    def connect(**options: Any) -> sqlite3.Connection:
+    def connect(stack: ExitStack, **options: Any) -> sqlite3.Connection:
         connection: sqlite3.Connection = sqlite3.connect(
             path, timeout=30, check_same_thread=False, **options
         )
@@ -65,11 +89,19 @@ def open_sqlite(path: str, stack: ExitStack) -> tuple[BaseStore, Saver]:
         return connection
 
     if path != ":memory:":
+        path = str(Path(path).absolute())  # a fork may connect from another folder
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         # It holds cases and replies. SQLite gives its log files the same mode.
         if not Path(path).exists():
             Path(path).touch(mode=0o600)
-    records, saver = SqliteStore(connect(isolation_level=None)), _SqliteSaver(connect())
+    # A fork has to close what it inherited, or SQLite takes its parent's locks for its own.
+    pair = PerProcess(
+        lambda stack: (connect(stack, isolation_level=None), connect(stack)), close_inherited=True
+    )
+    stack.callback(pair.close)
+    # Memory is copied by a fork, and a new connection to it would be empty.
+    get = pair.get if path != ":memory:" else cache(pair.get)
+    records, saver = _sqlite_store()(lambda: get()[0]), _SqliteSaver(lambda: get()[1])
     records.setup()
     saver.setup()
     return records, saver

@@ -18,7 +18,7 @@ from jurygraph.core.checks import text, whole
 from jurygraph.core.errors import Incomplete, InputError, unknown
 from jurygraph.core.judge import Graph, Place
 from jurygraph.core.question import Paused, Question
-from jurygraph.core.scope import SCOPE_KEY, Halt, Scope, State
+from jurygraph.core.scope import SCOPE_KEY, Halt, Scope, State, callers_own
 from jurygraph.core.values import Value, differences, plain
 from jurygraph.storage.backends import Saver
 from jurygraph.storage.resumable import Resumable
@@ -158,12 +158,10 @@ class Job(ABC, Generic[R]):
             answered = _answers_to(run, answers, kept)
             if run.status == "incomplete":
                 kept._clear(run_id)
-            configurable = config.get("configurable", {})
-            scope = configurable.get(SCOPE_KEY) or Scope()
+            scope = config.get("configurable", {}).get(SCOPE_KEY) or Scope()
             scope = replace(scope, answers=kept, run_id=run.id, halt=Halt())
             # Keys of an enclosing graph are dropped: a stored run is a thread of its own.
-            own = {k: v for k, v in configurable.items() if not k.startswith(("__", "checkpoint_"))}
-            config["configurable"] = {**own, "thread_id": run.id, SCOPE_KEY: scope}
+            config["configurable"] = {**callers_own(config), "thread_id": run.id, SCOPE_KEY: scope}
             graph = self._graph.copy({"checkpointer": kept.checkpointer})
             start: Any = None if kept.checkpointer.get_tuple(config) else run.input
             if answered:

@@ -21,7 +21,8 @@ from psycopg_pool import ConnectionPool
 from tenacity import RetryCallState, Retrying, retry_if_exception, wait_random
 
 from jurygraph.core.errors import InputError, SetupError, StoreFault
-from jurygraph.storage.backends import Threaded
+from jurygraph.core.forking import PerProcess
+from jurygraph.storage.backends import ConnectedPerProcess, Threaded
 
 T = TypeVar("T")
 Connection = psycopg.Connection[DictRow]
@@ -86,7 +87,8 @@ class Database:
             fix = next(fix for sign, fix in _FIXES.items() if re.search(sign, cause))
             raise SetupError(f"The store {self.name} can't be opened: {cause}. {fix}") from None
         self._gave_up = -PATIENCE
-        self.pool: ConnectionPool[Connection] = ConnectionPool(
+        pool = partial(
+            ConnectionPool[Connection],
             kwargs=options,
             min_size=1,
             max_size=_CONNECTIONS,
@@ -95,8 +97,13 @@ class Database:
             num_workers=1,
             open=True,
         )
-        stack.callback(self.pool.close)
+        self._pools = PerProcess(lambda own: own.enter_context(pool()), close_inherited=False)
+        stack.callback(self._pools.close)
         self.records, self.saver = _Records(self), _Saver(self)
+
+    @property
+    def pool(self) -> ConnectionPool[Connection]:
+        return self._pools.get()
 
     def _set_up(self, connection: Connection) -> None:
         if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
@@ -185,9 +192,9 @@ class Database:
         return self.patiently(ask)
 
 
-class _Records(PostgresStore):
+class _Records(ConnectedPerProcess, PostgresStore):
     def __init__(self, database: Database) -> None:
-        super().__init__(database.pool)
+        super().__init__(lambda: database.pool)
         self._database = database
         # It guards a lone connection, and would let only one of the pool's work at a time.
         self.lock = nullcontext()  # type: ignore[assignment]
@@ -199,9 +206,9 @@ class _Records(PostgresStore):
         return self._database.item(namespace, key)
 
 
-class _Saver(Threaded, PostgresSaver):
+class _Saver(ConnectedPerProcess, Threaded, PostgresSaver):
     def __init__(self, database: Database) -> None:
-        super().__init__(database.pool)
+        super().__init__(lambda: database.pool)
         self._patiently = database.patiently
         for name in ("get_tuple", "put_writes", "delete_thread"):
             setattr(self, name, partial(database.patiently, getattr(self, name)))

@@ -1,20 +1,23 @@
 """A compiled graph that goes on from a checkpoint only if that is about what it was given.
 
-Left to itself, LangGraph makes three wrong passes of a resume:
+Left to itself, LangGraph makes wrong passes of a resume:
 
 - A graph that runs inside a node ignores its input, and finishes or hands back its old run.
 - An edit to the state reaches the nodes that are still to run, beside votes on the old case.
 - A bare `Command(resume=answer)` stays in the outermost checkpoint, and at the next resume
   answers whichever question is open by then.
+- A second answer to a question is dropped, and its giver gets the result of the first.
 
-This is the one module that relies on how LangGraph names and finds a subgraph's checkpoints.
+This is the one module that relies on how LangGraph names, finds and resumes checkpoints.
 """
 
+import logging
 import uuid
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal import _constants as names
@@ -26,15 +29,19 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
 from jurygraph.core.bridge import block, either, in_thread
-from jurygraph.core.errors import InputError
+from jurygraph.core.errors import RefusedResume
 from jurygraph.core.identity import files_key
 from jurygraph.core.judge import Graph
 from jurygraph.core.scope import SCOPE_KEY, Scope
+from jurygraph.core.values import plain
 from jurygraph.storage.backends import Saver
 from jurygraph.storage.stamps import Stamp
 
-# A write beside the checkpoint at which a run was left, under a task that LangGraph never runs.
-_FILES, _FILES_TASK = "workspace_files", str(uuid.UUID(bytes=b"jurygraph files."))
+_log = logging.getLogger("jurygraph.judges")
+
+_SURROUNDINGS, _ANSWER = "jurygraph_surroundings", "jurygraph_answer"
+_numbers: WeakKeyDictionary[Any, dict[Any, list[int]]] = WeakKeyDictionary()
+"""For each node at work, the numbers of the subgraphs that each of its tries has called."""
 
 
 class Resumable(CompiledStateGraph[Any, Any, Any, Any]):
@@ -48,16 +55,17 @@ class Resumable(CompiledStateGraph[Any, Any, Any, Any]):
         return cls(stamp=stamp, **attributes)
 
     def stream(self, input: Any, config: Any = None, **options: Any) -> Iterator[Any]:
-        if (visit := self._visit(input, config)) is None:
-            yield from super().stream(input, config, **options)
-            return
-        block(visit.enter())
+        if visit := self._visit(input, config):
+            block(visit.enter())
+            input, config = visit.input, visit.config
         try:
-            yield from super().stream(visit.input, visit.config, **options)
+            yield from super().stream(input, config, **options)
         except GraphInterrupt:
-            block(visit.leave(paused=True))
+            if visit:
+                block(visit.leave(paused=True))
             raise
-        block(visit.leave(paused=False))
+        if visit:
+            block(visit.leave(paused=False))
 
     async def astream(self, input: Any, config: Any = None, **options: Any) -> AsyncIterator[Any]:
         if visit := self._visit(input, config):
@@ -78,23 +86,24 @@ class Resumable(CompiledStateGraph[Any, Any, Any, Any]):
     def _visit(self, input: Any, config: RunnableConfig | None) -> "_Visit | None":
         """None for a call that can't meet an earlier run."""
         merged = ensure_config(self.config, config)["configurable"]
-        saver = merged.get(names.CONFIG_KEY_CHECKPOINTER, self.checkpointer)
-        if not (isinstance(saver, BaseCheckpointSaver) and "thread_id" in merged):
+        saver: Any = merged.get(names.CONFIG_KEY_CHECKPOINTER, self.checkpointer)
+        is_kept = isinstance(saver, BaseCheckpointSaver) and self.checkpointer is not False
+        if not (is_kept and "thread_id" in merged):
             return None
         config = {**(config or {}), "configurable": merged}
         if input is None or isinstance(input, Command):
-            return _Resume(self.stamp, saver, input, config)
+            return _Resume(self, saver, input, config)
         if names.CONFIG_KEY_SCRATCHPAD in merged:
-            return _InNode(self.stamp, saver, input, config)
+            return _InNode(self, saver, input, config)
         return None
 
 
 class _Visit:
     """One call of the graph. `enter` may change its `input` and `config`."""
 
-    def __init__(self, stamp: Stamp, saver: Saver, input: Any, config: RunnableConfig) -> None:
-        self.stamp, self.saver, self.input, self.config = stamp, saver, input, config
-        self.configurable = config["configurable"]
+    def __init__(self, graph: Resumable, saver: Saver, input: Any, config: RunnableConfig) -> None:
+        self.graph, self.saver, self.input, self.config = graph, saver, input, config
+        self.stamp, self.configurable = graph.stamp, config["configurable"]
 
     async def enter(self) -> None:
         raise NotImplementedError
@@ -102,16 +111,32 @@ class _Visit:
     async def leave(self, *, paused: bool) -> None:
         pass
 
-    def _address(self, namespace: str, checkpoint_id: str | None) -> RunnableConfig:
+    def _address(self, namespace: str, checkpoint_id: str | None = None) -> RunnableConfig:
         where = {"checkpoint_ns": namespace, "checkpoint_id": checkpoint_id}
         return {"configurable": {"thread_id": str(self.configurable["thread_id"]), **where}}
 
-    async def _load(self, namespace: str, checkpoint_id: str | None) -> CheckpointTuple | None:
-        address = self._address(namespace, checkpoint_id)
+    async def _load(self, address: RunnableConfig | None) -> CheckpointTuple | None:
+        if address is None:
+            return None
         return await either(self.saver.get_tuple, self.saver.aget_tuple, address)
 
     async def _write(self, address: RunnableConfig, task: str, key: str, value: Any) -> None:
         await either(self.saver.put_writes, self.saver.aput_writes, address, [(key, value)], task)
+
+    async def _note(self, saved: CheckpointTuple, key: str, value: Any, topic: str = "") -> None:
+        """Keep a value beside a checkpoint, under a task that LangGraph never runs. Checkpointers
+        keep the first write of a task, also among processes."""
+        await self._write(
+            saved.config, str(uuid.uuid5(uuid.NAMESPACE_OID, key + topic)), key, value
+        )
+
+    async def _claim(self, saved: CheckpointTuple, answers: dict[str, Any]) -> None:
+        """Make these answers, by question id, the final ones, or refuse them."""
+        for question in sorted(answers):
+            await self._note(saved, _ANSWER, [question, plain(answers[question])], question)
+            first = dict(_written(await self._load(saved.config), _ANSWER))[question]
+            if first != plain(answers[question]):
+                raise _already_answered()
 
 
 class _Resume(_Visit):
@@ -122,7 +147,8 @@ class _Resume(_Visit):
         is_stored_run = self.configurable.get(SCOPE_KEY, Scope()).run_id is not None
         if is_stored_run or self.configurable.get("checkpoint_ns"):
             return
-        if (saved := await self._load("", self.configurable.get("checkpoint_id"))) is None:
+        saved = await self._load(self._address("", self.configurable.get("checkpoint_id")))
+        if saved is None:
             return
         stamp, state = self.stamp, saved.checkpoint["channel_values"]
         command: Command[Any] = self.input or Command()
@@ -132,11 +158,30 @@ class _Resume(_Visit):
             return
         if given and not stamp.is_about(state, given, self.config):
             self.input = given
-        elif command.resume is not None and state.get(stamp.result):
-            raise InputError(
-                "This thread waits for no answer: it is already answered, and has ended. "
-                "Read its result with get_state."
+        elif command.resume is not None:
+            await self._check_answer(saved, command.resume)
+
+    async def _check_answer(self, saved: CheckpointTuple, resume: Any) -> None:
+        asking: CheckpointTuple | None = saved
+        while asking and not _questions(asking):
+            is_first = asking.metadata.get("source") == "input"
+            asking = None if is_first else await self._load(asking.parent_config)
+        if asking is None:
+            return
+        by_id = isinstance(resume, dict) and bool(resume.keys() & _questions(asking))
+        if asking is saved and _questions(saved, open_only=True):
+            await self._claim(
+                saved, _addressed(saved, *((resume, None) if by_id else ({}, resume)))
             )
+            return
+        # The run has moved on. To repeat one's answer after a crash is fine.
+        earlier = [answer for _, answer in _written(asking, _ANSWER)]
+        has_ended = saved.checkpoint["channel_values"].get(self.stamp.result)
+        is_new = any(
+            plain(each) not in earlier for each in (resume.values() if by_id else [resume])
+        )
+        if is_new and (earlier or has_ended):
+            raise _already_answered()
 
 
 class _InNode(_Visit):
@@ -145,42 +190,87 @@ class _InNode(_Visit):
     async def enter(self) -> None:
         configurable = self.configurable
         self.node = node = configurable[names.CONFIG_KEY_SCRATCHPAD]
-        # Each graph that a node calls gets the next number, so LangGraph must get this one too.
-        number = node.subgraph_counter()
-        self.namespace = configurable["checkpoint_ns"] + (f"|{number}" if number else "")
+        number = self._number()
+        namespace = self.graph._own_checkpoint_config(self.config)["configurable"]["checkpoint_ns"]
+        self.namespace = f"{namespace}|{number}" if number else namespace
+        self.workspace, self.captured = self.stamp.workspace(self.input), self.stamp.captured()
         own = replace(node, subgraph_counter=lambda: number)
-        self.workspace = self.stamp.workspace(self.input)
 
         saved = None
         if configurable.get(names.CONFIG_KEY_RESUMING):
             at = configurable.get("checkpoint_map", {}).get(self.namespace)
-            saved = await self._load(self.namespace, at)
-        if saved is not None and not await self._is_current(saved):
+            saved = await self._load(self._address(self.namespace, at))
+        if saved is not None and (change := await self._change_since(saved)):
+            if _questions(saved, open_only=True):
+                _log.warning("%s: %s during the pause, so it starts anew.", self.graph.name, change)
             configurable[names.CONFIG_KEY_RESUMING], saved = False, None
-        if saved is None or not _written(saved, names.INTERRUPT):
-            # Nobody has been asked about this input, so no answer can be meant for it.
+        if saved is not None and _questions(saved, open_only=True):
+            by_id = configurable.get(names.CONFIG_KEY_RESUME_MAP) or {}
+            await self._claim(saved, _addressed(saved, by_id, node.get_null_resume(False)))
+        else:  # nobody has been asked about this input, so no answer can be meant for it
             own = replace(own, get_null_resume=lambda consume=False: None)
         configurable[names.CONFIG_KEY_SCRATCHPAD] = own
 
-    async def _is_current(self, saved: CheckpointTuple) -> bool:
+    def _number(self) -> int:
+        """Which of the node's subgraphs this is. On a retry LangGraph counts on, and on a resume
+        from 0 again, where it would find the first try's answer to the second try's question."""
+        tries = _numbers.setdefault(self.node.get_null_resume, {})
+        this_try = tries.setdefault(self.node.interrupt_counter, [])
+        first_try, number = next(iter(tries.values())), self.node.subgraph_counter()
+        this_try.append(first_try[len(this_try)] if len(this_try) < len(first_try) else number)
+        return this_try[-1]
+
+    async def _change_since(self, saved: CheckpointTuple) -> str | None:
         state = saved.checkpoint["channel_values"]
         if START in state or not self.stamp.is_about(state, self.input, self.config):
-            return False
-        if self.workspace is None:
-            return True
-        if files := _written(saved, _FILES):
-            return bool(files[-1] == await in_thread(files_key, self.workspace))
-        return bool(_written(saved, names.INTERRUPT))  # format 1 noted no files, nor does a crash
+            return "its input changed"
+        if not (noted := _written(saved, _SURROUNDINGS)):  # after a crash, or in format 1
+            return (
+                "its files may have changed" if self.workspace and not _questions(saved) else None
+            )
+        files, captured = noted[0]
+        if self.workspace and files != await in_thread(files_key, self.workspace):
+            return f"files in {self.workspace} changed"
+        changed = [name for name, value in captured.items() if self.captured.get(name) != value]
+        return f"a judge's {changed[0].partition(' ')[2]} changed" if changed else None
 
     async def leave(self, *, paused: bool) -> None:
-        if self.workspace is not None and (saved := await self._load(self.namespace, None)):
-            files = await in_thread(files_key, self.workspace)
-            await self._write(saved.config, _FILES_TASK, _FILES, files)
+        # What changed as the judges worked, such as a list of their calls, is their own doing.
+        steady = dict(self.captured.items() & self.stamp.captured().items())
+        if (self.workspace or steady) and (
+            saved := await self._load(self._address(self.namespace))
+        ):
+            files = self.workspace and await in_thread(files_key, self.workspace)
+            await self._note(saved, _SURROUNDINGS, [files, steady])
         if paused and self.node.get_null_resume(False) is not None:
             self.node.get_null_resume(True)
             outermost = self._address("", self.configurable["checkpoint_map"][""])
             await self._write(outermost, names.NULL_TASK_ID, names.RESUME, None)
 
 
-def _written(saved: CheckpointTuple, key: str) -> list[Any]:
-    return [value for _, channel, value in saved.pending_writes or () if channel == key]
+def _written(saved: CheckpointTuple | None, key: str) -> list[Any]:
+    writes = saved.pending_writes if saved else None
+    return [value for _, channel, value in writes or () if channel == key]
+
+
+def _questions(saved: CheckpointTuple, *, open_only: bool = False) -> set[str]:
+    """The ids of the interrupts at this checkpoint. One is open until its node has a result."""
+    writes, no_result = saved.pending_writes or (), (names.INTERRUPT, names.RESUME, names.ERROR)
+    done = {task for task, channel, _ in writes if open_only and channel not in no_result}
+    asked = (value for task, key, value in writes if key == names.INTERRUPT and task not in done)
+    return {interrupt.id for interrupts in asked for interrupt in interrupts}
+
+
+def _addressed(saved: CheckpointTuple, by_id: dict[str, Any], bare: Any) -> dict[str, Any]:
+    """The answers to this checkpoint's questions. A bare one needs there to be just one open."""
+    if answers := {question: by_id[question] for question in by_id.keys() & _questions(saved)}:
+        return answers
+    waiting = _questions(saved, open_only=True)
+    return dict.fromkeys(waiting, bare) if bare is not None and len(waiting) == 1 else {}
+
+
+def _already_answered() -> RefusedResume:
+    return RefusedResume(
+        "This question is already answered, and the first answer stands. For the result, resume "
+        "with that answer, or read the thread's state."
+    )

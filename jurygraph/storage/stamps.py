@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from jurygraph.core import identity
-from jurygraph.core.errors import ChangedJury, InputError
+from jurygraph.core.errors import InputError, RefusedResume
 from jurygraph.core.scope import State
 from jurygraph.core.values import FORMAT, check_format, digest
 
@@ -28,13 +28,21 @@ class Stamp:
     recognises: Callable[[State, State], bool] = lambda state, request: True
     """Whether a state in format 1, whose stamp names no subject, belongs to a request."""
     workspace: Callable[[State], str | None] = lambda request: None
+    functions: Sequence[Callable[..., Any]] = ()
+    """The user's own code, other than in models."""
 
     def record(self, config: RunnableConfig | None = None) -> State:
         """The settings as they are kept, with the models that the config chooses, if any."""
-        chosen = [
-            each.choice(ensure_config(config)) for each in self.models if each.is_configurable
-        ]
+        chosen = self.choices(config)
         return identity.record(self.settings, chosen) if chosen else self._fixed_record
+
+    def choices(self, config: RunnableConfig | None) -> list[Any]:
+        return [each.choice(ensure_config(config)) for each in self.models if each.is_configurable]
+
+    def captured(self) -> dict[str, str]:
+        """What the user's code closes over, which a node that runs again may have changed."""
+        in_models = (function for model in self.models for function in model.functions)
+        return identity.captured_keys([*self.functions, *in_models])
 
     @cached_property
     def _fixed_record(self) -> State:
@@ -47,7 +55,7 @@ class Stamp:
         """Refuse to go on from a checkpoint that a different jury, or a later release, wrote."""
         check_format(kept.get("format"), "This checkpoint", FORMAT)
         if kept["settings"] != (now := self.record()):
-            refuse_changes(kept["settings"], now, "This thread", ChangedJury)
+            refuse_changes(kept["settings"], now, "This thread", RefusedResume)
 
     def given_in(self, state: State) -> State:
         return {key: state[key] for key in self.inputs if key in state}

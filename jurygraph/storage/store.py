@@ -18,7 +18,6 @@ from langgraph.store.base import BaseStore, Item, PutOp
 from pydantic import Field
 
 from jurygraph.core.errors import InputError, StoreFault, require, unknown
-from jurygraph.core.forking import inherited
 from jurygraph.core.question import Question
 from jurygraph.core.redact import redact
 from jurygraph.core.values import FORMAT, Value, check_format, digest
@@ -64,39 +63,18 @@ class Store:
     def __init__(
         self, location: "str | os.PathLike[str] | BaseStore", *, checkpointer: Saver | None = None
     ) -> None:
+        stack = ExitStack()
+        self._closer = weakref.finalize(self, stack.close)
         self._quick = False
         self._database: Database | None = None
         self._address: str | None = None
         """What another process opens this store by. Unlike `name`, it may hold a password."""
-        self._own_checkpointer = checkpointer
-        self._start(location)
-
-    def _start(self, location: object) -> None:
-        stack = ExitStack()
         if isinstance(location, BaseStore):
             self.name = type(location).__name__
-            self._opened = location, _savers.setdefault(location, InMemorySaver())
+            self._records, saver = location, _savers.setdefault(location, InMemorySaver())
         else:
-            self._opened = self._open(location, stack)
-        self._process = os.getpid()
-        opener = self._process if self._database else None
-        self._closer = weakref.finalize(self, _close, stack, opener)
-
-    def _in_this_process(self) -> tuple[BaseStore, Saver]:
-        if self._process != os.getpid() and self._address:  # a fork's connections are its parent's
-            with _adding:
-                if self._process != os.getpid():
-                    self._closer()
-                    self._start(self._address)
-        return self._opened
-
-    @property
-    def _records(self) -> BaseStore:
-        return self._in_this_process()[0]
-
-    @property
-    def checkpointer(self) -> Saver:
-        return self._own_checkpointer or self._in_this_process()[1]
+            self._records, saver = self._open(location, stack)
+        self.checkpointer = checkpointer or saver
 
     def _open(self, location: object, stack: ExitStack) -> tuple[BaseStore, Saver]:
         if not isinstance(location, str | os.PathLike) or not str(location).strip():
@@ -174,12 +152,11 @@ class Store:
         """Forget how far a run got."""
         space = _space(run_id)
         with self._guarded():
-            records = self._records
             self.checkpointer.delete_thread(run_id)
             if self._database:
                 self._database.clear(space)
-            while page := records.search(space, limit=_PAGE):
-                records.batch([PutOp(item.namespace, item.key, None) for item in page])
+            while page := self._records.search(space, limit=_PAGE):
+                self._records.batch([PutOp(item.namespace, item.key, None) for item in page])
 
     async def recall(self, key: str, *, run: str | None = None) -> Any:
         """What `keep` kept, or None."""
@@ -205,20 +182,19 @@ class Store:
 
     def _claim(self, run_id: str | None, key: str, value: Any) -> Any:
         """Keep a value unless one is kept already. Of all who try, one wins: this is its value."""
-        records, space = self._records, _space(run_id)
-        item = {"format": FORMAT, "json": json.dumps(value)}
+        space, item = _space(run_id), {"format": FORMAT, "json": json.dumps(value)}
         with self._guarded():
             if self._database:
                 self._database.add(space, key, json.dumps(item))
             elif self._quick:
-                add_to_sqlite(records, space, key, json.dumps(item))
+                add_to_sqlite(self._records, space, key, json.dumps(item))
             else:
                 with _adding:
-                    if records.get(space, key) is None:
-                        records.put(space, key, item, False)
-        return self._get(space, key)
+                    if self._records.get(space, key) is None:
+                        self._records.put(space, key, item, False)
+        return self._claimed(run_id, key)
 
-    def _claimed(self, run_id: str, key: str) -> Any:
+    def _claimed(self, run_id: str | None, key: str) -> Any:
         return self._get(_space(run_id), key)
 
     def _unwrap(self, item: Item) -> Any:
@@ -226,13 +202,12 @@ class Store:
         return json.loads(item.value["json"])
 
     def _items(self, space: tuple[str, ...]) -> Iterator[Item]:
-        records = self._records
         if self._database:
             yield from self._database.items(space)
             return
         offset = 0
         with self._guarded():
-            while page := records.search(space, limit=_PAGE, offset=offset):
+            while page := self._records.search(space, limit=_PAGE, offset=offset):
                 yield from page
                 offset += len(page)
 
@@ -258,15 +233,6 @@ def opened(store: StoreLike) -> Iterator[Store]:
     else:
         with Store(store) as own:
             yield own
-
-
-def _close(stack: ExitStack, opener: int | None) -> None:
-    """A server's connections are closed by their `opener` alone. SQLite's must be closed in a
-    fork too, or it would take its parent's locks for its own."""
-    if opener in (None, os.getpid()):
-        stack.close()
-    else:
-        inherited.append(stack)
 
 
 def _space(run_id: str | None) -> tuple[str, ...]:
