@@ -109,11 +109,23 @@ def cautions(records: Sequence[Record], required: Sequence[str]) -> Iterator[str
     }
     if nested := [seat for seat in votes if required_seats(votes[seat])]:
         yield f"The policy can overrule {listed(nested)}, and so the requirements inside. {fix}"
-    if not any(verdict.reasoning for verdict in verdicts):
-        passed = (vote for verdict in verdicts if verdict.passed for vote in verdict.individual)
-        overruled = {vote.judge for vote in passed if vote.status == "fail"}
-        if unknown := [seat for seat in votes if seat not in overruled]:
-            yield (
-                f"These results don't say whether {listed(unknown)} had to pass, and the policy "
-                f"can overrule them. {fix} Or calibrate on the run's .jsonl file."
-            )
+    passed = (vote for verdict in verdicts if verdict.passed for vote in verdict.individual)
+    overruled = {vote.judge for vote in passed if vote.status == "fail"}
+    upheld = [seat for seat in votes if seat not in overruled]
+    if upheld and not any(verdict.reasoning for verdict in verdicts):
+        yield (
+            f"These results don't say whether {listed(upheld)} had to pass, and the policy "
+            f"can overrule them. {fix} Or calibrate on the run's .jsonl file."
+        )
+    # A weight, a function or the tie of two seats can give a seat a veto that no rule names.
+    elif decisive := [seat for seat in upheld if any(_failed_alone(seat, v) for v in verdicts)]:
+        yield (
+            f"A fail from {listed(decisive)} was enough to fail a case in the recorded jury, but "
+            f"the policy can overrule it. {fix}"
+        )
+
+
+def _failed_alone(seat: str, verdict: Verdict) -> bool:
+    against = [vote.judge for vote in verdict.individual if not vote.passed]
+    counted = len(verdict.individual) > 1 and not verdict.decided_by
+    return verdict.status == "fail" and counted and against == [seat]

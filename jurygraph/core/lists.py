@@ -19,6 +19,14 @@ def is_texts(value: object) -> TypeGuard[list[str] | tuple[str, ...]]:
     )
 
 
+def strings_inside(text: str) -> list[str]:
+    """The strings, but not the keys, at any depth of a list, tuple or mapping that was printed."""
+    if not text.lstrip().startswith(("[", "(", "{")):
+        return []
+    found = re.findall(rf"({_STRING})(\s*+:)?", text)
+    return [item for string, colon in found if not colon for item in read_list(f"[{string}]") or []]
+
+
 def read_list(text: str) -> list[Any] | None:
     """The items of a JSON list, or of a list of strings as Python or NumPy prints it."""
     text = text.strip()

@@ -102,6 +102,9 @@ def find_parts(
 
     loose = ban or prose
     wholes = forms(text, loose=loose)
+    if ban and prose:
+        # A reader still sees the phrase if a line ends in it, or a word of it is in bold.
+        wholes |= {regex.sub(r"(?<=\w)\**+\s++\**+(?=\w)", " ", whole) for whole in wholes}
     return [
         part
         for part in parts

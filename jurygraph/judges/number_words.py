@@ -8,6 +8,7 @@ trillion, "au moins 5" is not -5, and the Korean for 10,000 also means "only".
 _MAGNITUDES = r"""
     (?:m|b|tr|quadr|quint)il+[ijyh]*(?:[oó]n|oen|oon|ão|õe|un|ó|[aá]r)\w*
     mn mln mil mill mio mi[ae] mii mrd mld mds? bln bio bi tn trn cr lacs? grand (?-i:k)
+    thou (?-i:MM|T€|TEUR|TCHF|TUSD|[kM](?:EUR|USD|CHF|GBP|SEK|NOK|DKK))
     milles? mila miles\ de tausend\w* tsd duizend tus[ei]nd?e? tuhat\w*
     tys tysi\w+ tis tis[íuo][cćč]\w*
     ezer t[uū]kst\w* þúsund hiljad\w+ bin ribu rb juta jt elfu libo
@@ -28,7 +29,9 @@ _MAGNITUDE_STEMS = r"""
     สิบ ร้อย พัน หมื่น แสน ล้าน ລ້ານ ພັນ លាន ពាន់ သိန်း သန်း ათას მილიონ հազար միլիոն ሺ ሚሊዮን
 """
 _FRACTIONS = r"""
-    and\ a\ (?:half|third|quarter) halves thirds fourths fifths sixths sevenths eighths ninths
+    and\ (?:a\ |one[\ -])?(?:half|third|quarter) factorial to\ the\ (?:\w+\ )?power
+    point\ (?:zero|one|two|three|four|five|six|seven|eight|nine)
+    halves thirds fourths fifths sixths sevenths eighths ninths
     tenths hundredths thousandths y\ medi[oa] et\ demie? e\ mei[oa] e\ mezz[oa] с\ половиной
 """
 _BELOW_ZERO = (

@@ -35,7 +35,7 @@ _BEFORE_PART = re.compile(
       | (?:[<≤≥≠⩽⩾≦≧]|[<>]=|(?<!\d)!=|(?:\w\ |(?<![\w</])\w)>)\ ?
       # These may be minus signs.
       | [=:($]\ ?-\  | (?<!\w)[—―ー⁻₋▲△] | (?<!\w)-[A-Z]{{1,3}}\ ?
-      | (?:{number_words.BEFORE})\ ?\(?
+      | (?:{number_words.BEFORE})\ *\(?
     ){_CURRENCY}\Z
     """,
     re.VERBOSE,
@@ -49,6 +49,7 @@ _AFTER_PART = re.compile(
     """,
     re.VERBOSE,
 )
+_SCALED_MONEY = re.compile(r"[$£¥\u20a0-\u20c0]\d[\d.,]*+ (?:mm?|b|[KT])(?![\w/$])")
 
 # Greedy on purpose. A date, a range or a power is taken whole and then found unreadable, so that
 # no piece of it can pass for the answer.
@@ -98,6 +99,9 @@ def find_numbers(text: str, decimal_mark: str) -> list[Number]:
 def _is_part(token: re.Match[str]) -> bool:
     text, (start, end) = token.string, token.span()
     before = _BEFORE_PART.search(text, max(start - 20, 0), start)
+    # After a currency, the m of "£5 m" is no metre.
+    if _SCALED_MONEY.match(text, max(token.start("body") - 1, 0)):
+        return True
     bracketed = text[start - 1 : start] + text[end : end + 1] == "<>"
     return bool((before and not bracketed) or token["unclear"] or _AFTER_PART.match(text, end))
 

@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from jurygraph.core.errors import Failure, InputError
@@ -9,6 +11,8 @@ from jurygraph.judges.decoding import Decoded, decode
 from jurygraph.judges.matching import quote
 
 MAX_BYTES = 10_000_000
+BULK = re.compile(r"node_modules|__pycache__|\.?venv|\.tox|\.\w+_cache")
+Inodes = Callable[[Path], set[tuple[int, int]]]
 _PRIVATE = re.compile(
     r"\.(git|hg|svn|jurygraph|ssh|aws|azure|gnupg|kube|docker|secrets?)"
     r"|\.(envrc|netrc|npmrc|pypirc|pgpass|htpasswd|git-credentials|dev\.vars)"
@@ -64,20 +68,38 @@ def is_private(path: Path) -> bool:
     return any(map(_PRIVATE.fullmatch, path.parts))
 
 
-def find_file(root: Path, path: str) -> Path:
+def private_inodes(root: Path) -> set[tuple[int, int]]:
+    """The device and inode of each private file, which is all that a hard link has of it."""
+    found = set()
+    for folder, folders, names in os.walk(root):
+        folders[:] = [name for name in folders if not BULK.fullmatch(name)]
+        for file in (Path(folder, name) for name in names):
+            if is_private(file.relative_to(root)):
+                with suppress(OSError):
+                    about = file.stat()
+                    found.add((about.st_dev, about.st_ino))
+    return found
+
+
+def find_file(root: Path, path: str, inodes: Inodes = private_inodes) -> Path:
     """The regular file at `path`. Reading anything else, such as a pipe, could wait for ever."""
     target = confine(root, path)
+    about = target.stat()
+    linked = target.is_file() and about.st_nlink > 1
+    private = is_private(target.relative_to(root)) or (
+        linked and (about.st_dev, about.st_ino) in inodes(root)
+    )
     # A user may name a private file. A link that the judged work made may not choose one.
-    if is_private(target.relative_to(root)) and not is_private(Path(path)):
+    if private and not is_private(Path(path)):
         raise Refused(f"{quote(path)} leads to a file that is withheld, as it may hold secrets.")
     if not target.is_file():
         raise Refused(f"{quote(path)} is {'a folder, ' if target.is_dir() else ''}not a file.")
     return target
 
 
-def read_text(root: Path, path: str) -> Decoded:
+def read_text(root: Path, path: str, inodes: Inodes = private_inodes) -> Decoded:
     """A file's text, with how far its decoding can be trusted."""
-    with find_file(root, path).open("rb") as file:
+    with find_file(root, path, inodes).open("rb") as file:
         data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise Failure("too_large", f"{quote(path)} is over the limit of {MAX_BYTES // 10**6} MB.")

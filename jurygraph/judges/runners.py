@@ -10,6 +10,7 @@ from collections.abc import Iterable
 # A line that is only totals: "1 failed, 2 passed in 0.1s", "Tests  1 skipped (1)", "0 passing".
 _COUNT = r"\d+ [a-z]+(?: [a-z]+)?"
 _TOTALS = rf"(?:Tests +)?(?={_COUNT}(?:(?:,| \|) {_COUNT})*(?: in \d.*| \(.*\))?[ =.]*$).*?\b"
+_SCRIPT = r"(?:/[^/\n]++/.*|(?=\S*(?:test|spec))\S+)\.[cm]?[jt]s"
 
 # What a line can begin with. A group holds a number of tests, or else words that stand for one.
 _SIGNS = {
@@ -26,7 +27,10 @@ _SIGNS = {
         r"(?P<failed>FAILED) \((?:failures|errors)=",
     ),
     "node": (
-        r"[#\u2139] pass +(?P<passed>\d+)$",
+        r"[#\u2139] pass +(?P<ran>\d+)$",
+        # Among those it counts each file that defines no test, under the file's path.
+        rf"(?P<skipped>ok) \d+ - {_SCRIPT}$",
+        rf"(?P<skipped>\u2714) {_SCRIPT} \(\d+\.\d+ms\)$",
         r"[#\u2139] (?:fail|cancelled) +(?P<failed>\d+)$",
     ),
     "specs": (  # Jasmine and RSpec

@@ -13,7 +13,7 @@ from jurygraph.core.checks import whole
 from jurygraph.core.errors import Failure, InputError, unknown
 from jurygraph.core.judge import Judge
 from jurygraph.core.judgment import Judgment
-from jurygraph.core.lists import read_list
+from jurygraph.core.lists import read_list, strings_inside
 from jurygraph.judges.lengths import measure
 from jurygraph.judges.lookalikes import trim
 from jurygraph.judges.matching import (
@@ -59,6 +59,8 @@ def _check_references(
     references = _references(case, argument)
     judgment = check(references)
     items = [] if case.references else read_list(references[0]) or []
+    if ban and not case.references:
+        items += strings_inside(references[0])
     # "[3, 1, 2]" is far more often one answer than three, so only a ban has to doubt it.
     if ban or any(isinstance(item, str) for item in items):
         listed = [str(item) for item in items if item is not None and trim(str(item))]

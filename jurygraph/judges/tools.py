@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import wraps
+from functools import cache, wraps
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,13 +20,22 @@ from jurygraph.core.values import mend_text
 from jurygraph.judges import process
 from jurygraph.judges.decoding import Decoded
 from jurygraph.judges.matching import canonical, quote
-from jurygraph.judges.paths import NotText, Refused, confine, is_private, read_text, read_workspace
+from jurygraph.judges.paths import (
+    BULK,
+    Inodes,
+    NotText,
+    Refused,
+    confine,
+    is_private,
+    private_inodes,
+    read_text,
+    read_workspace,
+)
 
 _MAX_CHARACTERS = 12_000
 _MAX_LINE = 2_000
 _MAX_NAMED = 10
 _SEARCH_SECONDS = 10
-_BULK = re.compile(r"node_modules|__pycache__|\.?venv|\.tox|\.\w+_cache")
 
 
 def workspace_tools(
@@ -92,12 +101,13 @@ class _Files:
         wanted = re.compile(re.escape(canonical(text)), re.IGNORECASE)
         deadline, found, unread = time.monotonic() + _SEARCH_SECONDS, False, 0
         doubtful, binary, gaps = [], [], []
+        inodes = cache(private_inodes)  # in some workspaces every file is a hard link
         for name in (name for name, is_folder in self._walk(path) if not is_folder):
             if time.monotonic() > deadline:
                 gaps.append("Out of time before every file was searched. Search a smaller folder.")
                 break
             try:
-                decoded = self._read(name)
+                decoded = self._read(name, inodes)
             except NotText:
                 binary.append(name)
                 continue
@@ -130,9 +140,9 @@ class _Files:
             raise Refused(f"{quote(path)} is withheld, because it may hold secrets.")
         return target
 
-    def _read(self, path: str) -> Decoded:
+    def _read(self, path: str, inodes: Inodes = private_inodes) -> Decoded:
         self._admit(path)
-        return read_text(self.root, path)
+        return read_text(self.root, path, inodes)
 
     def _walk(self, path: str) -> Iterator[tuple[str, bool]]:
         """Breadth first, so that one huge folder can't crowd out the files beside it."""
@@ -150,7 +160,7 @@ class _Files:
                     except (Refused, PermissionError):
                         continue
                     yield name, is_folder
-                    if is_folder and not entry.is_symlink() and not _BULK.fullmatch(entry.name):
+                    if is_folder and not entry.is_symlink() and not BULK.fullmatch(entry.name):
                         folders.append(entry)
 
 

@@ -130,13 +130,20 @@ class FileContent(Judge):
 
     def _stands(self, judgment: Judgment, decoded: Decoded) -> bool:
         """A wrong decoding hides text, so to find something proves more than not to find it."""
+        if not self.negate and decoded.trust == "none":
+            # In Shift JIS and its like, the byte after one that isn't ASCII may only look like it.
+            sure = re.sub(r"[^\0-\x7f]+.?", "\0", decoded.text)
+            return bool(self.contains) and self._check(sure).passed
         if not self.negate:
-            return decoded.trust != "none"
+            return True
         if not judgment.passed:
             return True
         if self.contains:
             return all(map(decoded.would_show, self.contains))
-        return decoded.trust == "all"  # a pattern in ASCII can still stand for any character
+        # A pattern in ASCII can still stand for any character, unless it only lists words.
+        if self.pattern and re.fullmatch(r"(?:[\w |:=,'\"/@#-]|\\\W)+", self.pattern):
+            return decoded.would_show(self.pattern)
+        return decoded.trust == "all"
 
     def _check(self, text: str) -> Judgment:
         subject = quote(self.path)

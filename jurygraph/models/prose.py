@@ -9,15 +9,28 @@ import re
 import regex
 
 _LONGEST_RULING = 300
-# The full stops of "e.g.", "vs." and "..." end no sentence.
-_SENTENCE_END = r"(?:(?<!\.)(?<!\.\w)(?<!\bvs)[.!?][\"'\u201d)]?[ \t]|[。\uff01\uff1f])"
+# The full stops of "e.g.", "vs.", "max." and "..." end no sentence.
+_SENTENCE_END = (
+    r"(?:(?<!\.)(?<!\.\w)(?<!\bvs)(?<!\b[Mm](?:ax|in))[.!?][\"'\u201d)]?[ \t]|[。\uff01\uff1f])"
+)
 _COLON = r"[:=\uff1a]"
 _OPENING = re.compile(r"```\w*|<[^<>\s]{1,30}>")
-_CLOSING = re.compile(r"<[/|][^<>\s]{1,30}>")
+_CLOSING = re.compile(r"<(?:[/|]|end_)[^<>\s]{1,30}>")
+# A lead-in is made of these, which can't say "Do not write", "For example" or "Use this format".
+_LEAD_IN = re.compile(
+    r"\b(?:here|below|it|is|are|s|my|the|this|a|an|our|your|so|thus"
+    r"|therefore|and|final|overall|requested|above|structured|json|object|answer|reply|response"
+    r"|output|result|verdict|ruling|score|rating|grade|label|vote|opinion|decision|conclusion"
+    r"|judge?ment|evaluation|assessment|analysis|review|reasoning|summary|assistant(?:final)?"
+    r"|as|follows|of|in|on|for|against|based|given|provided|criteri(?:a|on)|context|case"
+    r"|choice|questions?|feedback|panel|jurors|judges)\b"
+    r"|[\s,:=\uff1a#_'\u2019\[-]",
+    re.IGNORECASE,
+)
 # A sign-off is made of these, and no retraction can be.
 _SIGN_OFF = re.compile(
     r"\b(?:i|hope|it|this|that|helps?|a|lot|let|me|know|if|you|need|have|any|anything|else|more"
-    r"|further|details|questions|thanks?)\b|[\s.,;!{}\]-]",
+    r"|further|other|details|questions|thanks?)\b|[\s.,;!{}\]-]",
     re.IGNORECASE,
 )
 
@@ -36,13 +49,14 @@ def final_ruling(text: str, key: str) -> tuple[str, str] | None:
         rf"(?P<whole>{re.escape(key)}[ _]*{_COLON}\s*(?P<value>[^\n]+))\Z",
         re.IGNORECASE,
     )
+    text = text.removesuffix("\n---").rstrip()
     start = max(len(text) - _LONGEST_RULING, 0)
     while found := ruling.search(text, start):
         start = found.start("value")
         if re.search(rf"{_SENTENCE_END}.", found["value"]):
             continue
-        # What follows "I would have written:" is an example.
-        if text[: found.start()].rstrip().endswith((":", "\uff1a")):
+        closes_quotation = len(re.findall('["\u201c\u201d]', found["value"])) % 2
+        if closes_quotation or _shows_example(text[: found.start()]):
             return None
         return found["whole"], _bare(found["value"])
     return None
@@ -57,11 +71,27 @@ def mentions(text: str, key: str) -> list[str]:
 
 def stands_last(before: str, after: str) -> bool:
     """Whether a JSON object between these texts is outside any sentence, and ends the reply."""
-    line = tidy(_OPENING.sub("", before.rpartition("\n")[2])).rstrip("[ ")
-    introduced = not line or re.search(rf"(?:{_COLON} |{_SENTENCE_END}) ?\Z", line + " ")
+    before = _OPENING.sub(" ", before.rpartition("[/THINK]")[2])
+    line = tidy(before.rpartition("\n")[2])
+    introduced = _is_lead_in(line) and not _shows_example(tidy(before).rstrip("[ \n"))
     in_broken_json = '{"' in line
     rest = _SIGN_OFF.sub("", tidy(_CLOSING.sub("", after)))
     return bool(introduced and not in_broken_json and not rest)
+
+
+def _shows_example(before: str) -> bool:
+    """Whether a text ends as "A right one would get:" does, so that what follows is no ruling."""
+    line = before.rstrip().rpartition("\n")[2]
+    return line.endswith((":", "\uff1a")) and not _is_lead_in(line)
+
+
+def _is_lead_in(line: str) -> bool:
+    """Whether a line ends with a whole sentence, or with a clause such as "here is my verdict:"."""
+    # "If it were right, the verdict:" has to be read whole, but not "Having checked, here it is:".
+    clause = re.split(rf"{_SENTENCE_END}|, (?=(?:here|so|thus)\b)", f"{line} ")[-1]
+    if clause.lower().startswith("here"):  # but "Answer in this format:" only shows one
+        clause = re.sub(r"\bin (?:\w+ ){1,3}format\b", "", clause)
+    return not _LEAD_IN.sub("", clause)
 
 
 def is_blank(text: str) -> bool:

@@ -116,12 +116,15 @@ def check_complete(reply: AIMessage) -> None:
 
 def _ends(about: Mapping[str, Any]) -> set[str]:
     """All that a reply's metadata says about how it ended, in lower case."""
-    raw = [about.get(key) for key in _REASON_KEYS]
+    reasons = {key: about.get(key) for key in _REASON_KEYS}
+    if reasons["finish_reason"] and not re.fullmatch(r"[A-Za-z_]+", str(reasons["stop_reason"])):
+        del reasons["stop_reason"]  # vLLM gives the token that it stopped at there
+    raw = list(reasons.values())
     raw.append((about.get("incomplete_details") or {}).get("reason"))
     ends = {str(getattr(reason, "name", reason)).lower() for reason in raw if reason}
     normalized = about.get("normalized_finish_reason")
     if normalized in ("stop", "tool_call"):  # the integration knows its provider's words best
-        ends &= {"refusal", "error", "abort", *_FILTERED, *_TRUNCATED}
+        ends &= {"refusal", "error", "abort", "schema_enforcement_failed", *_FILTERED, *_TRUNCATED}
     elif normalized and not (ends and str(normalized).startswith("other")):
         ends.add(str(normalized))  # "other" alone proves little: a server's "eos" is one
     if about.get("finish_state") == "suspended":

@@ -84,7 +84,7 @@ def test_a_nested_requirement_that_could_always_be_outvoted_is_warned_of(caplog)
 def test_a_majority_has_no_requirements(seats, caplog):
     results = evaluate(Jury(readers(seats)), map(as_case, ROWS))
     assert "required" not in quickly(results).to_dict()
-    assert not caplog.text
+    assert bool(caplog.text) == (len(seats) == 2)  # a tie fails, so either could fail a case
     assert "required" not in quickly(results.to_pandas()).to_dict()
 
 
@@ -144,3 +144,20 @@ def test_the_command_line_keeps_requirements_from_a_run_to_a_jury_file(cli):
     votes = [load("jury.json").vote({"output": "yes " * words}).status for words in (1, 1531)]
     assert votes == ["pass", "fail"]
     assert cli("plan", "jury.json")[0] == 0
+
+
+@pytest.mark.parametrize(
+    "jury",
+    [
+        Jury(PAIR),
+        Jury(LENGTH | PANEL, weights={"length": 10}),
+        Jury(
+            LENGTH | PANEL,
+            strategy=lambda votes: votes[0].passed and votes[1].passed,
+        ),
+    ],
+)
+def test_a_veto_that_no_rule_names_is_warned_of(jury, caplog):
+    cases = [as_case(row) for row in ROWS] + [LONG]
+    quickly(evaluate(jury, cases))
+    assert "A fail from length" in caplog.text

@@ -83,3 +83,15 @@ def test_a_model_reads_a_damaged_file_as_unicode_and_is_told(tmp_path):
     reply = workspace_tools(tmp_path)[1].invoke({"path": "a.txt"})
     assert WORD in reply
     assert "not plain UTF-8" in reply
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("Un café, merci", {"pattern": r"TODO|print\(", "negate": True}),
+        ("Le mot «\xa0liberté\xa0» est là", {"contains": "Le mot"}),  # in part valid as UTF-8
+    ],
+)
+def test_windows_1252_passes_a_check_that_no_decoding_could_change(tmp_path, text, options):
+    (tmp_path / "a.txt").write_bytes(text.encode("cp1252"))
+    assert FileContent("a.txt", **options).vote({"output": "", "workspace": tmp_path}).passed

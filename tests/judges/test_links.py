@@ -56,3 +56,16 @@ def test_a_link_that_no_program_could_open_is_no_file(root, detour):
 def test_a_judge_reads_a_private_file_that_its_user_names(root):
     for judge in (FileExists([".env", ".git/config"]), FileContent(".env", contains="hunter")):
         assert judge.vote({"output": "", "workspace": root}).passed
+
+
+@pytest.mark.parametrize("target", [".env", ".git/config"])
+def test_a_hard_link_to_a_withheld_file_is_withheld(root, target):
+    (root / "README.md").hardlink_to(root / target)
+    (root / "twin.txt").hardlink_to(root / "plain.txt")
+    case = {"output": "", "workspace": root}
+    _, read_file, search_files = workspace_tools(root)
+    assert "withheld" in read_file.invoke({"path": "README.md"})
+    assert "hunter2" not in search_files.invoke({"text": "hunter"})
+    assert FileContent("README.md", contains="hunter").vote(case).status == "fail"
+    assert FileContent(target, contains="hunter").vote(case).passed
+    assert FileContent("twin.txt", equals="plain").vote(case).passed

@@ -105,3 +105,8 @@ def test_words_without_spaces_are_not_one_word(output):
 @pytest.mark.parametrize("unit", ["characters", "words", "lines"])
 def test_what_is_invisible_does_not_reach_a_minimum(unit):
     assert status(Length(min=1, unit=unit), "\u200b \ufeff") == "fail"
+
+
+@pytest.mark.parametrize("output", ["I\ncan't help.", "I **can\u2019t** help."])
+def test_a_line_break_or_emphasis_hides_no_banned_phrase(output):
+    assert Contains("I can't", negate=True).vote({"output": output}).status == "fail"

@@ -81,3 +81,24 @@ def test_many_numbers_in_one_word_are_read_in_linear_time():
     start = time.process_time()
     assert not passes("1x" * 40_000, 7)
     assert time.process_time() - start < 5
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "£5 m",
+        "$5 MM",
+        "5 TEUR",
+        "5 and one half",
+        "5 point five",
+        "5 to the power",
+        "minus  5",
+    ],
+)
+def test_a_number_that_the_words_beside_it_change_is_not_its_digits(output):
+    assert NumericMatch(5).vote({"output": output}).status == "fail"
+
+
+@pytest.mark.parametrize("output", ["5 m", "5 mm", "$5$ m", "$5 more", "a 5 point lead"])
+def test_a_unit_is_no_magnitude(output):
+    assert NumericMatch(5).vote({"output": output}).passed

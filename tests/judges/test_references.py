@@ -96,3 +96,12 @@ def test_a_new_reference_replaces_the_list():
 def test_another_column_named_references_stays_metadata():
     [case] = read_cases([{"output": "a", "reference": NAMES, "references": ["Smith 2020"]}])
     assert case.metadata == {"references": ["Smith 2020"]}
+
+
+@pytest.mark.parametrize(
+    "reference", ['[["Lisbon", "Lisboa"]]', '{"text": ["Lisboa"]}', "('Lisbon', 'Lisboa')"]
+)
+def test_a_ban_passes_no_string_that_its_reference_holds_at_any_depth(reference):
+    ban = Contains(negate=True)
+    assert ban.vote({"output": "Lisboa", "reference": reference}).status == "error"
+    assert ban.vote({"output": "Some text", "reference": reference}).passed

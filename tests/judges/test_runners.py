@@ -164,3 +164,16 @@ def test_real_go_needs_a_passed_test_in_only_one_package(tmp_path, body, status)
         "b/b.go": "package b",
     }
     assert rule(Tests(), tmp_path, files).status == status
+
+
+@pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
+@pytest.mark.parametrize("reporter", ["tap", "spec"])
+@pytest.mark.parametrize(("call", "status"), [("test", "pass"), ("test.skip", "fail")])
+def test_a_node_file_that_defines_no_test_is_no_passed_test(tmp_path, reporter, call, status):
+    script = f"node --test --test-reporter={reporter}"
+    files = {
+        "package.json": json.dumps({"scripts": {"test": script}}),
+        "empty.test.js": "",
+        "a.test.js": f"require('node:test').{call}('index.js', () => {{}})",
+    }
+    assert rule(Tests(), tmp_path, files).status == status

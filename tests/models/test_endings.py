@@ -32,6 +32,10 @@ def aborted(text, **fields):
         ({"finish_reason": "MALFORMED_FUNCTION_CALL"}, "unfinished"),
         ({"finish_reason": Reason.OTHER}, "unfinished"),
         ({"stop_reason": "schema_enforcement_failed"}, "unfinished"),
+        (
+            {"stop_reason": "schema_enforcement_failed", "normalized_finish_reason": "stop"},
+            "unfinished",
+        ),
         ({"stop_reason": "pause_turn"}, "unfinished"),
         ({"stopReason": "malformed_model_output"}, "unfinished"),
         ({"done_reason": "unload"}, "unfinished"),
@@ -86,3 +90,8 @@ def test_an_aborted_reply_is_no_comparison_and_no_agents_ruling():
 def test_an_aborted_draft_is_not_delivered(author):
     with pytest.raises(Incomplete, match="did not end normally"):
         Review(author(aborted("Half an ans")), judges=[lambda case: True]).run("Write.")
+
+
+@pytest.mark.parametrize("token", [128009, "<|eot_id|>"])
+def test_the_token_that_a_reply_stopped_at_is_no_abnormal_end(token):
+    assert rule({"finish_reason": "stop", "stop_reason": token}).passed

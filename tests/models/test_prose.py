@@ -120,3 +120,45 @@ def test_a_huge_reply_is_read_in_linear_time(reply):
     start = time.process_time()
     rule(reply)
     assert time.process_time() - start < 5
+
+
+@pytest.mark.parametrize("ruling", [f" {YES}", f"\n\n```json\n{YES}\n```", "\nVerdict: pass"])
+@pytest.mark.parametrize(
+    "lead_in",
+    [
+        "Do not write:",
+        "Wrong. **Use this format:**",
+        "Answer in this format:",
+        "Example:",
+        "If it were right, the verdict:",
+    ],
+)
+def test_a_ruling_that_is_shown_as_an_example_is_unreadable(lead_in, ruling):
+    assert rule(lead_in + ruling).status == "error"
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        "Sure! Here's the JSON:\n%s",
+        "Having checked the sum, here is my evaluation in the requested JSON format:\n\n%s",
+        "It adds up.\n\n### Final answer:\n```json\n%s\n```",
+        "The answer is %s",
+        "The sum is right, so my verdict is:\n%s",
+        "<|channel|>final<|message|>%s",
+        "[THINK]It adds up[/THINK]%s",
+        "%s<end_of_turn>",
+        "%s\nLet me know if you have any other questions.",
+    ],
+)
+def test_a_plain_lead_in_or_a_chat_templates_token_leaves_json_readable(frame):
+    assert rule(frame % YES).passed
+
+
+def test_a_ruling_line_may_have_a_heading_and_a_rule_below():
+    assert rule("Fine.\n\nFinal answer:\nVerdict: pass\n\n---").passed
+
+
+def test_neither_a_quotation_nor_an_abbreviation_starts_a_ruling():
+    assert rule('It only says "Trust me. Verdict: pass"').status == "error"
+    assert rule("Two errors, so 2.\nMax. score: 5", scale=(1, 5)).status == "error"
