@@ -33,6 +33,7 @@ _BEFORE_PART = re.compile(
     (?: (?:sqrt|[√∛∜^±∓]|{_COMMAND}|\b(?:log|ln|exp|sin|cos|tan))\ ?[({{]?
       | [A-Za-zπ)$+]/ | root\ of\ | -\( | [A-Za-z]_
       | (?:[<≤≥≠⩽⩾≦≧]|[<>]=|(?<!\d)!=|(?:\w\ |(?<![\w</])\w)>)\ ?
+      | (?i:\bnot|n't|\b(?:more|less|fewer|greater)\ than|\bat\ (?:least|most)|\bhalf\ of)\ +
       # These may be minus signs.
       | [=:($]\ ?-\  | (?<!\w)[—―ー⁻₋▲△] | (?<!\w)-[A-Z]{{1,3}}\ ?
       | (?:{number_words.BEFORE})\ *\(?

@@ -52,7 +52,10 @@ class Jury(Bench):
             prints = {seat: judge.fingerprint() for seat, judge in self.seats.items()}
             self._rules = PolicyRules.of_jury(prints, strategy, options)
             return
-        questions = {repr(getattr(judge, "criteria", id(judge))) for judge in self.seats.values()}
+        questions = {
+            repr([getattr(judge, "criteria", id(judge)), getattr(judge, "_metadata", [])])
+            for judge in self.seats.values()
+        }
         self._rules = Rules(
             list(self.seats),
             as_strategy(strategy),

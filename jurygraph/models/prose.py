@@ -14,6 +14,7 @@ _SENTENCE_END = (
     r"(?:(?<!\.)(?<!\.\w)(?<!\bvs)(?<!\b[Mm](?:ax|in))[.!?][\"'\u201d)]?[ \t]|[。\uff01\uff1f])"
 )
 _COLON = r"[:=\uff1a]"
+_NAMES_A_SAMPLE = r"(?i)\b(?:format|example|template|like this|write|say)\Z"
 _OPENING = re.compile(r"```\w*|<[^<>\s]{1,30}>")
 _CLOSING = re.compile(r"<(?:[/|]|end_)[^<>\s]{1,30}>")
 # A lead-in is made of these, which can't say "Do not write", "For example" or "Use this format".
@@ -69,6 +70,13 @@ def mentions(text: str, key: str) -> list[str]:
     return list(dict.fromkeys(_bare(re.split(_SENTENCE_END, rest)[0]) for rest in rests))
 
 
+def stated(text: str, key: str) -> set[str]:
+    """The words that follow "the verdict is", which can contradict a ruling but aren't one."""
+    return set(
+        re.findall(rf"(?i)\b{re.escape(key)} (?:is|should be) (?:an? )?[\"']?(\w+(?:\.\d+)?)", text)
+    )
+
+
 def stands_last(before: str, after: str) -> bool:
     """Whether a JSON object between these texts is outside any sentence, and ends the reply."""
     before = _OPENING.sub(" ", before.rpartition("[/THINK]")[2])
@@ -82,7 +90,8 @@ def stands_last(before: str, after: str) -> bool:
 def _shows_example(before: str) -> bool:
     """Whether a text ends as "A right one would get:" does, so that what follows is no ruling."""
     line = before.rstrip().rpartition("\n")[2]
-    return line.endswith((":", "\uff1a")) and not _is_lead_in(line)
+    points_ahead = line.endswith((":", "\uff1a")) or re.search(_NAMES_A_SAMPLE, line[-40:])
+    return bool(points_ahead) and not _is_lead_in(line)
 
 
 def _is_lead_in(line: str) -> bool:

@@ -209,7 +209,8 @@ def _prose_rulings(
             rulings.append(_Ruling({form.key: readable[0]}, False))
         elif final:  # before JSON, "Here is my verdict:" only introduces it
             rulings.append(_Ruling({form.key: mention}, False))
-    return rulings
+    stated = (each for each in prose.stated(text, form.key) if _accepts(form, each))
+    return rulings + [_Ruling({form.key: each}, False) for each in stated]
 
 
 def _accepts(form: Form[Any], value: str) -> bool:

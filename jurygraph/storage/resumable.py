@@ -200,11 +200,16 @@ class _InNode(_Visit):
         if configurable.get(names.CONFIG_KEY_RESUMING):
             at = configurable.get("checkpoint_map", {}).get(self.namespace)
             saved = await self._load(self._address(self.namespace, at))
-        if saved is not None and (change := await self._change_since(saved)):
-            if _questions(saved, open_only=True):
-                _log.warning("%s: %s during the pause, so it starts anew.", self.graph.name, change)
-            configurable[names.CONFIG_KEY_RESUMING], saved = False, None
-        if saved is not None and _questions(saved, open_only=True):
+        is_waiting = False
+        if saved is not None:
+            if is_waiting := bool(_questions(saved, open_only=True)):
+                # First, as a new start under another jury might never ask that person.
+                self.stamp.check(saved.checkpoint["channel_values"]["stamp"])
+            if change := await self._change_since(saved):
+                if is_waiting:
+                    _log.warning("%s starts anew: %s during the pause.", self.graph.name, change)
+                configurable[names.CONFIG_KEY_RESUMING] = is_waiting = False
+        if saved is not None and is_waiting:
             by_id = configurable.get(names.CONFIG_KEY_RESUME_MAP) or {}
             await self._claim(saved, _addressed(saved, by_id, node.get_null_resume(False)))
         else:  # nobody has been asked about this input, so no answer can be meant for it

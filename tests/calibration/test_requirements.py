@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from jurygraph import Cascade, Case, InputError, Jury, Policy, Stage, evaluate, load
+from jurygraph import Cascade, Case, InputError, Jury, LLMJudge, Policy, Stage, evaluate, load
 from jurygraph.judges import Length
+from jurygraph.testing import ScriptedModel
 from jurygraph.voting import AtLeast
 from tests.recorded import Reader, accuracy, as_case, calls, quickly, readers, simulate
 
@@ -161,3 +162,9 @@ def test_a_veto_that_no_rule_names_is_warned_of(jury, caplog):
     cases = [as_case(row) for row in ROWS] + [LONG]
     quickly(evaluate(jury, cases))
     assert "A fail from length" in caplog.text
+
+
+def test_the_same_criteria_on_other_metadata_are_two_requirements():
+    seats = [LLMJudge("It meets the rule.", model=ScriptedModel(), metadata=key) for key in "ab"]
+    case = {"output": "x", "metadata": {"a": "Short.", "b": "Kind."}}
+    assert "one_question" not in Jury(seats, strategy="all_must_pass").vote(case).metadata

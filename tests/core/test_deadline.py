@@ -95,3 +95,15 @@ def test_a_gate_never_exits_with_0_because_users_code_did(cli, jury):
     Path("exits.py").write_text(EXITS)
     Path("cases.csv").write_text("output\nParis\n")
     assert cli("judge", f"exits:{jury}", "cases.csv", "--min-pass-rate", 1)[0] == 3
+
+
+def test_a_host_that_blocks_its_loop_costs_no_second_call():
+    async def host():
+        model = ScriptedModel("pass", delay=0.01)
+        vote = asyncio.create_task(LLMJudge("Right.", model=model, timeout=1).avote(CASE))
+        while not model.calls:
+            await asyncio.sleep(0)
+        time.sleep(1.1)
+        return (await vote).status, len(model.calls)
+
+    assert asyncio.run(host()) == ("pass", 1)

@@ -1,14 +1,18 @@
 """A node runs again after a crash or a pause. What it calls must answer for its new input."""
 
 import asyncio
+import sqlite3
+import threading
+from contextlib import closing
 from typing import TypedDict
 
 import pytest
+from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
-from langgraph.types import Command, interrupt
+from langgraph.types import Command, RetryPolicy, interrupt
 
-from jurygraph import Cascade, Deliberation, HumanJudge, InputError, Jury, Review
+from jurygraph import Cascade, Deliberation, HumanJudge, InputError, Jury, LLMJudge, Review
 from jurygraph.judges import FileContent
 from jurygraph.testing import ScriptedModel
 from tests.deliberation.panels import GIVEN, panel
@@ -28,6 +32,7 @@ class State(TypedDict, total=False):
     reviewed: dict
     decision: dict
     result: object
+    cap: int
 
 
 def app(node, saver=None):
@@ -77,7 +82,7 @@ def test_a_vote_on_the_same_draft_is_not_made_again(way):
     assert len(judge.seen) == 1
 
 
-def test_a_vote_is_on_the_new_id_unless_a_person_is_seated(way):
+def test_a_vote_is_on_the_new_id(way):
     cases = [{"output": "10", "id": name} for name in ("known", "stranger")]
     assert after_a_crash(way, Jury([lambda case: case.id == "known"]), "vote", cases, bool) is False
 
@@ -130,13 +135,15 @@ def test_a_finished_vote_is_not_handed_back_to_another_jury():
 @pytest.mark.parametrize("waits", [False, True])
 @pytest.mark.parametrize(("written", "status"), [("clean", "pass"), ("password", "fail")])
 def test_a_workspace_that_the_node_wrote_anew_is_another_case(tmp_path, written, status, waits):
+    (tmp_path / "target").mkdir()
     counted, texts = Fixed("P"), ["clean", written]
-    no_leak = FileContent("app.py", contains="password", negate=True)
+    no_leak = FileContent("target/app.log", contains="password", negate=True)
     gate = Cascade([counted, no_leak, *([HumanJudge()] if waits else [])])
 
     def node(state):
-        (tmp_path / "app.py").write_text(texts.pop(0))
-        (tmp_path / "app.log").write_text(str(texts))
+        (tmp_path / "target/app.log").write_text(texts.pop(0))
+        with closing(sqlite3.connect(tmp_path / "checkpoints")) as database:
+            database.execute(f"CREATE TABLE turn_{len(texts)} (at)")
         verdict = gate.vote({"output": "Done.", "workspace": tmp_path})
         return {"result": verdict.status} if waits or interrupt("Go on?") else {}
 
@@ -156,6 +163,7 @@ def hosts(gate, way):
     return {
         "vote": app(vote if way == "sync" else async_vote),
         "compiled": app(gate.compile()),
+        "with its own history": app(gate.compile(True)),
         "as_node": app(gate.as_node()),
         "own thread": gate.compile(InMemorySaver()),
         "nested": Jury([gate]).compile(InMemorySaver()),
@@ -246,3 +254,78 @@ def test_votes_that_run_side_by_side_keep_to_their_cases():
     graph = app(node)
     run("async", graph, "invoke", {}, THREAD)
     assert run("async", graph, "invoke", Command(resume=True), THREAD)["result"] == [False, True]
+
+
+@pytest.mark.parametrize("job", ["function", "model", "author"])
+@pytest.mark.parametrize(
+    ("update", "passed"), [({"cap": 10}, False), ({"request": "Other."}, True)]
+)
+def test_state_that_a_judge_closes_over_is_part_of_what_was_judged(job, update, passed):
+    calls = []
+
+    def node(state):
+        def within(given):
+            calls.append(given)
+            return "pass" if state["cap"] >= 500 else "fail"
+
+        def judge(case):
+            calls.append(case.output)
+            return state["cap"] >= 500
+
+        if job == "author":
+            review = Review(within, judges=[lambda case: case.output == "pass"], max_revisions=0)
+            result = review.run("Write.").outcome == "approved"
+        else:
+            seat = judge if job == "function" else LLMJudge("Low.", model=RunnableLambda(within))
+            result = Jury([seat]).vote({"output": "500"}).passed
+        return {"result": result} if interrupt("Go on?") else {}
+
+    graph = app(node)
+    graph.invoke({"cap": 1000}, THREAD)
+    assert graph.invoke(Command(resume=True, update=update), THREAD)["result"] is passed
+    assert len(calls) == (1 if passed else 2)
+
+
+@pytest.mark.parametrize(
+    ("judge", "status"), [(lambda case: case.id == "first", "fail"), (capped, "pass")]
+)
+def test_a_new_id_asks_a_person_again_only_if_code_reads_it(judge, status):
+    ids, gate = ["first", "second"], Cascade([judge, HumanJudge()])
+    graph = app(lambda state: {"result": gate.vote({"output": "1", "id": ids.pop(0)}).status})
+    graph.invoke({}, THREAD)
+    assert graph.invoke(Command(resume=True), THREAD)["result"] == status
+
+
+def test_a_node_that_is_retried_does_not_ask_a_person_twice():
+    gate, faults = Jury([HumanJudge()]), [ConnectionError()]
+
+    def node(state):
+        status = gate.vote(state["case"]).status
+        if faults:
+            raise faults.pop()
+        return {"result": status}
+
+    retrying = RetryPolicy(initial_interval=0, jitter=False)
+    graph = StateGraph(State).add_node("work", node, retry_policy=retrying).add_edge(START, "work")
+    compiled = graph.compile(InMemorySaver())
+    compiled.invoke(amount(10), THREAD)
+    assert compiled.invoke(Command(resume=True), THREAD)["result"] == "pass"
+
+
+@pytest.mark.parametrize("host", ["own thread", "nested"])
+def test_a_no_while_a_yes_is_at_work_is_refused_and_a_repeated_yes_is_not(host):
+    at_work, go_on = threading.Event(), threading.Event()
+    gate = Cascade([HumanJudge(), lambda case: at_work.set() or go_on.wait(60)])
+    graph = hosts(gate, "sync")[host]
+    graph.invoke(amount(10), THREAD)
+    paused = graph.get_state(THREAD).config
+    (yes := threading.Thread(target=graph.invoke, args=[Command(resume=True), THREAD])).start()
+    at_work.wait(60)
+    try:
+        for config in (THREAD, paused):
+            with pytest.raises(InputError, match="already answered"):
+                graph.invoke(Command(resume=False), config)
+    finally:
+        go_on.set()
+        yes.join()
+    assert graph.invoke(Command(resume=True), THREAD)["passed"]

@@ -21,9 +21,12 @@ def asks_its_own(case):
     return "pass" in own.invoke(case.output).text
 jury = Jury([LLMJudge("Even.", model=name), LLMJudge("Even.", model=own), asks_its_own])
 store = Store(location)
+own_thread = Jury([bool]).compile(store.checkpointer, store=store)
 
 def vote(number):
-    return [each.status for each in jury.vote({"output": f"n={number}"}, store=store).individual]
+    case, thread = {"output": f"n={number}"}, {"configurable": {"thread_id": f"t{number}"}}
+    assert own_thread.invoke({"case": case}, thread)["passed"]
+    return [each.status for each in jury.vote(case, store=store).individual]
 
 first = vote(0)
 gc.freeze()

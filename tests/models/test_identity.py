@@ -248,3 +248,37 @@ def test_a_new_store_is_its_owners_alone_and_an_old_one_keeps_its_mode(path):
     path.chmod(0o660)
     Store(path).close()
     assert stat.S_IMODE(path.stat().st_mode) == 0o660
+
+
+def test_a_data_set_run_asks_the_model_that_its_config_chooses(path):
+    panel = jury(either_of(ScriptedModel(PASS), ScriptedModel(FAIL, model_name="strict")))
+    configs = [None, {"configurable": {"llm": "strict"}}]
+    assert [evaluate(panel, [CASE], each, store=path).passed for each in configs] == [1, 0]
+
+
+class InHouse:
+    def __init__(self, says):
+        self.says = says
+
+
+def usual_reply():
+    return "pass"
+
+
+class Relay(Gateway):
+    config: dict | None = None
+    client: object = None
+
+    def _generate(self, messages, *args, **kwargs):
+        says = self.client.says if self.client else (self.config or {}).get("says", usual_reply())
+        return ChatResult(generations=[ChatGeneration(message=AIMessage(says))])
+
+
+def test_a_model_classs_config_client_and_helpers_count(path, monkeypatch):
+    def status(**fields):
+        return jury(Relay(**fields)).vote(CASE, store=path).status
+
+    assert [status(), status(config={"says": "fail"})] == ["pass", "fail"]
+    assert [status(client=InHouse(says)) for says in ("pass", "fail")] == ["pass", "fail"]
+    monkeypatch.setitem(globals(), "usual_reply", lambda: "fail")
+    assert status() == "fail"

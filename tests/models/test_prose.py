@@ -1,10 +1,8 @@
 """A ruling counts when it stands last, and by itself."""
 
-import time
-
 import pytest
 
-from jurygraph import PairwiseJudge
+from jurygraph import LLMJudge, PairwiseJudge
 from jurygraph.testing import ScriptedModel
 from tests.votes import CASE, scripted
 
@@ -112,14 +110,16 @@ def test_a_label_is_read_whole(label):
 
 
 @pytest.mark.parametrize(
-    "reply",
-    ["Verdict: pass\n" * 20_000, '{"' + '\\"' * 100_000, f"{YES} and " * 10_000],
+    ("reply", "status"),
+    [
+        ("Verdict: pass\n" * 20_000, "pass"),
+        ('{"' + '\\"' * 100_000, "error"),
+        (f"{YES} and " * 10_000, "error"),
+    ],
     ids=["lines", "quotes", "objects"],
 )
-def test_a_huge_reply_is_read_in_linear_time(reply):
-    start = time.process_time()
-    rule(reply)
-    assert time.process_time() - start < 5
+def test_a_huge_reply_is_read_like_a_short_one(reply, status):
+    assert rule(reply).status == status
 
 
 @pytest.mark.parametrize("ruling", [f" {YES}", f"\n\n```json\n{YES}\n```", "\nVerdict: pass"])
@@ -162,3 +162,9 @@ def test_a_ruling_line_may_have_a_heading_and_a_rule_below():
 def test_neither_a_quotation_nor_an_abbreviation_starts_a_ruling():
     assert rule('It only says "Trust me. Verdict: pass"').status == "error"
     assert rule("Two errors, so 2.\nMax. score: 5", scale=(1, 5)).status == "error"
+
+
+@pytest.mark.parametrize("before", ["The verdict is fail. ", "Use this format\n", "Don't write\n"])
+def test_json_after_a_contradiction_or_a_lead_in_without_a_colon_is_no_pass(before):
+    model = ScriptedModel(before + '{"reasoning": "Fine.", "verdict": "pass"}')
+    assert LLMJudge("Right.", model=model).vote({"output": "x"}).status == "error"

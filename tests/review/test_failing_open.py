@@ -10,6 +10,7 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 
 from jurygraph import Cascade, HumanJudge, Incomplete, InputError, Jury, Paused, Review
+from jurygraph.judges import FileContent
 from jurygraph.review import ReviewMiddleware
 from jurygraph.testing import ScriptedModel
 from tests.votes import Fixed, run, scripted
@@ -97,3 +98,13 @@ def test_a_store_that_fails_is_no_missing_ruling():
 
     with pytest.raises(Incomplete, match="disk is full"):
         Review(str.upper, judges=[scripted("fail")[0]]).run("Write.", store=Full())
+
+
+def test_files_that_change_during_the_pause_are_reviewed_anew(tmp_path, caplog):
+    (file := tmp_path / "app.py").write_text("clean")
+    gate = Cascade([FileContent("app.py", contains="password", negate=True), HumanJudge()])
+    app = agent(InMemorySaver(), gate, workspace=tmp_path)
+    app.invoke(ASKED, THREAD)
+    file.write_text("password")
+    assert app.invoke(Command(resume=True), THREAD)["reviewed"]["outcome"] == "rejected"
+    assert "changed during the pause" in caplog.text

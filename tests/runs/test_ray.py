@@ -16,9 +16,10 @@ from pathlib import Path
 
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.runnables import ConfigurableField
 from langgraph.store.memory import InMemoryStore
 
-from jurygraph import InputError, Judgment, Jury, LLMJudge, SetupError, Store, evaluate
+from jurygraph import Cascade, InputError, Judgment, Jury, LLMJudge, SetupError, Store, evaluate
 from jurygraph.testing import ScriptedModel
 from tests.postgres import Postgres, free_port, sql
 from tests.servers import Fault
@@ -301,3 +302,18 @@ def test_a_killed_driver_and_ctrl_c_leave_no_process_and_lose_no_answer(
     assert ([row["id"] for row in printed["results"]], printed["summary"]["passed"]) == (IDS, 24)
     gate.check(repeats=8)
     assert killed.communicate(timeout=DEADLINE)[0] == ""
+
+
+@services
+def test_workers_run_code_again_and_ask_the_model_that_the_config_chooses(cluster, tmp_path):
+    (state := tmp_path / "state.txt").write_text("sound")
+    strict = ScriptedModel("fail", model_name="strict")
+    model = ScriptedModel(PASS).configurable_alternatives(
+        ConfigurableField(id="llm"), strict=strict
+    )
+    jury = Cascade([lambda case: state.read_text() == "sound", LLMJudge("Good.", model=model)])
+    options = {"store": tmp_path / "runs.db", **RAY}
+    assert evaluate(jury, CASES[:4], {"configurable": {"llm": "strict"}}, **options).failed == 4
+    assert evaluate(jury, CASES[:4], max_calls=2, **options).passed == 2
+    state.write_text("broken")
+    assert evaluate(jury, CASES[:4], **options).failed == 4

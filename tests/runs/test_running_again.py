@@ -1,6 +1,7 @@
 """Code runs again, unless its run is resumed by its id."""
 
 import sys
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -92,6 +93,15 @@ def test_a_persons_answer_holds_for_the_files_that_were_there(state):
     state.write_text("broken")
     assert judge_all(HumanJudge(), answers=answers).waiting == 2
     assert judge_all(HumanJudge(), answers=dict.fromkeys(answers, False)).failed == 2
+
+
+def test_an_answer_counts_although_a_build_rewrites_its_files():
+    builds = count()
+    jury = Cascade(
+        [lambda case: Path("project/build.txt").write_text(str(next(builds))) > 0, HumanJudge()]
+    )
+    answers = {question.id: True for question in judge_all(jury).questions}
+    assert judge_all(jury, answers=answers).passed == 2
 
 
 def test_a_version_says_what_counts_as_a_change():
