@@ -8,12 +8,9 @@ import dis
 import hashlib
 import inspect
 import json
-import os
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -40,11 +37,6 @@ _FORMAT_1_FIELDS = {
     "label",
     "metadata",
 }
-_MADE_BY_TOOLS = re.compile(
-    r"\.(git|gradle|hypothesis|jurygraph|langgraph_api|\w+_cache)|__pycache__|node_modules"
-)
-_MARKS_OF_TOOLS = {"CACHEDIR.TAG", "pyvenv.cfg", "maven-status"}
-_LARGEST_READ = 10_000_000
 
 
 # Cases
@@ -76,31 +68,6 @@ def _in_a_data_set(case: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in case.items() if name != "references"}
 
 
-def files_key(workspace: str | Path) -> str:
-    """A hash of a workspace's files, without tools' folders, or SQLite's: they never hold still."""
-    total = ""
-    for folder, folders, names in os.walk(Path(workspace).expanduser()):
-        if _MARKS_OF_TOOLS & {*folders, *names} and Path(folder) != Path(workspace).expanduser():
-            folders[:] = names[:] = []
-        folders[:] = sorted(name for name in folders if not _MADE_BY_TOOLS.fullmatch(name))
-        for path in (Path(folder, name) for name in sorted(names)):
-            with suppress(OSError):
-                if path.is_file() and not _is_sqlite(path):  # a pipe would be waited on for ever
-                    total = digest(total, os.path.relpath(path, workspace), _contents(path))
-    return total
-
-
-def _is_sqlite(path: Path) -> bool:
-    with path.with_name(re.sub("-(wal|shm|journal)$", "", path.name)).open("rb") as file:
-        return file.read(16) == b"SQLite format 3\0"
-
-
-def _contents(path: Path) -> str:
-    if (about := path.stat()).st_size > _LARGEST_READ:
-        return f"{about.st_size}-{about.st_mtime_ns}"
-    return hashlib.sha256(path.read_bytes()).hexdigest()
-
-
 # Judges and juries
 
 
@@ -129,7 +96,7 @@ def describe_code(function: Callable[..., Any]) -> dict[str, Any]:
 
 
 def captured_keys(functions: Iterable[Callable[..., Any]]) -> dict[str, str]:
-    """A hash of each plain value that these functions close over, by number and name."""
+    """A hash of each plain value that these functions close over, by function and name."""
 
     def listed(value: object) -> list[Any]:
         if isinstance(value, set | frozenset):
@@ -138,9 +105,10 @@ def captured_keys(functions: Iterable[Callable[..., Any]]) -> dict[str, str]:
 
     keys = {}
     for number, function in enumerate(functions):
+        whose = getattr(function, "__qualname__", type(function).__name__)
         for name, value in captured(function).items():
             with suppress(TypeError, ValueError, RuntimeError):  # not plain data, or in use
-                keys[f"{number} {name}"] = digest(json.dumps(value, default=listed))
+                keys[f"{name} in {whose}#{number}"] = digest(json.dumps(value, default=listed))
     return keys
 
 

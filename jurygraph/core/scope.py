@@ -78,8 +78,8 @@ class Scope:
     """Set in a data set run, which has no checkpoints and keeps its progress in the store."""
     attempt: str = ""
     """New for each call that doesn't resume a run by its id. What code said holds for one."""
-    started: float = 0.0
-    """When this call of a data set run began."""
+    files: dict[str, str] | None = None
+    """In a data set run that asks people, the case's workspace as it was before any judge ran."""
     seat: str = ""
     """Part of every stored answer's key: it tells samples and identical seats apart."""
     volatile: bool = False
@@ -90,6 +90,8 @@ class Scope:
     path: tuple[str, ...] = ()
     earlier: Sequence[State] = ()
     """The votes cast before this seat's turn, for a person to see."""
+    question: State | None = None
+    """What a person is being asked just now."""
 
 
 _current: ContextVar[Scope | None] = ContextVar("jurygraph_scope", default=None)

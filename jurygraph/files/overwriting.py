@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jurygraph.core.case import Case
 from jurygraph.core.errors import InputError
-from jurygraph.files.receipts import receipt_for
+from jurygraph.core.receipts import receipt_for
 from jurygraph.files.results import COLUMNS
 from jurygraph.files.tables import read_rows
 from jurygraph.files.writing import PathLike

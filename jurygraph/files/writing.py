@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from jurygraph.core.errors import InputError
-from jurygraph.files.receipts import Receipt, checksum, receipt_for, sign
+from jurygraph.core.receipts import Receipt, checksum, receipt_for, sign
 
 PathLike = str | os.PathLike[str]
 

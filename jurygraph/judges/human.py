@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from langgraph.types import interrupt
@@ -10,10 +11,11 @@ from jurygraph.core.bridge import in_thread
 from jurygraph.core.case import Case, read_label
 from jurygraph.core.checks import text
 from jurygraph.core.errors import InputError
-from jurygraph.core.identity import case_fields, files_key, question_key
+from jurygraph.core.identity import case_fields, question_key
 from jurygraph.core.judge import Judge
 from jurygraph.core.judgment import Judgment
-from jurygraph.core.scope import Scope, current
+from jurygraph.core.scope import Scope, current, entered
+from jurygraph.core.workspaces import changed_file, note_judges_work
 
 _log = logging.getLogger("jurygraph.judges")
 
@@ -52,7 +54,8 @@ class HumanJudge(Judge):
                 return read_answer(answer)
         while True:
             try:
-                return read_answer(interrupt(asked))
+                with entered(replace(scope, question=asked)):
+                    return read_answer(interrupt(asked))
             except InputError as error:
                 asked = {**asked, "problem": str(error)}
 
@@ -62,17 +65,18 @@ async def _answer_to(question: str, case: Case, scope: Scope) -> Any:
     if scope.answers is None:
         return None
     kept = await scope.answers.recall(question) or {}
-    files = await in_thread(files_key, case.workspace) if case.workspace else None
+    files = changed = None
+    if case.workspace:
+        files = await in_thread(note_judges_work, case.workspace, scope.files)
+        # A resume keeps what was said in its attempt, and format 1 noted no files.
+        if kept.get("attempt") != scope.attempt and "files" in kept:
+            changed = changed_file(case.workspace, kept["files"], files)
     if "answer" in kept and kept["time"] >= scope.since:
-        if "files" in kept and kept["files"] == files:
+        if changed is None:
+            if kept.get("files") != files:
+                await scope.answers.keep(question, kept | {"files": files})
             return kept["answer"]
-        # Format 1 noted no files. And within one attempt, or the call that brings the answer, it
-        # is our own builds that change them.
-        is_ours = kept.get("attempt") == scope.attempt or kept["time"] >= scope.started
-        if is_ours or "files" not in kept:
-            await scope.answers.keep(question, kept | {"files": files, "attempt": scope.attempt})
-            return kept["answer"]
-        _log.warning("Files in %s changed since a person answered: asking again.", case.workspace)
+        _log.warning("A person is asked again, as %s in %s has changed.", changed, case.workspace)
     replaces = kept.get("time", kept.get("replaces", 0))
     awaited = {"files": files, "attempt": scope.attempt, "replaces": replaces}
     # A blind write could wipe out an answer that another process has just kept.

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, is_dataclass
 from enum import Enum
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -48,6 +48,7 @@ _TRANSPORT = re.compile(
     r"|_?(i|calls|call_count)"  # a stand-in's count of its turns
 )
 _CLIENT = re.compile(r"(\w*_)?(client(_kwargs)?|session)")
+_ANSWERING = ("_generate", "_agenerate", "_call", "invoke", "ainvoke")
 _USUAL_HEADER = re.compile(
     r"accept|connection|content-type|user-agent|x-stainless-|anthropic-version|openai-(org|proj)",
     re.IGNORECASE,
@@ -154,7 +155,12 @@ def _fields(chat: Chat, config: RunnableConfig) -> Iterator[_Fact]:
         fields.pop(name, None)
     if own := [kind for kind in type(chat).__mro__ if not _is_a_librarys(kind)]:
         fields |= getattr(chat, "__pydantic_private__", None) or {}
+        # What it sets as it answers is its state, such as a count of tokens.
+        answering = filter(None, (getattr(type(chat), name, None) for name in _ANSWERING))
+        state = {name for method in answering for name in words_in(method, assigned=True)}
+        fields = {name: value for name, value in fields.items() if name not in state}
         yield _Fact("class", _described(own, config, is_code=True), in_own_class=True)
+        yield _Fact("name", _described(fields.get("name"), config), in_own_class=True)
     if type(chat).__name__ == "ChatAnthropic":  # its client reads them as it is first used
         fields["custom_headers"] = os.environ.get("ANTHROPIC_CUSTOM_HEADERS")
     for fact in _each_of(fields, summary(chat), config):
@@ -170,7 +176,7 @@ def _each_of(
         if type(value).__module__ == "botocore.config":  # timeouts and retries again
             continue
         is_client = _CLIENT.fullmatch(name) and (
-            isinstance(value, Mapping) or _is_installed(type(value))
+            name.endswith("kwargs") or _is_installed(type(value))
         )
         value = _described(_routing(value, known) if is_client else value, config)
         if value not in ({}, []) or name in known:
@@ -178,7 +184,8 @@ def _each_of(
 
 
 def _package(thing: Any) -> str:
-    return str(getattr(thing, "__module__", None)).partition(".")[0]
+    name = thing.__name__ if inspect.ismodule(thing) else getattr(thing, "__module__", None)
+    return str(name).partition(".")[0]
 
 
 def _is_installed(thing: Any) -> bool:
@@ -194,13 +201,15 @@ def _code(own: Any, config: RunnableConfig, seen: set[int]) -> Any:
     """A user's class or function: its code, and the helpers and values that this names."""
     if inspect.ismodule(own) or isinstance(own, logging.Logger) or id(own) in seen:
         return None
+    if type(own).__name__.endswith("Client") and _is_installed(type(own)):
+        return _exactly(_routing(own, {}), config)
     if not (inspect.isclass(own) or inspect.isroutine(own)):
         return _exactly(own, config)
     seen.add(id(own))
     if _is_a_librarys(own):
         return own.__name__
     if inspect.isclass(own):
-        members = {name: getattr(each, "__func__", each) for name, each in vars(own).items()}
+        members = {name: _function_in(each) for name, each in vars(own).items()}
         parts = {k: v for k, v in members.items() if inspect.isfunction(v) or k.isupper()}
         for name, field in getattr(own, "model_fields", {}).items():
             if isinstance(field.default, list | tuple | dict | int) and name in own.__annotations__:
@@ -208,8 +217,21 @@ def _code(own: Any, config: RunnableConfig, seen: set[int]) -> Any:
     else:
         around = getattr(own, "__globals__", {})
         parts = {name: around[name] for name in words_in(own) & around.keys()} | captured(own)
+        for name, module in list(parts.items()):
+            if inspect.ismodule(module) and not _is_a_librarys(module):  # such as their settings
+                named = words_in(own) & vars(module).keys()
+                parts |= {f"{name}.{word}": vars(module)[word] for word in named}
         parts["source"] = _source_hash(own)
     return {name: _code(part, config, seen) for name, part in parts.items()}
+
+
+def _function_in(member: Any) -> Any:
+    """The function of a property, a class method or the like."""
+    if isinstance(member, property):
+        return member.fget
+    return (
+        member.func if isinstance(member, cached_property) else getattr(member, "__func__", member)
+    )
 
 
 @lru_cache(maxsize=256)
@@ -253,6 +275,8 @@ def _exactly(value: Any, config: RunnableConfig) -> Any:
         return value
     if isinstance(value, SecretStr):
         return value.get_secret_value()
+    if isinstance(value, re.Pattern):
+        return _exactly([value.pattern, value.flags], config)
     if isinstance(value, PurePath):
         return value.as_posix()
     if isinstance(value, list | tuple):

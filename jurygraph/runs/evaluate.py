@@ -100,7 +100,7 @@ async def aevaluate(
         await in_thread(check_replaceable, out, file_kind(out), map(Case.of, checked))
     await in_thread(warn_before_run, bench, (case["metadata"] for case in checked))
     with nullcontext() if store is None else opened(store) as kept:
-        run, resumed, started = None, False, time.time()
+        run, resumed = None, False
         if kept:
             for question, answer in sorted((answers or {}).items()):
                 await keep_answer(kept, question, answer)
@@ -116,7 +116,7 @@ async def aevaluate(
                 fresh,
             )
             run_id = run.id
-        scope = Scope(kept, run_id, on_event=on_event, started=started)
+        scope = Scope(kept, run_id, on_event=on_event)
         if run:
             scope = replace(scope, since=run.input["since"], attempt=run.input.get("attempt", ""))
         results = Results(run_id=run_id, jury=bench, cases=checked, on_disk=on_disk)

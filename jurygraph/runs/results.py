@@ -13,8 +13,8 @@ from jurygraph.core.errors import InputError, SetupError
 from jurygraph.core.judge import Judge
 from jurygraph.core.judgment import Judgment, Usage, Verdict
 from jurygraph.core.question import Question
+from jurygraph.core.receipts import Receipt
 from jurygraph.files import results as files
-from jurygraph.files.receipts import Receipt
 from jurygraph.files.results import Result
 from jurygraph.files.writing import PathLike, place_for_partial, replacing
 from jurygraph.runs.spool import Spool

@@ -30,18 +30,21 @@ from langgraph.types import Command
 
 from jurygraph.core.bridge import block, either, in_thread
 from jurygraph.core.errors import RefusedResume
-from jurygraph.core.identity import files_key
 from jurygraph.core.judge import Graph
-from jurygraph.core.scope import SCOPE_KEY, Scope
+from jurygraph.core.scope import SCOPE_KEY, Scope, current
 from jurygraph.core.values import plain
+from jurygraph.core.workspaces import changed_file, files_in, note_judges_work
 from jurygraph.storage.backends import Saver
 from jurygraph.storage.stamps import Stamp
 
 _log = logging.getLogger("jurygraph.judges")
 
 _SURROUNDINGS, _ANSWER = "jurygraph_surroundings", "jurygraph_answer"
+_ASKED = "__jurygraph_asked"  # in the config, where nested juries find it too
 _numbers: WeakKeyDictionary[Any, dict[Any, list[int]]] = WeakKeyDictionary()
 """For each node at work, the numbers of the subgraphs that each of its tries has called."""
+_judges_own: set[str] = set()
+"""What judges close over and have been seen to change themselves, such as a list of calls."""
 
 
 class Resumable(CompiledStateGraph[Any, Any, Any, Any]):
@@ -194,27 +197,49 @@ class _InNode(_Visit):
         namespace = self.graph._own_checkpoint_config(self.config)["configurable"]["checkpoint_ns"]
         self.namespace = f"{namespace}|{number}" if number else namespace
         self.workspace, self.captured = self.stamp.workspace(self.input), self.stamp.captured()
+        self.files = await in_thread(files_in, self.workspace) if self.workspace else {}
         own = replace(node, subgraph_counter=lambda: number)
 
         saved = None
         if configurable.get(names.CONFIG_KEY_RESUMING):
             at = configurable.get("checkpoint_map", {}).get(self.namespace)
             saved = await self._load(self._address(self.namespace, at))
+            if saved is None:
+                configurable[_ASKED] = await self._asked_before_an_update()
         is_waiting = False
         if saved is not None:
             if is_waiting := bool(_questions(saved, open_only=True)):
                 # First, as a new start under another jury might never ask that person.
                 self.stamp.check(saved.checkpoint["channel_values"]["stamp"])
-            if change := await self._change_since(saved):
+            if change := self._change_since(saved):
                 if is_waiting:
                     _log.warning("%s starts anew: %s during the pause.", self.graph.name, change)
                 configurable[names.CONFIG_KEY_RESUMING] = is_waiting = False
         if saved is not None and is_waiting:
             by_id = configurable.get(names.CONFIG_KEY_RESUME_MAP) or {}
             await self._claim(saved, _addressed(saved, by_id, node.get_null_resume(False)))
-        else:  # nobody has been asked about this input, so no answer can be meant for it
-            own = replace(own, get_null_resume=lambda consume=False: None)
+        else:  # this run has asked nobody yet, so a bare answer is hardly ever meant for it
+
+            def bare_answer(consume: bool = False) -> Any:
+                is_meant = _gist(current().question) in configurable.get(_ASKED, ())
+                return node.get_null_resume(consume) if is_meant else None
+
+            own = replace(own, get_null_resume=bare_answer)
         configurable[names.CONFIG_KEY_SCRATCHPAD] = own
+
+    @property
+    def _outermost(self) -> RunnableConfig:
+        return self._address("", self.configurable["checkpoint_map"][""])
+
+    async def _asked_before_an_update(self) -> list[Any]:
+        """`update_state` makes a paused node begin anew. An answer is for the same question."""
+        saved = await self._load(self._outermost)
+        if saved is None or saved.metadata.get("source") != "update":
+            return []
+        while saved and saved.metadata.get("source") == "update" and not _questions(saved):
+            saved = await self._load(saved.parent_config)
+        asked = (_gist(each.value) for pause in _written(saved, names.INTERRUPT) for each in pause)
+        return list(filter(None, asked))
 
     def _number(self) -> int:
         """Which of the node's subgraphs this is. On a retry LangGraph counts on, and on a resume
@@ -225,7 +250,7 @@ class _InNode(_Visit):
         this_try.append(first_try[len(this_try)] if len(this_try) < len(first_try) else number)
         return this_try[-1]
 
-    async def _change_since(self, saved: CheckpointTuple) -> str | None:
+    def _change_since(self, saved: CheckpointTuple) -> str | None:
         state = saved.checkpoint["channel_values"]
         if START in state or not self.stamp.is_about(state, self.input, self.config):
             return "its input changed"
@@ -234,23 +259,33 @@ class _InNode(_Visit):
                 "its files may have changed" if self.workspace and not _questions(saved) else None
             )
         files, captured = noted[0]
-        if self.workspace and files != await in_thread(files_key, self.workspace):
-            return f"files in {self.workspace} changed"
-        changed = [name for name, value in captured.items() if self.captured.get(name) != value]
-        return f"a judge's {changed[0].partition(' ')[2]} changed" if changed else None
+        if self.workspace and (file := changed_file(self.workspace, files, self.files)):
+            return f"{file} in {self.workspace} changed"
+        watched = sorted(captured.keys() - _judges_own)
+        changed = [name for name in watched if self.captured.get(name) != captured[name]]
+        return f"{changed[0].partition('#')[0]} changed" if changed else None
 
     async def leave(self, *, paused: bool) -> None:
-        # What changed as the judges worked, such as a list of their calls, is their own doing.
         steady = dict(self.captured.items() & self.stamp.captured().items())
+        _judges_own.update(self.captured.keys() - steady.keys())
+        files = {}
+        if self.workspace:
+            # In a review it is the author who changes files, and the panel has a visit of its own.
+            before = self.files if self.stamp.result == "verdict" else None
+            files = await in_thread(note_judges_work, self.workspace, before)
         if (self.workspace or steady) and (
             saved := await self._load(self._address(self.namespace))
         ):
-            files = self.workspace and await in_thread(files_key, self.workspace)
             await self._note(saved, _SURROUNDINGS, [files, steady])
         if paused and self.node.get_null_resume(False) is not None:
             self.node.get_null_resume(True)
-            outermost = self._address("", self.configurable["checkpoint_map"][""])
-            await self._write(outermost, names.NULL_TASK_ID, names.RESUME, None)
+            await self._write(self._outermost, names.NULL_TASK_ID, names.RESUME, None)
+
+
+def _gist(question: Any) -> list[Any] | None:
+    if not (isinstance(question, dict) and "case" in question):
+        return None
+    return [question.get(key) for key in ("judge", "text", "case")]
 
 
 def _written(saved: CheckpointTuple | None, key: str) -> list[Any]:

@@ -4,6 +4,7 @@ import asyncio
 import sqlite3
 import threading
 from contextlib import closing
+from itertools import count
 from typing import TypedDict
 
 import pytest
@@ -329,3 +330,55 @@ def test_a_no_while_a_yes_is_at_work_is_refused_and_a_repeated_yes_is_not(host):
         go_on.set()
         yes.join()
     assert graph.invoke(Command(resume=True), THREAD)["passed"]
+
+
+def through_a_helper(state):
+    def cap():
+        return state["cap"]
+
+    return lambda case: int(case.output) <= cap()
+
+
+def by_a_variable_key(state, key="cap"):
+    return lambda case: bool(state["case"]) and int(case.output) <= state[key]
+
+
+@pytest.mark.parametrize("judge_for", [through_a_helper, by_a_variable_key])
+def test_state_counts_however_a_judge_reaches_it(judge_for):
+    def node(state):
+        return {"result": Cascade([judge_for(state), HumanJudge()]).vote(state["case"]).status}
+
+    graph = app(node)
+    graph.invoke({**amount(500), "cap": 1000}, THREAD)
+    assert graph.invoke(Command(resume=True, update={"cap": 10}), THREAD)["result"] == "fail"
+
+
+@pytest.mark.parametrize("host", ["vote", "compiled", "as_node"])
+@pytest.mark.parametrize("answered", [0, 1])
+def test_an_update_to_another_key_keeps_the_answer_for_its_own_question(host, answered):
+    graph = hosts(Cascade([Jury({"ann": HumanJudge()}), HumanJudge(name="bob")]), "sync")[host]
+    for given in [amount(10), Command(resume=True)][: answered + 1]:
+        graph.invoke(given, THREAD)
+    graph.update_state(THREAD, {"cap": 1})
+    (question,) = graph.invoke(Command(resume=True), THREAD)["__interrupt__"]
+    assert question.value["judge"] == ("jury/ann" if answered else "bob")
+
+
+def test_reports_that_judges_write_drop_no_answer(tmp_path):
+    runs, case = count(), {"output": "Done.", "workspace": tmp_path}
+
+    def writing(name):
+        return lambda case: (tmp_path / name).write_text(str(next(runs))) > 0
+
+    tests, gate = Jury([writing("junit.xml")]), Cascade([writing("lint.txt"), HumanJudge()])
+    graph = app(lambda state: {"result": tests.vote(case) and gate.vote(case).status})
+    graph.invoke({}, THREAD)
+    assert graph.invoke(Command(resume=True), THREAD)["result"] == "pass"
+
+
+def test_a_judges_log_of_another_thread_drops_no_answer():
+    log, other = [], {"configurable": {"thread_id": "other"}}
+    graph = app(Cascade([HumanJudge(), lambda case: not log.append(case.output)]).as_node())
+    for thread in (THREAD, other):
+        graph.invoke(amount(10), thread)
+    assert all(graph.invoke(Command(resume=True), each)["verdict"] for each in (THREAD, other))

@@ -282,3 +282,23 @@ def test_a_model_classs_config_client_and_helpers_count(path, monkeypatch):
     assert [status(client=InHouse(says)) for says in ("pass", "fail")] == ["pass", "fail"]
     monkeypatch.setitem(globals(), "usual_reply", lambda: "fail")
     assert status() == "fail"
+
+
+def test_a_model_classs_properties_and_name_count_but_not_its_tally(path):
+    def model(says, name):
+        class Metered(Gateway):
+            _tokens: int = 0
+
+            @property
+            def ruling(self):
+                return says if self.name == "small" else "fail"
+
+            def _generate(self, messages, *args, **kwargs):
+                self._tokens += 1
+                return ChatResult(generations=[ChatGeneration(message=AIMessage(self.ruling))])
+
+        return Metered(name=name)
+
+    models = [model("pass", "small"), model("fail", "small"), model("pass", "big")] * 2
+    assert [jury(each).vote(CASE, store=path).passed for each in models] == [True, False, False] * 2
+    assert [each._tokens for each in models] == [1] * 6

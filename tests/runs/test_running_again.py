@@ -95,13 +95,27 @@ def test_a_persons_answer_holds_for_the_files_that_were_there(state):
     assert judge_all(HumanJudge(), answers=dict.fromkeys(answers, False)).failed == 2
 
 
-def test_an_answer_counts_although_a_build_rewrites_its_files():
-    builds = count()
-    jury = Cascade(
-        [lambda case: Path("project/build.txt").write_text(str(next(builds))) > 0, HumanJudge()]
-    )
+def test_an_answer_is_not_for_files_that_changed_since_the_question(state):
+    answers = {question.id: True for question in judge_all(HumanJudge()).questions}
+    state.write_text("broken")
+    assert judge_all(HumanJudge(), answers=answers).waiting == 2
+
+
+def test_what_builds_and_the_run_itself_write_drops_no_answer():
+    builds, report = count(), Path("project/junit.xml")
+    jury = Cascade([lambda case: report.write_text(str(next(builds))) > 0, HumanJudge()])
+    out = "project/results.jsonl"
+    for question in judge_all(jury, out=out).questions:
+        judge_all(jury, answers={question.id: True}, out=out)
+    assert judge_all(jury, out=out).passed == 2
+
+
+def test_an_edit_does_not_hide_behind_a_judge_that_formats_the_file(state):
+    jury = Cascade([lambda case: state.write_text(state.read_text().upper()) > 0, HumanJudge()])
     answers = {question.id: True for question in judge_all(jury).questions}
     assert judge_all(jury, answers=answers).passed == 2
+    state.write_text("broken")
+    assert judge_all(jury).waiting == 2
 
 
 def test_a_version_says_what_counts_as_a_change():
