@@ -11,16 +11,9 @@ from typing import BinaryIO
 
 from jurygraph.core.errors import InputError
 from jurygraph.files.formats import IsHeader, Row, delimited_rows, json_rows, workbook_rows
+from jurygraph.judges.decoding import BYTE_ORDER_MARKS
 
 _CHUNK = 1 << 16
-# UTF-32 comes first, since its little-endian mark starts with UTF-16's.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
 _BINARY = (b"PK\x03\x04", b"%PDF-", b"\x1f\x8b", b"\x89PNG", b"\xff\xd8\xff")
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 # No Western word has five accented letters in a row, and most words of other scripts do.
@@ -99,7 +92,9 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 def _encoding(file: BinaryIO, name: str) -> str:
     """The encoding in which all of the file is valid, so that reading can't fail halfway."""
     head = file.read(_CHUNK)
-    marked = next((encoding for mark, encoding in _MARKS.items() if head.startswith(mark)), None)
+    marked = next(
+        (encoding for mark, encoding in BYTE_ORDER_MARKS.items() if head.startswith(mark)), None
+    )
     # UTF-16 without a mark shows in its ASCII characters, which each have a zero byte.
     even, odd = head[::2].count(0), head[1::2].count(0)
     if not marked and max(even, odd) > max(4 * min(even, odd), len(head) // 50, 1):

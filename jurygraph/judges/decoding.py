@@ -5,7 +5,7 @@ import re
 from typing import Literal, NamedTuple
 
 # UTF-32 comes first, as one of its marks begins with one of UTF-16's.
-_MARKS = {
+BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
@@ -32,7 +32,9 @@ def decode(data: bytes) -> Decoded:
 
     No detector is asked: nearly any bytes are valid in any code page, so it could only guess.
     """
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8")
+    encoding = next(
+        (name for mark, name in BYTE_ORDER_MARKS.items() if data.startswith(mark)), "utf-8"
+    )
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError:
