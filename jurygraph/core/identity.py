@@ -79,9 +79,7 @@ def describe_code(function: Callable[..., Any]) -> dict[str, Any]:
         function = function.func
     inner: Any = function if inspect.isroutine(function) else type(function)
     code = getattr(inner, "__code__", None)
-    try:
-        source = inspect.getsource(inner)
-    except (OSError, TypeError):  # typed at a prompt, or built in
+    if (source := _source(inner)) is None:
         source = f"{code.co_code.hex()} {code.co_names}" if code else ""
         bound += code.co_consts if code else ()
     if code:
@@ -93,6 +91,16 @@ def describe_code(function: Callable[..., Any]) -> dict[str, Any]:
                 bound += [] if name in state else [cell.cell_contents]
     constants = [value for value in bound if isinstance(value, str | int | float)]
     return {"function": inner.__name__, "code": digest(source, constants)[:12]}
+
+
+def _source(function: Any) -> str | None:
+    try:
+        source, file = inspect.getsource(function), inspect.getfile(function)
+    except (OSError, TypeError):  # typed at a prompt, or built in
+        return None
+    # In a process started with -c, Python 3.13.0 gives lines of that command for any `eval`.
+    is_foreign = file == "<string>" and function.__name__.strip("<>") not in source
+    return None if is_foreign else source
 
 
 def captured_keys(functions: Iterable[Callable[..., Any]]) -> dict[str, str]:
