@@ -1,7 +1,8 @@
 """Threads of users' own graphs, and runs on named models, that a release stored.
 
-`threads.db` and `named.db` were written by the release, with `python -m tests.test_format_runs
-FOLDER`. The functions below are hashed by their source, so don't edit them.
+`threads.db`, `named.db` and `waiting.db` were written by the release, with
+`python -m tests.test_format_runs FOLDER`. The functions below are hashed by their source, so don't
+edit them.
 """
 
 import shutil
@@ -32,6 +33,7 @@ from jurygraph import (
     evaluate,
 )
 from jurygraph.review import ReviewMiddleware
+from jurygraph.runs.evaluate import stored_results
 from jurygraph.testing import ScriptedModel
 from tests.servers import KEY, Reply, Server
 from tests.test_formats import OPINION
@@ -148,8 +150,9 @@ def write_fixtures():
         server.script(agent_reply)
         stopped = evaluate(inquiry(), CASES, store="named.db", max_calls=3, concurrency=1)
         assert stopped.not_run == 1
+    assert evaluate(HumanJudge(), CASES, store="waiting.db").waiting == 2
     Path("project").rmdir()
-    for name in ("threads.db", "named.db"):
+    for name in ("threads.db", "named.db", "waiting.db"):
         with closing(sqlite3.connect(name)) as database:
             database.execute("VACUUM")
 
@@ -198,6 +201,18 @@ def test_a_run_goes_on_although_its_model_was_described_less_exactly():
 def test_peoples_answers_in_a_data_set_run_still_hold():
     results = evaluate(HumanJudge(), [CASE, {"output": "Lyon"}], store="named.db")
     assert [row.outcome for row in results] == ["pass", "fail"]
+
+
+@pytest.mark.parametrize("by_id", [False, True])
+def test_a_waiting_run_on_a_workspace_takes_its_answers_one_by_one(by_id):
+    with Store("waiting.db") as store:
+        (waiting,) = store.runs()
+        options = {"store": store, "run_id": waiting.id if by_id else None}
+        for row in list(stored_results(store, waiting)):
+            results = evaluate(HumanJudge(), CASES, answers={row.questions[0].id: True}, **options)
+        assert results.passed == 2
+        Path("project/unseen.py").touch()
+        assert evaluate(HumanJudge(), CASES, store=store).waiting == 2
 
 
 def test_a_stopped_data_set_run_keeps_its_codes_votes_and_its_agents_answers():

@@ -173,6 +173,13 @@ class OneStoreAndOneThread(RuleBasedStateMachine):
         except (InputError, SetupError):
             pass
 
+    @rule(way=WAYS, wrapper=CHOICES["wrapper"], model_cap=CHOICES["model_cap"])
+    def switch_models_and_vote(self, way, wrapper, model_cap):
+        self.setup = self.setup._replace(wrapper=wrapper, model_cap=model_cap)
+        panel = self.jury().seats["panel"]
+        verdict = run(way, panel, "vote", self.case, store=self.store)
+        assert votes(verdict) == votes(panel.vote(self.case))
+
     @rule(max_calls=st.sampled_from([None, 0, 1]), answer=st.booleans())
     def run_a_data_set(self, max_calls, answer):
         cases, jury = [self.case, {"output": "2"}], self.jury(banned=self.banned)
@@ -219,9 +226,13 @@ class OneStoreAndOneThread(RuleBasedStateMachine):
 
     @precondition(lambda self: self.in_thread is not None)
     @rule(
-        way=WAYS, how=st.sampled_from(["bare", "by id", "no answer", "anew"]), answer=st.booleans()
+        way=WAYS,
+        how=st.sampled_from(["bare", "by id", "no answer", "anew"]),
+        answer=st.booleans(),
+        edit=st.none() | AMOUNTS,
     )
-    def resume_the_thread(self, way, how, answer):
+    def resume_the_thread(self, way, how, answer, edit):
+        self.amount = edit or self.amount
         if how == "anew" and self.host != "own":  # a lost seat keeps its own thread from loading
             return self.start_the_thread(way)
         answers = self.answer("thread", answer) if how in ("bare", "by id") else None

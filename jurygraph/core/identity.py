@@ -58,9 +58,17 @@ def row_key(number: int, case: Mapping[str, Any], attempt: str) -> str:
     return f"{number}-{digest(_in_a_data_set(case))}{attempt}"
 
 
-def question_key(seat: str, judge: str, case: Mapping[str, Any]) -> str:
-    """The id of what a data set run asks a person."""
-    return digest(seat, judge, _in_a_data_set(case))
+def question_key(seat: str, judge: str, case: Mapping[str, Any], edition: str = "") -> str:
+    """The id of what a data set run asks a person. `edition` is that of the case's workspace."""
+    return digest(seat, judge, _in_a_data_set(case), *filter(None, [edition]))
+
+
+def workspace_key(path: str) -> str:
+    return f"workspace-{digest(path)}"
+
+
+def files_key(path: str, files: Mapping[str, str]) -> str:
+    return f"files-{digest(path, files)}"
 
 
 def _in_a_data_set(case: Mapping[str, Any]) -> dict[str, Any]:
@@ -103,8 +111,9 @@ def _source(function: Any) -> str | None:
     return None if is_foreign else source
 
 
-def captured_keys(functions: Iterable[Callable[..., Any]]) -> dict[str, str]:
-    """A hash of each plain value that these functions close over, by function and name."""
+def captured_keys(functions: Iterable[Callable[..., Any]]) -> dict[str, tuple[str, bool]]:
+    """Each plain value that these functions close over, by function and name: its hash, and
+    whether the function's own code may change it."""
 
     def listed(value: object) -> list[Any]:
         if isinstance(value, set | frozenset):
@@ -114,9 +123,10 @@ def captured_keys(functions: Iterable[Callable[..., Any]]) -> dict[str, str]:
     keys = {}
     for number, function in enumerate(functions):
         whose = getattr(function, "__qualname__", type(function).__name__)
-        for name, value in captured(function).items():
+        for name, value, is_written in captured(function):
             with suppress(TypeError, ValueError, RuntimeError):  # not plain data, or in use
-                keys[f"{name} in {whose}#{number}"] = digest(json.dumps(value, default=listed))
+                hashed = digest(json.dumps(value, default=listed))
+                keys[f"{name} in {whose}#{number}"] = hashed, is_written
     return keys
 
 

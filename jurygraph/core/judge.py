@@ -56,6 +56,8 @@ class Judge:
     """The models that it calls, as `jurygraph.models.calling.Model` objects."""
     volatile: ClassVar[bool] = True
     """It may read files or run code, so what it said in one run is not reused in another."""
+    _only_reads: ClassVar[bool] = False
+    """Though volatile, it never changes a workspace."""
     scored: bool = True
     """False for a judge that only ever passes or fails."""
     given_name: str | None = None

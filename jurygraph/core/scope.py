@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -78,8 +78,8 @@ class Scope:
     """Set in a data set run, which has no checkpoints and keeps its progress in the store."""
     attempt: str = ""
     """New for each call that doesn't resume a run by its id. What code said holds for one."""
-    files: dict[str, str] | None = None
-    """In a data set run that asks people, the case's workspace as it was before any judge ran."""
+    editions: Mapping[str, str] = field(default_factory=dict)
+    """In a data set run that asks people, which files each workspace held as it began."""
     seat: str = ""
     """Part of every stored answer's key: it tells samples and identical seats apart."""
     volatile: bool = False

@@ -3,6 +3,7 @@
 import os
 import re
 from collections import defaultdict, deque
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -48,22 +49,25 @@ def _is_sqlite(path: Path) -> bool:
         return file.read(16) == b"SQLite format 3\0"
 
 
-def note_judges_work(workspace: str | Path, before: Files | None) -> Files:
+def differing(one: Files, other: Files) -> list[str]:
+    return sorted({name for name, _ in one.items() ^ other.items()})
+
+
+def note_judges_work(workspace: str | Path, before: Files) -> Files:
     """Remember what changed while judges were at work, and return the files as they are now."""
     now = files_in(workspace)
-    before = now if before is None else before
-    for name in before.keys() | now.keys():
-        if before.get(name) != now.get(name):
-            _rewrites(Path(workspace).absolute())[name].append({before.get(name), now.get(name)})
+    for name in differing(before, now):
+        _rewrites(Path(workspace).absolute())[name].append((before.get(name), now.get(name)))
     return now
 
 
-def changed_file(workspace: str | Path, then: Files, now: Files) -> str | None:
-    """A file that differs, unless judges in this process made the one version of the other."""
+def changed_file(workspace: str | Path, judged: Sequence[Files], now: Files) -> str | None:
+    """A file that is in none of its `judged` versions, nor one that this process's judges made
+    of them."""
     rewrites = _rewrites(Path(workspace).absolute())
-    for name in sorted(then.keys() | now.keys()):
-        versions, pairs = {then.get(name)}, list(rewrites.get(name, ()))
-        while more := {each for pair in pairs if pair & versions for each in pair} - versions:
+    for name in differing(judged[-1], now):
+        versions, steps = {files.get(name) for files in judged}, list(rewrites.get(name, ()))
+        while more := {after for before, after in steps if before in versions} - versions:
             versions |= more
         if now.get(name) not in versions:
             return name
@@ -71,6 +75,6 @@ def changed_file(workspace: str | Path, then: Files, now: Files) -> str | None:
 
 
 @lru_cache(maxsize=256)
-def _rewrites(workspace: Path) -> defaultdict[str, deque[set[str | None]]]:
+def _rewrites(workspace: Path) -> defaultdict[str, deque[tuple[str | None, str | None]]]:
     """For each file, its versions before and after each time that judges changed it."""
     return defaultdict(lambda: deque(maxlen=1000))

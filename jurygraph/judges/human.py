@@ -1,6 +1,5 @@
 """A person as a judge."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -11,13 +10,11 @@ from jurygraph.core.bridge import in_thread
 from jurygraph.core.case import Case, read_label
 from jurygraph.core.checks import text
 from jurygraph.core.errors import InputError
-from jurygraph.core.identity import case_fields, question_key
+from jurygraph.core.identity import case_fields, files_key, question_key
 from jurygraph.core.judge import Judge
 from jurygraph.core.judgment import Judgment
 from jurygraph.core.scope import Scope, current, entered
-from jurygraph.core.workspaces import changed_file, note_judges_work
-
-_log = logging.getLogger("jurygraph.judges")
+from jurygraph.core.workspaces import files_in
 
 
 class HumanJudge(Judge):
@@ -49,8 +46,8 @@ class HumanJudge(Judge):
         }
         if scope.row is not None:
             # A data set run has no checkpoints. The answer will be in the store, under this id.
-            asked["id"] = key = question_key(scope.seat, "/".join(scope.path), case_fields(case))
-            if (answer := await _answer_to(key, case, scope)) is not None:
+            asked["id"] = key = await _question_id(case, scope)
+            if (answer := await _answer_to(key, scope)) is not None:
                 return read_answer(answer)
         while True:
             try:
@@ -60,28 +57,24 @@ class HumanJudge(Judge):
                 asked = {**asked, "problem": str(error)}
 
 
-async def _answer_to(question: str, case: Case, scope: Scope) -> Any:
+async def _question_id(case: Case, scope: Scope) -> str:
+    fields = case_fields(case)
+    edition = scope.editions.get(path := fields["workspace"])
+    if edition is None and path and scope.answers:  # a judge's own jury, which the run didn't see
+        edition = files_key(path, await in_thread(files_in, path))
+    return question_key(scope.seat, "/".join(scope.path), fields, edition or "")
+
+
+async def _answer_to(question: str, scope: Scope) -> Any:
     """The stored answer, if it still holds. Otherwise the store is told that one is awaited."""
     if scope.answers is None:
         return None
-    kept = await scope.answers.recall(question) or {}
-    files = changed = None
-    if case.workspace:
-        files = await in_thread(note_judges_work, case.workspace, scope.files)
-        # A resume keeps what was said in its attempt, and format 1 noted no files.
-        if kept.get("attempt") != scope.attempt and "files" in kept:
-            changed = changed_file(case.workspace, kept["files"], files)
-    if "answer" in kept and kept["time"] >= scope.since:
-        if changed is None:
-            if kept.get("files") != files:
-                await scope.answers.keep(question, kept | {"files": files})
-            return kept["answer"]
-        _log.warning("A person is asked again, as %s in %s has changed.", changed, case.workspace)
-    replaces = kept.get("time", kept.get("replaces", 0))
-    awaited = {"files": files, "attempt": scope.attempt, "replaces": replaces}
+    kept = await scope.answers.recall(question)
+    if kept and "answer" in kept and kept["time"] >= scope.since:
+        return kept["answer"]
     # A blind write could wipe out an answer that another process has just kept.
-    if files or "answer" in kept or not kept:
-        await scope.answers.keep(question, awaited)
+    if kept is None or "answer" in kept:
+        await scope.answers.keep(question, {"replaces": kept["time"] if kept else 0})
     return None
 
 

@@ -54,6 +54,7 @@ class FileExists(Judge):
     """Passes when `path`, or each of a list, is a file inside the case's workspace."""
 
     scored = False
+    _only_reads = True
 
     def __init__(self, path: str | list[str], *, name: str | None = None) -> None:
         super().__init__(name=name)
@@ -81,6 +82,7 @@ class FileContent(Judge):
     """
 
     scored = False
+    _only_reads = True
 
     def __init__(
         self,

@@ -118,7 +118,13 @@ class Bench(Judge, Job[Verdict]):
             recognises=lambda state, request: self._would_give(state.get("verdict")),
             workspace=lambda given: read(given)["workspace"] if watches else None,
             functions=functions if watches else (),
+            writer="judges" if self._may_write else None,
         )
+
+    @property
+    def _may_write(self) -> bool:
+        """Whether a seat may change the workspace's files, as a build does."""
+        return any(judge.volatile and not judge._only_reads for _, judge in self.walk())
 
     def _would_give(self, verdict: State | None) -> bool:
         """Format 1 kept no settings beside a verdict, but its seats and its count tell."""

@@ -24,7 +24,7 @@ from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.config import merge_configs
 from pydantic import BaseModel, SecretStr
 
-from jurygraph.core.closures import captured, words_in
+from jurygraph.core.closures import bound_to, tallies_in, words_in
 from jurygraph.core.identity import DETAIL, describe_code, model_key
 from jurygraph.core.redact import redact
 from jurygraph.core.values import digest
@@ -155,11 +155,14 @@ def _fields(chat: Chat, config: RunnableConfig) -> Iterator[_Fact]:
         fields.pop(name, None)
     if own := [kind for kind in type(chat).__mro__ if not _is_a_librarys(kind)]:
         fields |= getattr(chat, "__pydantic_private__", None) or {}
-        # What it sets as it answers is its state, such as a count of tokens.
+        # What it adds to as it answers is its state, such as a count of tokens.
         answering = filter(None, (getattr(type(chat), name, None) for name in _ANSWERING))
-        state = {name for method in answering for name in words_in(method, assigned=True)}
+        state = {name for method in answering for name in tallies_in(method)}
         fields = {name: value for name, value in fields.items() if name not in state}
         yield _Fact("class", _described(own, config, is_code=True), in_own_class=True)
+        for name in filter(_CLIENT.fullmatch, fields):
+            if _is_installed(type(fields[name])) and not _is_known_client(fields[name]):
+                yield _Fact(name, UNKNOWN, in_own_class=True)
         yield _Fact("name", _described(fields.get("name"), config), in_own_class=True)
     if type(chat).__name__ == "ChatAnthropic":  # its client reads them as it is first used
         fields["custom_headers"] = os.environ.get("ANTHROPIC_CUSTOM_HEADERS")
@@ -192,6 +195,11 @@ def _is_installed(thing: Any) -> bool:
     return "-packages" in (getattr(sys.modules.get(_package(thing)), "__file__", None) or "")
 
 
+def _is_known_client(client: Any) -> bool:
+    """Whether `_routing` finds all that tells it from another. Some clients choose the model."""
+    return bool(re.fullmatch(r"anthropic|httpx\d?|ollama|openai", _package(type(client))))
+
+
 def _is_a_librarys(thing: Any) -> bool:
     """Whether a class or function is not one that its user edits between two runs."""
     return _package(thing) in {"jurygraph", *sys.stdlib_module_names} or _is_installed(thing)
@@ -201,7 +209,7 @@ def _code(own: Any, config: RunnableConfig, seen: set[int]) -> Any:
     """A user's class or function: its code, and the helpers and values that this names."""
     if inspect.ismodule(own) or isinstance(own, logging.Logger) or id(own) in seen:
         return None
-    if type(own).__name__.endswith("Client") and _is_installed(type(own)):
+    if type(own).__name__.endswith("Client") and _is_known_client(own):
         return _exactly(_routing(own, {}), config)
     if not (inspect.isclass(own) or inspect.isroutine(own)):
         return _exactly(own, config)
@@ -216,7 +224,7 @@ def _code(own: Any, config: RunnableConfig, seen: set[int]) -> Any:
                 parts[name] = field.default
     else:
         around = getattr(own, "__globals__", {})
-        parts = {name: around[name] for name in words_in(own) & around.keys()} | captured(own)
+        parts = {name: around[name] for name in words_in(own) & around.keys()} | bound_to(own)
         for name, module in list(parts.items()):
             if inspect.ismodule(module) and not _is_a_librarys(module):  # such as their settings
                 named = words_in(own) & vars(module).keys()
@@ -241,6 +249,8 @@ def _source_hash(function: Callable[..., Any]) -> str:
 
 def _routing(client: Any, known: Mapping[str, Any]) -> dict[str, Any]:
     """Where an SDK's or HTTP client, or the options for one, send a request."""
+    if _package(type(client)) == "ollama":
+        client = client._client
     get: Callable[[str, Any], Any] = (
         client.get if isinstance(client, Mapping) else lambda name, no: getattr(client, name, no)
     )

@@ -133,6 +133,7 @@ class Review(Job[Reviewed]):
             read=lambda given: {"request": read_request(given.get("request"))},
             workspace=lambda given: self._panel.settings()["workspace"],
             functions=[*filter(callable, [writes]), *judges],
+            writer="author",
         )
 
     def _build(self, place: Place) -> Builder:

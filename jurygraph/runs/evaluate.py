@@ -29,6 +29,7 @@ from jurygraph.juries.bench import Bench
 from jurygraph.juries.jury import Jury
 from jurygraph.runs.budget import Limits
 from jurygraph.runs.collector import rare_collections
+from jurygraph.runs.editions import watching
 from jurygraph.runs.results import Results, file_kind
 from jurygraph.runs.spool import Spool
 from jurygraph.runs.worker import Worker, result_key
@@ -100,7 +101,7 @@ async def aevaluate(
         await in_thread(check_replaceable, out, file_kind(out), map(Case.of, checked))
     await in_thread(warn_before_run, bench, (case["metadata"] for case in checked))
     with nullcontext() if store is None else opened(store) as kept:
-        run, resumed = None, False
+        run = resumed = None
         if kept:
             for question, answer in sorted((answers or {}).items()):
                 await keep_answer(kept, question, answer)
@@ -125,9 +126,13 @@ async def aevaluate(
             if on_event:  # before a model is built: a run that a missing key stops is recorded too
                 on_event(
                     {"event": "run_started", "run_id": run_id}
-                    | {"total": len(checked), "resumed": resumed}
+                    | {"total": len(checked), "resumed": resumed is not None}
                 )
-            async with working(bench, scope, limits, config or {}) as worker:
+            is_old = resumed is not None and "attempt" not in resumed.input
+            async with (
+                watching(bench, checked, scope, from_format_1=is_old) as editions,
+                working(bench, replace(scope, editions=editions), limits, config or {}) as worker,
+            ):
                 await worker.prepare()
                 with rare_collections():
                     async with aclosing(worker.judge_all(enumerate(checked, 1))) as outcomes:
@@ -198,8 +203,8 @@ def _begin(
     total: int,
     contents: str,
     fresh: bool,
-) -> tuple[Run, bool]:
-    """Record the run, and say whether it goes on from an unfinished one.
+) -> tuple[Run, Run | None]:
+    """Record the run. Return it, and the unfinished one that it goes on from, if any.
 
     What code said is kept only for a run that is asked for by its id. The same command again is
     no such request: the files or the code may have changed, and its id would be the same.
@@ -221,13 +226,13 @@ def _begin(
         _refuse_changes(before, settings, contents)
         given = before.input if is_named else before.input | attempt
         going_on = {"status": "running", "result": None, "settings": settings, "input": given}
-        return store._save(before, **going_on), True
+        return store._save(before, **going_on), before
     if before:
         store._clear(run_id)
     since = time.time() if fresh else before.input["since"] if before else 0.0
     given = {"cases": contents, "total": total, "since": since, **attempt}
     run = Run(id=run_id, kind="evaluate", name=name, settings=settings, input=given)
-    return store._save(run), False
+    return store._save(run), None
 
 
 def _refuse_changes(run: Run, settings: dict[str, Any], contents: str) -> None:

@@ -9,15 +9,12 @@ from typing import NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 
-from jurygraph.core.bridge import in_thread
 from jurygraph.core.errors import SetupError
 from jurygraph.core.identity import row_key
 from jurygraph.core.judgment import Cause, Usage, Verdict
 from jurygraph.core.question import Question
 from jurygraph.core.scope import SCOPE_KEY, Scope, State, callers_own
-from jurygraph.core.workspaces import files_in, note_judges_work
 from jurygraph.files.results import Result
-from jurygraph.judges.human import HumanJudge
 from jurygraph.juries.bench import Bench
 from jurygraph.runs.budget import Budget, CaseMeter, Limits
 from jurygraph.storage.job import LIMITS, questions_in
@@ -45,7 +42,6 @@ class Worker:
         budget: Budget | None = None,
     ) -> None:
         self._jury, self._config = jury, config
-        self._asks_people = any(isinstance(judge, HumanJudge) for _, judge in jury.walk())
         self._budget = budget or Budget(limits)
         self._scope = replace(scope, slots=asyncio.Semaphore(limits.concurrency))
 
@@ -86,21 +82,13 @@ class Worker:
         meter, questions = CaseMeter(self._budget), []
         verdict = None
         if not await self._is_left_out(number):
-            watched = self._asks_people and self._scope.answers and case["workspace"]
-            files = await in_thread(files_in, watched) if watched else None
-            scope = replace(
-                self._scope,
-                meter=meter,
-                files=files,
-                row=row_key(number, case, self._scope.attempt),
-            )
+            row_id = row_key(number, case, self._scope.attempt)
+            scope = replace(self._scope, meter=meter, row=row_id)
             # A thread id of its own detaches the graph from a host graph's checkpointer.
             own = callers_own(self._config)
             own |= {"thread_id": f"{scope.run_id}-{number}", SCOPE_KEY: scope}
             config: RunnableConfig = {**self._config, **LIMITS, "configurable": own}
             output = await self._jury._graph.ainvoke({"case": case}, config)
-            if watched:
-                await in_thread(note_judges_work, watched, files)
             if not meter.refused:
                 questions = questions_in(output)
                 verdict = self._waiting(questions) if questions else Verdict.of(output["verdict"])

@@ -12,6 +12,7 @@ This is the one module that relies on how LangGraph names, finds and resumes che
 """
 
 import logging
+import time
 import uuid
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing
@@ -28,23 +29,22 @@ from langgraph.errors import GraphInterrupt
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
-from jurygraph.core.bridge import block, either, in_thread
+from jurygraph.core.bridge import block, either
 from jurygraph.core.errors import RefusedResume
 from jurygraph.core.judge import Graph
 from jurygraph.core.scope import SCOPE_KEY, Scope, current
 from jurygraph.core.values import plain
-from jurygraph.core.workspaces import changed_file, files_in, note_judges_work
 from jurygraph.storage.backends import Saver
 from jurygraph.storage.stamps import Stamp
+from jurygraph.storage.surroundings import Surroundings
 
 _log = logging.getLogger("jurygraph.judges")
 
 _SURROUNDINGS, _ANSWER = "jurygraph_surroundings", "jurygraph_answer"
+_PAUSED = "jurygraph_paused"
 _ASKED = "__jurygraph_asked"  # in the config, where nested juries find it too
 _numbers: WeakKeyDictionary[Any, dict[Any, list[int]]] = WeakKeyDictionary()
 """For each node at work, the numbers of the subgraphs that each of its tries has called."""
-_judges_own: set[str] = set()
-"""What judges close over and have been seen to change themselves, such as a list of calls."""
 
 
 class Resumable(CompiledStateGraph[Any, Any, Any, Any]):
@@ -126,17 +126,15 @@ class _Visit:
     async def _write(self, address: RunnableConfig, task: str, key: str, value: Any) -> None:
         await either(self.saver.put_writes, self.saver.aput_writes, address, [(key, value)], task)
 
-    async def _note(self, saved: CheckpointTuple, key: str, value: Any, topic: str = "") -> None:
+    async def _note(self, address: RunnableConfig, key: str, value: Any, topic: str = "") -> None:
         """Keep a value beside a checkpoint, under a task that LangGraph never runs. Checkpointers
         keep the first write of a task, also among processes."""
-        await self._write(
-            saved.config, str(uuid.uuid5(uuid.NAMESPACE_OID, key + topic)), key, value
-        )
+        await self._write(address, str(uuid.uuid5(uuid.NAMESPACE_OID, key + topic)), key, value)
 
     async def _claim(self, saved: CheckpointTuple, answers: dict[str, Any]) -> None:
         """Make these answers, by question id, the final ones, or refuse them."""
         for question in sorted(answers):
-            await self._note(saved, _ANSWER, [question, plain(answers[question])], question)
+            await self._note(saved.config, _ANSWER, [question, plain(answers[question])], question)
             first = dict(_written(await self._load(saved.config), _ANSWER))[question]
             if first != plain(answers[question]):
                 raise _already_answered()
@@ -196,8 +194,7 @@ class _InNode(_Visit):
         number = self._number()
         namespace = self.graph._own_checkpoint_config(self.config)["configurable"]["checkpoint_ns"]
         self.namespace = f"{namespace}|{number}" if number else namespace
-        self.workspace, self.captured = self.stamp.workspace(self.input), self.stamp.captured()
-        self.files = await in_thread(files_in, self.workspace) if self.workspace else {}
+        self.around = await Surroundings.of(self.stamp, self.input)
         own = replace(node, subgraph_counter=lambda: number)
 
         saved = None
@@ -238,6 +235,11 @@ class _InNode(_Visit):
             return []
         while saved and saved.metadata.get("source") == "update" and not _questions(saved):
             saved = await self._load(saved.parent_config)
+        notes = [
+            each for each in _written(saved, _PAUSED) if each["workspace"] == self.around.workspace
+        ]
+        if notes and self.around.changed_file(max(notes, key=lambda note: note["time"])):
+            return []
         asked = (_gist(each.value) for pause in _written(saved, names.INTERRUPT) for each in pause)
         return list(filter(None, asked))
 
@@ -255,28 +257,19 @@ class _InNode(_Visit):
         if START in state or not self.stamp.is_about(state, self.input, self.config):
             return "its input changed"
         if not (noted := _written(saved, _SURROUNDINGS)):  # after a crash, or in format 1
-            return (
-                "its files may have changed" if self.workspace and not _questions(saved) else None
-            )
-        files, captured = noted[0]
-        if self.workspace and (file := changed_file(self.workspace, files, self.files)):
-            return f"{file} in {self.workspace} changed"
-        watched = sorted(captured.keys() - _judges_own)
-        changed = [name for name in watched if self.captured.get(name) != captured[name]]
-        return f"{changed[0].partition('#')[0]} changed" if changed else None
+            is_in_doubt = self.around.workspace and not _questions(saved)
+            return "its files may have changed" if is_in_doubt else None
+        changed = self.around.changed_file(noted[0]) or self.around.changed_value(noted[0])
+        return changed and f"{changed} changed"
 
     async def leave(self, *, paused: bool) -> None:
-        steady = dict(self.captured.items() & self.stamp.captured().items())
-        _judges_own.update(self.captured.keys() - steady.keys())
-        files = {}
-        if self.workspace:
-            # In a review it is the author who changes files, and the panel has a visit of its own.
-            before = self.files if self.stamp.result == "verdict" else None
-            files = await in_thread(note_judges_work, self.workspace, before)
-        if (self.workspace or steady) and (
-            saved := await self._load(self._address(self.namespace))
-        ):
-            await self._note(saved, _SURROUNDINGS, [files, steady])
+        record = await self.around.record()
+        if record and (saved := await self._load(self._address(self.namespace))):
+            await self._note(saved.config, _SURROUNDINGS, record)
+        if record and paused and (workspace := self.around.workspace):
+            # After `update_state`, the host's checkpoint is the only one that can be found.
+            note = {"workspace": workspace, "files": record["files"], "time": time.time()}
+            await self._note(self._outermost, _PAUSED, note, topic=uuid.uuid4().hex)
         if paused and self.node.get_null_resume(False) is not None:
             self.node.get_null_resume(True)
             await self._write(self._outermost, names.NULL_TASK_ID, names.RESUME, None)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 
@@ -30,6 +30,8 @@ class Stamp:
     workspace: Callable[[State], str | None] = lambda request: None
     functions: Sequence[Callable[..., Any]] = ()
     """The user's own code, other than in models."""
+    writer: Literal["judges", "author"] | None = None
+    """Who may change the workspace during the run."""
 
     def record(self, config: RunnableConfig | None = None) -> State:
         """The settings as they are kept, with the models that the config chooses, if any."""
@@ -39,7 +41,7 @@ class Stamp:
     def choices(self, config: RunnableConfig | None) -> list[Any]:
         return [each.choice(ensure_config(config)) for each in self.models if each.is_configurable]
 
-    def captured(self) -> dict[str, str]:
+    def captured(self) -> dict[str, tuple[str, bool]]:
         """What the user's code closes over, which a node that runs again may have changed."""
         in_models = (function for model in self.models for function in model.functions)
         return identity.captured_keys([*self.functions, *in_models])

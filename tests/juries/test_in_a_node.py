@@ -4,13 +4,16 @@ import asyncio
 import sqlite3
 import threading
 from contextlib import closing
+from functools import cached_property
 from itertools import count
 from typing import TypedDict
+from uuid import uuid4
 
 import pytest
 from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
+from langgraph.runtime import Runtime
 from langgraph.types import Command, RetryPolicy, interrupt
 
 from jurygraph import Cascade, Deliberation, HumanJudge, InputError, Jury, LLMJudge, Review
@@ -343,14 +346,58 @@ def by_a_variable_key(state, key="cap"):
     return lambda case: bool(state["case"]) and int(case.output) <= state[key]
 
 
-@pytest.mark.parametrize("judge_for", [through_a_helper, by_a_variable_key])
-def test_state_counts_however_a_judge_reaches_it(judge_for):
+def by_a_chain_of_keys(state):
+    config = {"configurable": {"cap": state["cap"], "saver": object(), "step": uuid4().hex}}
+    return lambda case: int(case.output) <= config.get("configurable", {})["cap"]
+
+
+def from_the_runtime(state):
+    runtime = Runtime(context={"cap": state["cap"], "request": uuid4().hex})
+    return lambda case: int(case.output) <= runtime.context["cap"]
+
+
+def among_the_keys(state):
+    caps = dict.fromkeys(["1000", str(state["cap"])], "A reason.")
+    return lambda case: all(int(case.output) <= int(cap) for cap in caps)
+
+
+def through_methods(state):
+    class Checker:
+        def __init__(self):
+            self.limit, self.request = state["cap"], uuid4().hex
+
+        @cached_property
+        def cap(self):
+            return self.limit
+
+        def amount(self, case):
+            return int(case.output)
+
+        def check(self, case):
+            return self.amount(case) <= self.cap
+
+    return Checker().check
+
+
+@pytest.mark.parametrize(("cap", "status"), [(10, "fail"), (1000, "pass")])
+@pytest.mark.parametrize(
+    "judge_for",
+    [
+        through_a_helper,
+        by_a_variable_key,
+        by_a_chain_of_keys,
+        from_the_runtime,
+        among_the_keys,
+        through_methods,
+    ],
+)
+def test_state_counts_however_a_judge_reaches_it(judge_for, cap, status):
     def node(state):
         return {"result": Cascade([judge_for(state), HumanJudge()]).vote(state["case"]).status}
 
     graph = app(node)
     graph.invoke({**amount(500), "cap": 1000}, THREAD)
-    assert graph.invoke(Command(resume=True, update={"cap": 10}), THREAD)["result"] == "fail"
+    assert graph.invoke(Command(resume=True, update={"cap": cap}), THREAD)["result"] == status
 
 
 @pytest.mark.parametrize("host", ["vote", "compiled", "as_node"])
@@ -382,3 +429,60 @@ def test_a_judges_log_of_another_thread_drops_no_answer():
     for thread in (THREAD, other):
         graph.invoke(amount(10), thread)
     assert all(graph.invoke(Command(resume=True), each)["verdict"] for each in (THREAD, other))
+
+
+def test_a_list_that_someone_edited_during_one_vote_still_counts():
+    banned, edits = [], ["7"]
+
+    def admin(sent):
+        banned.extend(edits)
+        edits.clear()
+        return "pass"
+
+    meanwhile = LLMJudge("Fine.", model=ScriptedModel(admin))
+    graph = app(
+        Cascade([lambda case: case.output not in banned, meanwhile, HumanJudge()]).as_node()
+    )
+    for thread in ({"configurable": {"thread_id": "other"}}, THREAD):
+        graph.invoke(amount(10), thread)
+    banned.append("10")
+    assert graph.invoke(Command(resume=True), THREAD)["verdict"]["status"] == "fail"
+
+
+def test_an_update_keeps_an_answer_only_for_the_files_of_its_question(way, tmp_path):
+    graph = app(Jury([HumanJudge()]).as_node())
+    run(way, graph, "invoke", {"case": {"output": "Done.", "workspace": str(tmp_path)}}, THREAD)
+    (tmp_path / "unseen.py").touch()
+    graph.update_state(THREAD, {"cap": 1})
+    assert "__interrupt__" in run(way, graph, "invoke", Command(resume=True), THREAD)
+    graph.update_state(THREAD, {"cap": 2})
+    assert run(way, graph, "invoke", Command(resume=True), THREAD)["verdict"]["status"] == "pass"
+
+
+def test_a_file_saved_while_only_a_model_is_at_work_is_a_change(tmp_path):
+    (file := tmp_path / "app.py").write_text("sound")
+    saving = ScriptedModel(lambda sent: file.write_text("password") and "pass")
+    check = FileContent("app.py", contains="password", negate=True)
+    graph = app(Cascade([check, LLMJudge("Fine.", model=saving), HumanJudge()]).as_node())
+    graph.invoke({"case": {"output": "Done.", "workspace": str(tmp_path)}}, THREAD)
+    assert graph.invoke(Command(resume=True), THREAD)["verdict"]["status"] == "fail"
+
+
+@pytest.mark.parametrize(("then", "status"), [("password", "fail"), ("clean", "pass")])
+def test_a_judge_that_deletes_its_file_does_not_make_all_versions_one(tmp_path, then, status):
+    file, drafts = tmp_path / "out.txt", ["password", "clean", then]
+
+    def check(case):
+        text = file.read_text()
+        file.unlink()
+        return text == "clean"
+
+    def node(state):
+        file.write_text(drafts.pop(0))
+        verdict = Cascade([check, HumanJudge()]).vote({"output": "Done.", "workspace": tmp_path})
+        return {"result": verdict.status}
+
+    graph = app(node)
+    for thread in ({"configurable": {"thread_id": "other"}}, THREAD):
+        graph.invoke({}, thread)
+    assert graph.invoke(Command(resume=True), THREAD)["result"] == status

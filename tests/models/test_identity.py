@@ -2,8 +2,10 @@
 
 import stat
 import sys
+from types import SimpleNamespace
 
 import httpx
+import ollama
 import pytest
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
@@ -12,6 +14,7 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import ConfigurableField, RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
+from langgraph_sdk import get_sync_client as langgraph_client
 from pydantic import SecretStr
 
 from jurygraph import (
@@ -302,3 +305,35 @@ def test_a_model_classs_properties_and_name_count_but_not_its_tally(path):
     models = [model("pass", "small"), model("fail", "small"), model("pass", "big")] * 2
     assert [jury(each).vote(CASE, store=path).passed for each in models] == [True, False, False] * 2
     assert [each._tokens for each in models] == [1] * 6
+
+
+def test_a_field_that_a_model_class_hands_on_counts(path):
+    class Handing(Relay):
+        def _generate(self, messages, *args, **kwargs):
+            request = SimpleNamespace()
+            request.config = self.config
+            return super()._generate(messages)
+
+    models = [Handing(config={"says": says}) for says in ("pass", "fail")]
+    assert [jury(each).vote(CASE, store=path).status for each in models] == ["pass", "fail"]
+
+
+@pytest.mark.parametrize("held_as", ["field", "closure"])
+@pytest.mark.parametrize(("kind", "calls"), [("ollama", 2), ("unknown", 3)])
+def test_a_client_that_chooses_the_server_or_the_model_counts(path, held_as, kind, calls):
+    def model(port):
+        url = f"http://127.0.0.1:{port}"  # never called
+        client = ollama.Client(host=url) if kind == "ollama" else langgraph_client(url=url)
+
+        class Calling(ScriptedModel):
+            client: object = None
+
+        class Closing(ScriptedModel):
+            def _deliver(self, reply, messages):
+                return client and super()._deliver(reply, messages)
+
+        return Calling("pass", client=client) if held_as == "field" else Closing("pass")
+
+    models = [model(port) for port in (1, 2, 2)]
+    assert all(jury(each).vote(CASE, store=path).passed for each in models)
+    assert sum(len(each.calls) for each in models) == calls

@@ -91,14 +91,51 @@ def test_a_persons_answer_holds_for_the_files_that_were_there(state):
     Path("project/__pycache__/state.pyc").write_text("")
     assert judge_all(HumanJudge()).passed == 2
     state.write_text("broken")
-    assert judge_all(HumanJudge(), answers=answers).waiting == 2
-    assert judge_all(HumanJudge(), answers=dict.fromkeys(answers, False)).failed == 2
+    again = {question.id: False for question in judge_all(HumanJudge(), answers=answers).questions}
+    assert judge_all(HumanJudge(), answers=again).failed == 2
 
 
-def test_an_answer_is_not_for_files_that_changed_since_the_question(state):
+@pytest.mark.parametrize("runs_between", [0, 1])
+def test_an_answer_is_not_for_files_that_changed_since_the_question(state, caplog, runs_between):
     answers = {question.id: True for question in judge_all(HumanJudge()).questions}
     state.write_text("broken")
+    for _ in range(runs_between):
+        judge_all(HumanJudge())
     assert judge_all(HumanJudge(), answers=answers).waiting == 2
+    assert "'state.txt' in project has changed" in caplog.text
+
+
+def test_a_resume_does_not_carry_an_answer_over_to_other_files(state):
+    asked = judge_all(HumanJudge())
+    state.write_text("broken")
+    answers = {question.id: True for question in asked.questions}
+    assert judge_all(HumanJudge(), run_id=asked.run_id, answers=answers).passed == 2
+    assert judge_all(HumanJudge()).waiting == 2
+    state.write_text("sound")
+    assert judge_all(HumanJudge()).passed == 2
+
+
+def test_a_file_saved_during_a_run_is_not_taken_for_the_judges(state):
+    jury = Cascade([lambda case: True, HumanJudge()])
+    answers = {question.id: True for question in judge_all(jury).questions}
+
+    def save(event):
+        if event["event"] == "case_finished":
+            state.write_text("broken")
+
+    assert judge_all(jury, answers=answers, on_event=save).passed == 2
+    assert judge_all(jury).waiting == 2
+
+
+@pytest.mark.parametrize(("order", "runs"), [("at", 2), ("ta", 2), ("atb", 5)])
+def test_a_report_asks_nobody_without_end(order, runs):
+    builds, report, answers = count(), Path("project/junit.xml"), {}
+    seats = {"a": HumanJudge(), "b": HumanJudge()}
+    seats["t"] = lambda case: report.write_text(str(next(builds))) > 0
+    for _ in range(runs):
+        results = judge_all(Cascade({name: seats[name] for name in order}), answers=answers)
+        answers = {question.id: True for question in results.questions}
+    assert results.passed == 2
 
 
 def test_what_builds_and_the_run_itself_write_drops_no_answer():
