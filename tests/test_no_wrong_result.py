@@ -4,12 +4,12 @@ The fresh run has the current case and jury, and people who repeat what they sai
 case. A refusal, a pause or a crash is no result, and so never a wrong one.
 """
 
+import asyncio
 from contextlib import suppress
+from random import Random
 from typing import NamedTuple, TypedDict
 
-from hypothesis import HealthCheck, Phase, event, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
+import pytest
 from langchain_core.runnables import ConfigurableField, RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
@@ -25,14 +25,15 @@ from jurygraph import (
     SetupError,
     Store,
     Verdict,
+    aevaluate,
     evaluate,
 )
 from jurygraph.testing import ScriptedModel
 from tests.votes import run
 
 THREAD = {"configurable": {"thread_id": "t"}}
-AMOUNTS = st.sampled_from([1, 2, 3, 4])
-WAYS = st.sampled_from(["sync", "async"])
+AMOUNTS = [1, 2, 3, 4]
+WAYS = ["sync", "async"]
 
 
 class Setup(NamedTuple):
@@ -44,11 +45,11 @@ class Setup(NamedTuple):
 
 
 CHOICES = {
-    "cap": st.sampled_from([4, 2]),
-    "model_cap": st.sampled_from([3, 1]),
-    "wrapper": st.sampled_from(["configurable", "bound", "function"]),
-    "strategy": st.sampled_from(["all_must_pass", "majority"]),
-    "people": st.sampled_from([2, 1, 0]),
+    "cap": [4, 4, 2],
+    "model_cap": [3, 3, 1],
+    "wrapper": ["configurable", "bound", "function"],
+    "strategy": ["all_must_pass", "majority"],
+    "people": [2, 2, 1, 0],
 }
 
 
@@ -99,24 +100,22 @@ class State(TypedDict, total=False):
     verdict: dict
 
 
-class OneStoreAndOneThread(RuleBasedStateMachine):
-    @initialize(
-        setup=st.builds(Setup, **CHOICES),
-        host=st.sampled_from(["drafting", "as_node", "compiled", "own"]),
-    )
-    def open(self, setup, host):
-        self.setup, self.host, self.amount = setup, host, 1
-        self.store, self.saver = Store(":memory:"), InMemorySaver()
+class History:
+    """Calls on one store and one thread, with a random change before each."""
+
+    def __init__(self, store, host, seed):
+        self.random = Random(f"{host} {seed}")
+        self.pick = self.random.choice
+        self.setup = self.first_setup = Setup(*map(self.pick, CHOICES.values()))
+        self.host, self.amount = host, 1
+        self.store, self.saver = store, InMemorySaver()
         self.faults, self.banned = [], []
         self.said = {}
         """What people answered, by where they were asked, the amount that they saw, and who."""
         self.asked = {}
         """The open question in each of those places: its id, the amount, and who."""
         self.in_thread = None
-
-    def teardown(self):
-        with suppress(AttributeError):
-            self.store.close()
+        self.results = 0
 
     @property
     def case(self):
@@ -131,7 +130,7 @@ class OneStoreAndOneThread(RuleBasedStateMachine):
 
         fresh = jury_for(self.setup, person=person, **options).vote({"output": str(amount)})
         assert votes(verdict) == votes(fresh)
-        event(f"a result from the {where.split()[0]}")
+        self.results += 1
 
     def note(self, where, question_id, question):
         amount, seat = int(question["case"]["output"]), question["judge"].rpartition("/")[2]
@@ -144,24 +143,25 @@ class OneStoreAndOneThread(RuleBasedStateMachine):
         self.said[where, amount, seat] = answer
         return {question_id: answer}
 
-    @rule(amount=AMOUNTS)
-    def edit_the_case(self, amount):
-        self.amount = amount
+    def step(self):
+        change = self.pick(["case", "case", "banned", "node", "judge", "deploy", "back", "back"])
+        self.faults[:] = [change] if change in ("node", "judge") else []
+        if change == "case":
+            self.amount = self.pick(AMOUNTS)
+        elif change == "banned":
+            self.banned[:] = self.random.sample(AMOUNTS, self.pick([0, 1, 2]))
+        elif change == "back":
+            self.setup = self.first_setup
+        elif change == "deploy":
+            what = self.pick(list(CHOICES))
+            self.setup = self.setup._replace(**{what: self.pick(CHOICES[what])})
+        calls = [self.vote_in_the_store, self.switch_models_and_vote, self.run_a_data_set]
+        call = self.pick([*calls, *[self.go_on_in_the_thread] * 5])
+        print(change, call.__name__, self.amount, self.banned, self.setup)  # shown on a failure
+        call(way=self.pick(WAYS), answer=self.pick([True, True, False]))
 
-    @rule(data=st.data(), what=st.sampled_from(list(CHOICES)))
-    def deploy(self, data, what):
-        self.setup = self.setup._replace(**{what: data.draw(CHOICES[what])})
-
-    @rule(banned=st.lists(AMOUNTS, max_size=2))
-    def change_what_code_reads(self, banned):
-        self.banned[:] = banned
-
-    @rule(where=st.sampled_from(["node", "judge"]))
-    def crash_soon(self, where):
-        self.faults[:] = [where]
-
-    @rule(way=WAYS, run_id=st.sampled_from("ab"), answer=st.booleans())
-    def vote_in_the_store(self, way, run_id, answer):
+    def vote_in_the_store(self, way, answer):
+        run_id = self.pick("ab")
         where, options = f"store {run_id}", {"store": self.store}
         try:
             with suppress(Paused):
@@ -173,19 +173,22 @@ class OneStoreAndOneThread(RuleBasedStateMachine):
         except (InputError, SetupError):
             pass
 
-    @rule(way=WAYS, wrapper=CHOICES["wrapper"], model_cap=CHOICES["model_cap"])
-    def switch_models_and_vote(self, way, wrapper, model_cap):
-        self.setup = self.setup._replace(wrapper=wrapper, model_cap=model_cap)
-        panel = self.jury().seats["panel"]
+    def switch_models_and_vote(self, way, answer):
+        model = {what: self.pick(CHOICES[what]) for what in ("wrapper", "model_cap")}
+        panel = jury_for(self.setup._replace(**model)).seats["panel"]
         verdict = run(way, panel, "vote", self.case, store=self.store)
         assert votes(verdict) == votes(panel.vote(self.case))
 
-    @rule(max_calls=st.sampled_from([None, 0, 1]), answer=st.booleans())
-    def run_a_data_set(self, max_calls, answer):
+    def run_a_data_set(self, way, answer):
+        max_calls = self.pick([None, None, 0, 1])
         cases, jury = [self.case, {"output": "2"}], self.jury(banned=self.banned)
         options = {"store": self.store, "max_calls": max_calls, "concurrency": 1}
+        options["answers"] = self.answer("data set", answer)
         with suppress(SetupError):
-            results = evaluate(jury, cases, answers=self.answer("data set", answer), **options)
+            if way == "sync":
+                results = evaluate(jury, cases, **options)
+            else:
+                results = asyncio.run(aevaluate(jury, cases, **options))
             for row in results:
                 if row.outcome == "waiting":
                     self.note("data set", row.questions[0].id, row.questions[0].to_dict())
@@ -217,23 +220,15 @@ class OneStoreAndOneThread(RuleBasedStateMachine):
                 amount, self.in_thread = self.in_thread, None
                 self.check("thread", amount, Verdict.of(state["verdict"]))
 
-    @precondition(lambda self: self.in_thread is None)
-    @rule(way=WAYS)
     def start_the_thread(self, way):
         self.in_thread = self.amount
         self.asked.pop("thread", None)
         self.invoke(way, {"case": self.case})
 
-    @precondition(lambda self: self.in_thread is not None)
-    @rule(
-        way=WAYS,
-        how=st.sampled_from(["bare", "by id", "no answer", "anew"]),
-        answer=st.booleans(),
-        edit=st.none() | AMOUNTS,
-    )
-    def resume_the_thread(self, way, how, answer, edit):
-        self.amount = edit or self.amount
-        if how == "anew" and self.host != "own":  # a lost seat keeps its own thread from loading
+    def go_on_in_the_thread(self, way, answer):
+        how = self.pick(["bare", "bare", "bare", "by id", "no answer", "anew"])
+        # A lost seat keeps a jury's own thread from loading.
+        if self.in_thread is None or (how == "anew" and self.host != "own"):
             return self.start_the_thread(way)
         answers = self.answer("thread", answer) if how in ("bare", "by id") else None
         resume = answer if answers and how == "bare" else answers
@@ -246,13 +241,11 @@ class OneStoreAndOneThread(RuleBasedStateMachine):
         return self.invoke(way, None if resume is None else Command(resume=resume))
 
 
-TestOneStoreAndOneThread = OneStoreAndOneThread.TestCase
-TestOneStoreAndOneThread.settings = settings(
-    max_examples=40,
-    stateful_step_count=30,
-    derandomize=True,
-    deadline=None,
-    database=None,
-    phases=[Phase.generate],  # shrinking a failure takes minutes
-    suppress_health_check=list(HealthCheck),
-)
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("host", ["drafting", "as_node", "compiled", "own"])
+def test_every_result_is_that_of_a_fresh_run(host, seed):
+    with Store(":memory:") as store:
+        history = History(store, host, seed)
+        for _ in range(50):
+            history.step()
+    assert history.results  # refusing everything would be no achievement
