@@ -203,14 +203,15 @@ def test_peoples_answers_in_a_data_set_run_still_hold():
     assert [row.outcome for row in results] == ["pass", "fail"]
 
 
-@pytest.mark.parametrize("by_id", [False, True])
-def test_a_waiting_run_on_a_workspace_takes_its_answers_one_by_one(by_id):
+@pytest.mark.parametrize(("by_id", "passed"), [(True, 2), (False, 0)])
+def test_a_waiting_run_on_a_workspace_takes_its_answers_when_it_is_resumed(by_id, passed):
+    """Otherwise they may be about other files, which format 1 didn't record."""
     with Store("waiting.db") as store:
         (waiting,) = store.runs()
         options = {"store": store, "run_id": waiting.id if by_id else None}
         for row in list(stored_results(store, waiting)):
             results = evaluate(HumanJudge(), CASES, answers={row.questions[0].id: True}, **options)
-        assert results.passed == 2
+        assert (results.passed, results.waiting) == (passed, 2 - passed)
         Path("project/unseen.py").touch()
         assert evaluate(HumanJudge(), CASES, store=store).waiting == 2
 

@@ -195,8 +195,13 @@ class History:
                 elif row.outcome != "not_run":
                     self.check("data set", int(row.case.output), row.verdict, banned=self.banned)
 
+    @property
+    def banned_in_thread(self):
+        """To resume a jury's own thread is to ask for its votes, whatever its code reads now."""
+        return () if self.host == "own" else self.banned
+
     def app(self):
-        jury = self.jury()
+        jury = self.jury(banned=self.banned_in_thread)
         if self.host == "own":
             return jury.compile(self.saver)
 
@@ -218,7 +223,9 @@ class History:
                 self.note("thread", pauses[0].id, pauses[0].value)
             else:
                 amount, self.in_thread = self.in_thread, None
-                self.check("thread", amount, Verdict.of(state["verdict"]))
+                self.check(
+                    "thread", amount, Verdict.of(state["verdict"]), banned=self.banned_in_thread
+                )
 
     def start_the_thread(self, way):
         self.in_thread = self.amount

@@ -2,17 +2,16 @@
 
 import dis
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
-from itertools import pairwise
 from types import CodeType, MemberDescriptorType, MethodType
-from typing import Any, NamedTuple
+from typing import Any
 
 Steps = Sequence[tuple[str, Any]]
 """Bytecode: each instruction's name and argument."""
 
-_DEEPEST_HELPER = 4
 _LONGEST_LOOKUP = 24
 _CHANGING = (
     *("append", "extend", "insert", "add", "update", "setdefault"),
@@ -20,11 +19,19 @@ _CHANGING = (
 )
 
 
-class Captured(NamedTuple):
-    name: str
-    value: Any
-    is_written: bool
-    """The code may change it, as it would a log or a count."""
+def package(thing: Any) -> str:
+    name = thing.__name__ if inspect.ismodule(thing) else getattr(thing, "__module__", None)
+    return str(name).partition(".")[0]
+
+
+def is_installed(thing: Any) -> bool:
+    return "-packages" in (getattr(sys.modules.get(package(thing)), "__file__", None) or "")
+
+
+def is_a_librarys(thing: Any) -> bool:
+    """Whether a class or function is not one that its user edits between two runs."""
+    name = package(thing)
+    return name == "jurygraph" or name in sys.stdlib_module_names or is_installed(thing)
 
 
 def words_in(function: Callable[..., Any]) -> set[str]:
@@ -36,10 +43,15 @@ def words_in(function: Callable[..., Any]) -> set[str]:
     }
 
 
-def tallies_in(function: Callable[..., Any]) -> set[str]:
-    """The attributes that its code changes in place, as in `self.tokens += 1`."""
-    pairs = pairwise(_steps(_code_of(function)))
-    return {word for (last, _), (kind, word) in pairs if (last, kind) == ("SWAP", "STORE_ATTR")}
+def globals_in(function: Callable[..., Any]) -> set[str]:
+    named = {word for kind, word in _steps(_code_of(function)) if kind == "LOAD_GLOBAL"}
+    return words_in(function) if "globals" in named else named
+
+
+def tallies_in(method: Callable[..., Any]) -> set[str]:
+    """The attributes of `self` that its code changes in place, as in `self.tokens += 1`."""
+    uses = _after_each_use(_code_of(method), "self")
+    return {steps[1][1] for steps in uses if [s[0] for s in steps[:2]] == ["COPY", "LOAD_ATTR"]}
 
 
 def bound_to(function: Any) -> dict[str, Any]:
@@ -61,32 +73,16 @@ def bound_to(function: Any) -> dict[str, Any]:
     return found
 
 
-def captured(function: Callable[..., Any], depth: int = _DEEPEST_HELPER) -> Iterator[Captured]:
-    """The parts that it, and the helpers among them, read of what they are bound to.
+def read_by(function: Callable[..., Any]) -> Iterator[tuple[str, Any, bool]]:
+    """The parts that it reads of what it is bound to, each with its name, and with whether the
+    code may change it, as it would a log or a count.
 
     A node's whole state or config is often in there, of which one entry matters.
     """
     code = _code_of(function)
     for variable, whole in bound_to(function).items():
-        is_written = variable in _written(code)
         uses = dict(_looked_up(variable, whole, steps) for steps in _after_each_use(code, variable))
-        for name, value in uses.items():
-            if inspect.isfunction(value) or isinstance(value, MethodType | partial):
-                for inner in captured(value, depth - 1) if depth else ():
-                    yield inner._replace(name=f"{name}.{inner.name}")
-            else:
-                yield from (Captured(*entry, is_written) for entry in _entries(name, value))
-
-
-def _entries(name: str, value: Any) -> list[tuple[str, Any]]:
-    """A mapping or an object is taken apart, as some of it may be plain data and some not."""
-    if inspect.isclass(value) or inspect.ismodule(value):
-        return []
-    entries = value if isinstance(value, Mapping) else getattr(value, "__dict__", None)
-    if not entries:
-        return [(name, value)]
-    found = [(f"{name}.{key}", each) for key, each in list(entries.items())]
-    return [(name, sorted(key for key, _ in found)), *found]
+        yield from ((name, value, variable in _written(code)) for name, value in uses.items())
 
 
 def _after_each_use(code: CodeType | None, variable: str) -> Iterator[Steps]:
@@ -107,17 +103,16 @@ def _looked_up(name: str, value: Any, steps: Steps) -> tuple[str, Any]:
             [("LOAD_CONST", key), ("BINARY_SUBSCR", _), *rest]
             | [(_, "get"), ("LOAD_CONST", key), ("CALL", 1), *rest]
             | [(_, "get"), ("LOAD_CONST", key), _, ("CALL", 2), *rest]
-        ) if isinstance(value, Mapping) and isinstance(key, str):
-            return _looked_up(f"{name}.{key}", value.get(key), rest)
-        case [("LOAD_ATTR" | "LOAD_METHOD", key), *rest] if not isinstance(value, Mapping):
+        ) if isinstance(value, dict) and isinstance(key, str) and key in value:
+            return _looked_up(f"{name}.{key}", value[key], rest)
+        case [("LOAD_ATTR" | "LOAD_METHOD", key), *rest] if not isinstance(value, dict):
             of_class = getattr(type(value), key, None)
-            if isinstance(of_class, cached_property):
-                return f"{name}.{key}", MethodType(of_class.func, value)
-            if key in getattr(value, "__dict__", ()):
-                return _looked_up(f"{name}.{key}", vars(value)[key], rest)
-            if isinstance(of_class, MemberDescriptorType):
+            if isinstance(of_class, cached_property):  # it may have been set, or be yet to run
+                return f"{name}.{key}", (MethodType(of_class.func, value), vars(value).get(key))
+            if key in getattr(value, "__dict__", ()) or isinstance(of_class, MemberDescriptorType):
                 return _looked_up(f"{name}.{key}", getattr(value, key, None), rest)
-            if inspect.isfunction(method := getattr(of_class, "fget", of_class)):
+            method = getattr(of_class, "fget", of_class)
+            if inspect.isfunction(method) and not is_a_librarys(method):
                 return f"{name}.{key}", MethodType(method, value)
     return name, value
 

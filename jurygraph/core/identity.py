@@ -8,14 +8,15 @@ import dis
 import hashlib
 import inspect
 import json
+import marshal
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
+from jurygraph.core.captured import captured
 from jurygraph.core.case import Case
-from jurygraph.core.closures import captured
 from jurygraph.core.redact import is_secret
 from jurygraph.core.values import differences, digest, plain
 
@@ -97,7 +98,7 @@ def describe_code(function: Callable[..., Any]) -> dict[str, Any]:
         for name, cell in zip(code.co_freevars, inner.__closure__ or (), strict=True):
             with suppress(ValueError):  # not assigned yet
                 bound += [] if name in state else [cell.cell_contents]
-    constants = [value for value in bound if isinstance(value, str | int | float)]
+    constants = [value for value in bound if issubclass(type(value), str | int | float)]
     return {"function": inner.__name__, "code": digest(source, constants)[:12]}
 
 
@@ -112,21 +113,16 @@ def _source(function: Any) -> str | None:
 
 
 def captured_keys(functions: Iterable[Callable[..., Any]]) -> dict[str, tuple[str, bool]]:
-    """Each plain value that these functions close over, by function and name: its hash, and
-    whether the function's own code may change it."""
-
-    def listed(value: object) -> list[Any]:
-        if isinstance(value, set | frozenset):
-            return sorted(value)
-        raise TypeError
-
-    keys = {}
+    """The data that these functions close over, by function and name: its hash, and whether the
+    function's own code may change it."""
+    keys: dict[str, tuple[str, bool]] = {}
     for number, function in enumerate(functions):
         whose = getattr(function, "__qualname__", type(function).__name__)
-        for name, value, is_written in captured(function):
-            with suppress(TypeError, ValueError, RuntimeError):  # not plain data, or in use
-                hashed = digest(json.dumps(value, default=listed))
-                keys[f"{name} in {whose}#{number}"] = hashed, is_written
+        for part in captured(function):
+            name = f"{part.name} in {whose}#{number}"
+            before, is_written = keys.get(name, ("", False))
+            hashed = hashlib.sha256(before.encode() + marshal.dumps(part.value, 2))
+            keys[name] = hashed.hexdigest()[:16], is_written or part.is_written
     return keys
 
 

@@ -78,7 +78,7 @@ class Scope:
     """Set in a data set run, which has no checkpoints and keeps its progress in the store."""
     attempt: str = ""
     """New for each call that doesn't resume a run by its id. What code said holds for one."""
-    editions: Mapping[str, str] = field(default_factory=dict)
+    editions: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """In a data set run that asks people, which files each workspace held as it began."""
     seat: str = ""
     """Part of every stored answer's key: it tells samples and identical seats apart."""

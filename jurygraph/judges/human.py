@@ -38,7 +38,7 @@ class HumanJudge(Judge):
         scope = current()
         if not scope.path:
             raise InputError("A HumanJudge needs a jury to pause: Jury([HumanJudge()]).")
-        asked = {
+        asked: dict[str, Any] = {
             "judge": "/".join(scope.path),
             "text": self.question,
             "case": case.to_dict(),
@@ -46,8 +46,8 @@ class HumanJudge(Judge):
         }
         if scope.row is not None:
             # A data set run has no checkpoints. The answer will be in the store, under this id.
-            asked["id"] = key = await _question_id(case, scope)
-            if (answer := await _answer_to(key, scope)) is not None:
+            *earlier, asked["id"] = await _question_ids(case, scope)
+            if (answer := await _answer_to(asked["id"], earlier, scope)) is not None:
                 return read_answer(answer)
         while True:
             try:
@@ -57,21 +57,24 @@ class HumanJudge(Judge):
                 asked = {**asked, "problem": str(error)}
 
 
-async def _question_id(case: Case, scope: Scope) -> str:
+async def _question_ids(case: Case, scope: Scope) -> list[str]:
+    """One for each edition that the workspace has had in this run."""
     fields = case_fields(case)
-    edition = scope.editions.get(path := fields["workspace"])
-    if edition is None and path and scope.answers:  # a judge's own jury, which the run didn't see
-        edition = files_key(path, await in_thread(files_in, path))
-    return question_key(scope.seat, "/".join(scope.path), fields, edition or "")
+    editions = scope.editions.get(path := fields["workspace"])
+    if editions is None and path and scope.answers:  # a judge's own jury, which the run didn't see
+        editions = [files_key(path, await in_thread(files_in, path))]
+    return [question_key(scope.seat, "/".join(scope.path), fields, at) for at in editions or [""]]
 
 
-async def _answer_to(question: str, scope: Scope) -> Any:
-    """The stored answer, if it still holds. Otherwise the store is told that one is awaited."""
+async def _answer_to(question: str, earlier: list[str], scope: Scope) -> Any:
+    """The latest stored answer that holds. Otherwise the store is told that one is awaited."""
     if scope.answers is None:
         return None
-    kept = await scope.answers.recall(question)
-    if kept and "answer" in kept and kept["time"] >= scope.since:
-        return kept["answer"]
+    records = [await scope.answers.recall(each) for each in (question, *reversed(earlier))]
+    for kept in records:
+        if kept and "answer" in kept and kept["time"] >= scope.since:
+            return kept["answer"]
+    kept = records[0]
     # A blind write could wipe out an answer that another process has just kept.
     if kept is None or "answer" in kept:
         await scope.answers.keep(question, {"replaces": kept["time"] if kept else 0})

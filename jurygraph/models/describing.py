@@ -4,8 +4,8 @@ import inspect
 import logging
 import os
 import re
-import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import asdict, is_dataclass
 from enum import Enum
 from functools import cached_property, lru_cache
@@ -24,7 +24,15 @@ from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.config import merge_configs
 from pydantic import BaseModel, SecretStr
 
-from jurygraph.core.closures import bound_to, tallies_in, words_in
+from jurygraph.core.closures import (
+    bound_to,
+    globals_in,
+    is_a_librarys,
+    is_installed,
+    package,
+    tallies_in,
+    words_in,
+)
 from jurygraph.core.identity import DETAIL, describe_code, model_key
 from jurygraph.core.redact import redact
 from jurygraph.core.values import digest
@@ -53,6 +61,8 @@ _USUAL_HEADER = re.compile(
     r"accept|connection|content-type|user-agent|x-stainless-|anthropic-version|openai-(org|proj)",
     re.IGNORECASE,
 )
+_within: ContextVar[tuple[int, ...]] = ContextVar("within", default=())
+"""The models that are being described as parts of another."""
 
 
 class _Undescribable(Exception):
@@ -153,15 +163,17 @@ def _fields(chat: Chat, config: RunnableConfig) -> Iterator[_Fact]:
         fields = {name: value for name, value in chat if name in chat.model_fields_set}
     for name in getattr(type(chat), "_not_settings", ()):
         fields.pop(name, None)
-    if own := [kind for kind in type(chat).__mro__ if not _is_a_librarys(kind)]:
+    if own := [kind for kind in type(chat).__mro__ if not is_a_librarys(kind)]:
         fields |= getattr(chat, "__pydantic_private__", None) or {}
         # What it adds to as it answers is its state, such as a count of tokens.
         answering = filter(None, (getattr(type(chat), name, None) for name in _ANSWERING))
         state = {name for method in answering for name in tallies_in(method)}
-        fields = {name: value for name, value in fields.items() if name not in state}
+        fields = {
+            k: v for k, v in fields.items() if not (k in state and isinstance(v, int | float))
+        }
         yield _Fact("class", _described(own, config, is_code=True), in_own_class=True)
         for name in filter(_CLIENT.fullmatch, fields):
-            if _is_installed(type(fields[name])) and not _is_known_client(fields[name]):
+            if is_installed(type(fields[name])) and not _is_known_client(fields[name]):
                 yield _Fact(name, UNKNOWN, in_own_class=True)
         yield _Fact("name", _described(fields.get("name"), config), in_own_class=True)
     if type(chat).__name__ == "ChatAnthropic":  # its client reads them as it is first used
@@ -179,30 +191,16 @@ def _each_of(
         if type(value).__module__ == "botocore.config":  # timeouts and retries again
             continue
         is_client = _CLIENT.fullmatch(name) and (
-            name.endswith("kwargs") or _is_installed(type(value))
+            name.endswith("kwargs") or is_installed(type(value))
         )
         value = _described(_routing(value, known) if is_client else value, config)
         if value not in ({}, []) or name in known:
             yield _Fact(name, value, value == known.get(name))
 
 
-def _package(thing: Any) -> str:
-    name = thing.__name__ if inspect.ismodule(thing) else getattr(thing, "__module__", None)
-    return str(name).partition(".")[0]
-
-
-def _is_installed(thing: Any) -> bool:
-    return "-packages" in (getattr(sys.modules.get(_package(thing)), "__file__", None) or "")
-
-
 def _is_known_client(client: Any) -> bool:
     """Whether `_routing` finds all that tells it from another. Some clients choose the model."""
-    return bool(re.fullmatch(r"anthropic|httpx\d?|ollama|openai", _package(type(client))))
-
-
-def _is_a_librarys(thing: Any) -> bool:
-    """Whether a class or function is not one that its user edits between two runs."""
-    return _package(thing) in {"jurygraph", *sys.stdlib_module_names} or _is_installed(thing)
+    return bool(re.fullmatch(r"anthropic|httpx\d?|ollama|openai", package(type(client))))
 
 
 def _code(own: Any, config: RunnableConfig, seen: set[int]) -> Any:
@@ -214,7 +212,7 @@ def _code(own: Any, config: RunnableConfig, seen: set[int]) -> Any:
     if not (inspect.isclass(own) or inspect.isroutine(own)):
         return _exactly(own, config)
     seen.add(id(own))
-    if _is_a_librarys(own):
+    if is_a_librarys(own):
         return own.__name__
     if inspect.isclass(own):
         members = {name: _function_in(each) for name, each in vars(own).items()}
@@ -224,9 +222,9 @@ def _code(own: Any, config: RunnableConfig, seen: set[int]) -> Any:
                 parts[name] = field.default
     else:
         around = getattr(own, "__globals__", {})
-        parts = {name: around[name] for name in words_in(own) & around.keys()} | bound_to(own)
+        parts = {name: around[name] for name in globals_in(own) & around.keys()} | bound_to(own)
         for name, module in list(parts.items()):
-            if inspect.ismodule(module) and not _is_a_librarys(module):  # such as their settings
+            if inspect.ismodule(module) and not is_a_librarys(module):  # such as their settings
                 named = words_in(own) & vars(module).keys()
                 parts |= {f"{name}.{word}": vars(module)[word] for word in named}
         parts["source"] = _source_hash(own)
@@ -249,7 +247,7 @@ def _source_hash(function: Callable[..., Any]) -> str:
 
 def _routing(client: Any, known: Mapping[str, Any]) -> dict[str, Any]:
     """Where an SDK's or HTTP client, or the options for one, send a request."""
-    if _package(type(client)) == "ollama":
+    if package(type(client)) == "ollama":
         client = client._client
     get: Callable[[str, Any], Any] = (
         client.get if isinstance(client, Mapping) else lambda name, no: getattr(client, name, no)
@@ -297,7 +295,7 @@ def _exactly(value: Any, config: RunnableConfig) -> Any:
         kept = {str(name): item for name, item in value.items()}
         return {k: _exactly(item, config) for k, item in kept.items() if not _CREDENTIAL.search(k)}
     if isinstance(value, Runnable):
-        if (key := Description(value).key(config)) is not None:
+        if (key := _key_of_part(value, config)) is not None:
             return key
     elif isinstance(value, BaseModel):
         return [type(value).__name__, _exactly(dict(value), config)]
@@ -306,3 +304,13 @@ def _exactly(value: Any, config: RunnableConfig) -> Any:
     elif is_dataclass(value) and not isinstance(value, type):
         return [type(value).__name__, _exactly(asdict(value), config)]
     raise _Undescribable
+
+
+def _key_of_part(chat: Chat, config: RunnableConfig) -> str | None:
+    if id(chat) in _within.get():  # a class's code names one of its own instances
+        return None
+    token = _within.set((*_within.get(), id(chat)))
+    try:
+        return Description(chat).key(config)
+    finally:
+        _within.reset(token)

@@ -5,6 +5,7 @@ edition. What judges write during a run, such as a test report, does not.
 """
 
 import logging
+import re
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -17,26 +18,27 @@ from jurygraph.judges.human import HumanJudge
 from jurygraph.juries.bench import Bench
 
 _log = logging.getLogger("jurygraph.judges")
+_SERIAL = re.compile(r"[\da-f-]*\d[\da-f-]*")
+"""The time or the id in a report's name."""
 
 
 @asynccontextmanager
 async def watching(
     jury: Bench, cases: Iterable[State], scope: Scope, *, from_format_1: bool
-) -> AsyncIterator[dict[str, str]]:
-    """The edition of each workspace, for one run. Format 1's questions named none."""
+) -> AsyncIterator[dict[str, list[str]]]:
+    """The editions that each workspace has had in this run, with the present one last."""
     store = scope.answers
     if store is None or not any(isinstance(judge, HumanJudge) for _, judge in jury.walk()):
         yield {}
         return
     paths = await in_thread(lambda: {case["workspace"] for case in cases} - {None})
-    watches = [await _Watch.begin(store, path, from_format_1) for path in paths]
-    # A resume keeps the editions that its questions were asked about.
-    editions = await store.recall(key := f"editions{scope.attempt}", run=scope.run_id)
-    if editions is None:
-        editions = {watch.path: "" if from_format_1 else watch.edition for watch in watches}
-        await store.keep(key, editions, run=scope.run_id)
-        for watch in watches:
-            watch.warn_if_edited()
+    watches = [await _Watch.begin(store, path) for path in paths]
+    editions = await store.recall(key := f"editions{scope.attempt}", run=scope.run_id) or {}
+    for watch in watches:
+        watch.warn_if_edited()
+        earlier = editions.get(watch.path, [""] if from_format_1 else [])  # format 1 named none
+        editions[watch.path] = [*(each for each in earlier if each != watch.edition), watch.edition]
+    await store.keep(key, editions, run=scope.run_id)
     try:
         yield editions
     finally:
@@ -55,23 +57,25 @@ class _Watch:
     """The `files` that the last run left, and every file that was ever `written` during one."""
 
     @classmethod
-    async def begin(cls, store: Answers, path: str, from_format_1: bool) -> "_Watch":
+    async def begin(cls, store: Answers, path: str) -> "_Watch":
         files = await in_thread(files_in, path)
         edition = await store.recall(key := files_key(path, files))
         if is_new := edition is None:
-            await store.keep(key, edition := "" if from_format_1 else key)
+            await store.keep(key, edition := key)
         last = await store.recall(workspace_key(path)) or {"files": files, "written": []}
         return cls(store, path, files, edition, is_new, last)
 
     def warn_if_edited(self) -> None:
         if self.is_new and (edited := differing(self.last["files"], self.files)):
-            _log.warning("People are asked again, as %s in %s has changed.", edited[0], self.path)
+            _log.warning(
+                "%s in %s has changed, so a new run asks people again.", edited[0], self.path
+            )
 
     async def end(self, *, judges_write: bool) -> None:
         files, known = self.files, set(self.last["written"])
         if judges_write:
             after = await in_thread(files_in, self.path)
-            written = differing(files, after)
+            written = {_SERIAL.sub("#", name) for name in differing(files, after)}
             # Somebody may have saved a file meanwhile. That does no harm if nobody has answered
             # yet. Otherwise it has to be a file that has changed during a run before.
             if self.is_new or known.issuperset(written):

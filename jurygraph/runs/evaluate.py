@@ -128,7 +128,7 @@ async def aevaluate(
                     {"event": "run_started", "run_id": run_id}
                     | {"total": len(checked), "resumed": resumed is not None}
                 )
-            is_old = resumed is not None and "attempt" not in resumed.input
+            is_old = run is not None and "attempt" not in run.input
             async with (
                 watching(bench, checked, scope, from_format_1=is_old) as editions,
                 working(bench, replace(scope, editions=editions), limits, config or {}) as worker,

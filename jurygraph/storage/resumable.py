@@ -30,10 +30,11 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
 from jurygraph.core.bridge import block, either
+from jurygraph.core.captured import A_JUDGE
 from jurygraph.core.errors import RefusedResume
 from jurygraph.core.judge import Graph
 from jurygraph.core.scope import SCOPE_KEY, Scope, current
-from jurygraph.core.values import plain
+from jurygraph.core.values import digest, plain
 from jurygraph.storage.backends import Saver
 from jurygraph.storage.stamps import Stamp
 from jurygraph.storage.surroundings import Surroundings
@@ -41,8 +42,10 @@ from jurygraph.storage.surroundings import Surroundings
 _log = logging.getLogger("jurygraph.judges")
 
 _SURROUNDINGS, _ANSWER = "jurygraph_surroundings", "jurygraph_answer"
-_PAUSED = "jurygraph_paused"
-_ASKED = "__jurygraph_asked"  # in the config, where nested juries find it too
+_PAUSED, _SAID = "jurygraph_paused", "jurygraph_said"
+# In the config, where nested juries find them too.
+_ASKED, _STANDING = "__jurygraph_asked", "__jurygraph_standing"
+_VALUES = "jurygraph_values"  # checkpointers copy it from the config to their metadata
 _numbers: WeakKeyDictionary[Any, dict[Any, list[int]]] = WeakKeyDictionary()
 """For each node at work, the numbers of the subgraphs that each of its tries has called."""
 
@@ -195,34 +198,46 @@ class _InNode(_Visit):
         namespace = self.graph._own_checkpoint_config(self.config)["configurable"]["checkpoint_ns"]
         self.namespace = f"{namespace}|{number}" if number else namespace
         self.around = await Surroundings.of(self.stamp, self.input)
-        own = replace(node, subgraph_counter=lambda: number)
+        configurable[_VALUES] = self.around.values_key
+        self.said: dict[str, Any] = {}
+        """What people have answered in this run, by the question's gist."""
+        self.was_waiting = False
 
-        saved = None
         if configurable.get(names.CONFIG_KEY_RESUMING):
             at = configurable.get("checkpoint_map", {}).get(self.namespace)
-            saved = await self._load(self._address(self.namespace, at))
-            if saved is None:
+            if saved := await self._load(self._address(self.namespace, at)):
+                configurable[names.CONFIG_KEY_RESUMING] = await self._can_go_on(saved)
+            else:
                 configurable[_ASKED] = await self._asked_before_an_update()
-        is_waiting = False
-        if saved is not None:
-            if is_waiting := bool(_questions(saved, open_only=True)):
-                # First, as a new start under another jury might never ask that person.
-                self.stamp.check(saved.checkpoint["channel_values"]["stamp"])
-            if change := self._change_since(saved):
-                if is_waiting:
-                    _log.warning("%s starts anew: %s during the pause.", self.graph.name, change)
-                configurable[names.CONFIG_KEY_RESUMING] = is_waiting = False
-        if saved is not None and is_waiting:
-            by_id = configurable.get(names.CONFIG_KEY_RESUME_MAP) or {}
-            await self._claim(saved, _addressed(saved, by_id, node.get_null_resume(False)))
-        else:  # this run has asked nobody yet, so a bare answer is hardly ever meant for it
-
-            def bare_answer(consume: bool = False) -> Any:
-                is_meant = _gist(current().question) in configurable.get(_ASKED, ())
-                return node.get_null_resume(consume) if is_meant else None
-
-            own = replace(own, get_null_resume=bare_answer)
+        own = replace(node, subgraph_counter=lambda: number)
+        if not (self.was_waiting and configurable[names.CONFIG_KEY_RESUMING]):
+            own = replace(own, get_null_resume=self._earlier_answer)
         configurable[names.CONFIG_KEY_SCRATCHPAD] = own
+
+    async def _can_go_on(self, saved: CheckpointTuple) -> bool:
+        answers = {}
+        self.was_waiting = bool(_questions(saved, open_only=True))
+        if self.was_waiting:
+            # First, as a new start under another jury might never ask that person.
+            self.stamp.check(saved.checkpoint["channel_values"]["stamp"])
+            by_id = self.configurable.get(names.CONFIG_KEY_RESUME_MAP) or {}
+            answers = _addressed(saved, by_id, self.node.get_null_resume(False))
+        if not (change := self._change_of_case(saved)):
+            await self._claim(saved, answers)
+            self.said = dict(_written(saved, _SAID)) | _by_gist(saved, answers)
+            if change := self._change_of_values(saved):
+                self.configurable[_STANDING] = dict(self.said)
+        if change and self.was_waiting:
+            _log.warning("%s starts anew: %s during the pause.", self.graph.name, change)
+        return not change
+
+    def _earlier_answer(self, consume: bool = False) -> Any:
+        """A run that has asked nobody yet takes only what was said to the very same question."""
+        gist, standing = _gist(current().question), self.configurable.get(_STANDING, {})
+        if gist in standing:
+            return standing.pop(gist) if consume else standing[gist]
+        is_meant = gist in self.configurable.get(_ASKED, ())
+        return self.node.get_null_resume(consume) if is_meant else None
 
     @property
     def _outermost(self) -> RunnableConfig:
@@ -252,33 +267,58 @@ class _InNode(_Visit):
         this_try.append(first_try[len(this_try)] if len(this_try) < len(first_try) else number)
         return this_try[-1]
 
-    def _change_since(self, saved: CheckpointTuple) -> str | None:
+    def _change_of_case(self, saved: CheckpointTuple) -> str | None:
         state = saved.checkpoint["channel_values"]
         if START in state or not self.stamp.is_about(state, self.input, self.config):
             return "its input changed"
         if not (noted := _written(saved, _SURROUNDINGS)):  # after a crash, or in format 1
             is_in_doubt = self.around.workspace and not _questions(saved)
             return "its files may have changed" if is_in_doubt else None
-        changed = self.around.changed_file(noted[0]) or self.around.changed_value(noted[0])
-        return changed and f"{changed} changed"
+        file = self.around.changed_file(noted[0])
+        return file and f"{file} changed"
+
+    def _change_of_values(self, saved: CheckpointTuple) -> str | None:
+        if not (noted := _written(saved, _SURROUNDINGS)):
+            now = self.configurable[_VALUES]
+            return None if saved.metadata.get(_VALUES, now) == now else "its judges' data changed"
+        changed = self.around.changed_values(noted[0])
+        if self.was_waiting and (judges := [name for name in changed if A_JUDGE in name]):
+            raise RefusedResume(
+                f"This thread was started under other settings: {judges[0]} changed. "
+                "Restore them to go on, or start a new run."
+            )
+        return f"{changed[0]} changed" if changed else None
 
     async def leave(self, *, paused: bool) -> None:
         record = await self.around.record()
         if record and (saved := await self._load(self._address(self.namespace))):
             await self._note(saved.config, _SURROUNDINGS, record)
+            for gist, answer in self.said.items():
+                await self._note(saved.config, _SAID, [gist, answer], topic=gist)
         if record and paused and (workspace := self.around.workspace):
             # After `update_state`, the host's checkpoint is the only one that can be found.
             note = {"workspace": workspace, "files": record["files"], "time": time.time()}
             await self._note(self._outermost, _PAUSED, note, topic=uuid.uuid4().hex)
-        if paused and self.node.get_null_resume(False) is not None:
+        if (paused or self.was_waiting) and self.node.get_null_resume(False) is not None:
             self.node.get_null_resume(True)
             await self._write(self._outermost, names.NULL_TASK_ID, names.RESUME, None)
 
 
-def _gist(question: Any) -> list[Any] | None:
+def _gist(question: Any) -> str | None:
     if not (isinstance(question, dict) and "case" in question):
         return None
-    return [question.get(key) for key in ("judge", "text", "case")]
+    return digest(plain([question.get(key) for key in ("judge", "text", "case")]))
+
+
+def _by_gist(saved: CheckpointTuple, answers: dict[str, Any]) -> dict[str, Any]:
+    """The answers that hold if judges run again. Not those about files, which judges may write."""
+    return {
+        gist: plain(answers[each.id])
+        for pause in _written(saved, names.INTERRUPT)
+        for each in pause
+        if each.id in answers and (gist := _gist(each.value))
+        if isinstance(case := each.value["case"], dict) and not case.get("workspace")
+    }
 
 
 def _written(saved: CheckpointTuple | None, key: str) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from jurygraph.core.bridge import in_thread
 from jurygraph.core.scope import State
+from jurygraph.core.values import digest
 from jurygraph.core.workspaces import Files, changed_file, files_in, note_judges_work
 from jurygraph.storage.stamps import Stamp
 
@@ -20,6 +21,11 @@ class Surroundings:
     async def of(cls, stamp: Stamp, given: State) -> "Surroundings":
         workspace = stamp.workspace(given)
         return cls(stamp, workspace, await in_thread(files_in, workspace) if workspace else {})
+
+    @property
+    def values_key(self) -> str:
+        """A hash of the data that judges only read, for a call that may never get to `record`."""
+        return digest({name: key for name, (key, written) in self._captured.items() if not written})
 
     async def record(self) -> State | None:
         """What to keep as the call ends, if there is anything."""
@@ -40,8 +46,9 @@ class Surroundings:
         file = self.workspace and changed_file(self.workspace, record["files"], self._files)
         return f"{file} in {self.workspace}" if file else None
 
-    def changed_value(self, record: State) -> str | None:
-        for name in sorted(record["values"].keys() - _judges_own):
-            if name not in self._captured or self._captured[name][0] != record["values"][name]:
-                return str(name).partition("#")[0]
-        return None
+    def changed_values(self, record: State) -> list[str]:
+        return [
+            name.rpartition("#")[0]
+            for name in sorted(record["values"].keys() - _judges_own)
+            if name not in self._captured or self._captured[name][0] != record["values"][name]
+        ]

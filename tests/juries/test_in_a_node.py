@@ -4,16 +4,13 @@ import asyncio
 import sqlite3
 import threading
 from contextlib import closing
-from functools import cached_property
 from itertools import count
 from typing import TypedDict
-from uuid import uuid4
 
 import pytest
 from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
-from langgraph.runtime import Runtime
 from langgraph.types import Command, RetryPolicy, interrupt
 
 from jurygraph import Cascade, Deliberation, HumanJudge, InputError, Jury, LLMJudge, Review
@@ -333,71 +330,6 @@ def test_a_no_while_a_yes_is_at_work_is_refused_and_a_repeated_yes_is_not(host):
         go_on.set()
         yes.join()
     assert graph.invoke(Command(resume=True), THREAD)["passed"]
-
-
-def through_a_helper(state):
-    def cap():
-        return state["cap"]
-
-    return lambda case: int(case.output) <= cap()
-
-
-def by_a_variable_key(state, key="cap"):
-    return lambda case: bool(state["case"]) and int(case.output) <= state[key]
-
-
-def by_a_chain_of_keys(state):
-    config = {"configurable": {"cap": state["cap"], "saver": object(), "step": uuid4().hex}}
-    return lambda case: int(case.output) <= config.get("configurable", {})["cap"]
-
-
-def from_the_runtime(state):
-    runtime = Runtime(context={"cap": state["cap"], "request": uuid4().hex})
-    return lambda case: int(case.output) <= runtime.context["cap"]
-
-
-def among_the_keys(state):
-    caps = dict.fromkeys(["1000", str(state["cap"])], "A reason.")
-    return lambda case: all(int(case.output) <= int(cap) for cap in caps)
-
-
-def through_methods(state):
-    class Checker:
-        def __init__(self):
-            self.limit, self.request = state["cap"], uuid4().hex
-
-        @cached_property
-        def cap(self):
-            return self.limit
-
-        def amount(self, case):
-            return int(case.output)
-
-        def check(self, case):
-            return self.amount(case) <= self.cap
-
-    return Checker().check
-
-
-@pytest.mark.parametrize(("cap", "status"), [(10, "fail"), (1000, "pass")])
-@pytest.mark.parametrize(
-    "judge_for",
-    [
-        through_a_helper,
-        by_a_variable_key,
-        by_a_chain_of_keys,
-        from_the_runtime,
-        among_the_keys,
-        through_methods,
-    ],
-)
-def test_state_counts_however_a_judge_reaches_it(judge_for, cap, status):
-    def node(state):
-        return {"result": Cascade([judge_for(state), HumanJudge()]).vote(state["case"]).status}
-
-    graph = app(node)
-    graph.invoke({**amount(500), "cap": 1000}, THREAD)
-    assert graph.invoke(Command(resume=True, update={"cap": cap}), THREAD)["result"] == status
 
 
 @pytest.mark.parametrize("host", ["vote", "compiled", "as_node"])

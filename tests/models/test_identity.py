@@ -30,6 +30,7 @@ from jurygraph import (
     calibrate,
     evaluate,
 )
+from jurygraph.models.describing import Description
 from jurygraph.testing import ScriptedModel
 from tests.deliberation.panels import GIVEN
 from tests.servers import KEY, Fault
@@ -309,13 +310,34 @@ def test_a_model_classs_properties_and_name_count_but_not_its_tally(path):
 
 def test_a_field_that_a_model_class_hands_on_counts(path):
     class Handing(Relay):
+        cap: int = 0
+
         def _generate(self, messages, *args, **kwargs):
-            request = SimpleNamespace()
-            request.config = self.config
+            request = SimpleNamespace(config={}, cap=0)
+            request.config |= self.config
+            request.cap += self.cap
             return super()._generate(messages)
 
     models = [Handing(config={"says": says}) for says in ("pass", "fail")]
     assert [jury(each).vote(CASE, store=path).status for each in models] == ["pass", "fail"]
+    assert len({Description(Handing(config={}, cap=cap)).key({}) for cap in (1, 2)}) == 2
+
+
+@pytest.mark.parametrize(("ruling", "is_reused"), [("self.model", True), ("model.model", False)])
+def test_a_model_class_beside_a_global_instance_of_it(ruling, is_reused):
+    script = f"""
+class Mine(BaseChatModel):
+    model: str = "pass"
+    _llm_type = property(lambda self: "mine")
+
+    def _generate(self, messages, *args, **kwargs):
+        return ChatResult(generations=[ChatGeneration(message=AIMessage({ruling}))])
+
+model = Mine()
+"""
+    exec(script, defined := dict(globals()))
+    assert jury(defined["model"]).vote(CASE).passed
+    assert bool(Description(defined["model"]).key({})) is is_reused
 
 
 @pytest.mark.parametrize("held_as", ["field", "closure"])

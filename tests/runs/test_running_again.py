@@ -115,6 +115,18 @@ def test_a_resume_does_not_carry_an_answer_over_to_other_files(state):
     assert judge_all(HumanJudge()).passed == 2
 
 
+def test_a_question_that_a_resume_asks_is_about_the_files_as_they_are_then(state):
+    jury = Cascade([scripted(PASS)[0], HumanJudge()])
+    state.write_text("broken")
+    stopped = judge_all(jury, max_calls=0)
+    state.write_text("sound")
+    answers = {question.id: True for question in judge_all(jury, run_id=stopped.run_id).questions}
+    assert judge_all(jury, run_id=stopped.run_id, answers=answers).passed == 2
+    assert judge_all(jury).passed == 2
+    state.write_text("broken")
+    assert judge_all(jury).waiting == 2
+
+
 def test_a_file_saved_during_a_run_is_not_taken_for_the_judges(state):
     jury = Cascade([lambda case: True, HumanJudge()])
     answers = {question.id: True for question in judge_all(jury).questions}
@@ -127,11 +139,14 @@ def test_a_file_saved_during_a_run_is_not_taken_for_the_judges(state):
     assert judge_all(jury).waiting == 2
 
 
-@pytest.mark.parametrize(("order", "runs"), [("at", 2), ("ta", 2), ("atb", 5)])
-def test_a_report_asks_nobody_without_end(order, runs):
-    builds, report, answers = count(), Path("project/junit.xml"), {}
+@pytest.mark.parametrize("report", ["junit.xml", "junit-{}.xml"])
+@pytest.mark.parametrize(("order", "runs"), [("at", 2), ("ta", 2), ("tab", 3), ("atb", 5)])
+def test_a_report_asks_nobody_without_end(order, runs, report):
+    builds, answers = count(), {}
     seats = {"a": HumanJudge(), "b": HumanJudge()}
-    seats["t"] = lambda case: report.write_text(str(next(builds))) > 0
+    seats["t"] = lambda case: (
+        Path("project", report.format(at := next(builds))).write_text(f"{at}") > 0
+    )
     for _ in range(runs):
         results = judge_all(Cascade({name: seats[name] for name in order}), answers=answers)
         answers = {question.id: True for question in results.questions}
