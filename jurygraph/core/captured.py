@@ -93,6 +93,8 @@ def _parts(whole: Part) -> Iterator[Part]:
         own = (vars(each).values() for each in kind.__mro__ if not is_a_librarys(each))
         methods = (getattr(member, "fget", member) for members in own for member in members)
         yield from (part(each.__name__, each) for each in methods if _closes_over(each))
+        if _pickles_itself(kind):
+            yield whole._replace(value=object.__getstate__(value))
         yield from (whole._replace(value=each) for each in _as_pickled(value))
     elif package(kind) == "jurygraph" and hasattr(kind, "assess"):
         yield part(A_JUDGE, digest(plain(value.settings())))
@@ -113,11 +115,24 @@ def _closes_over(method: Any) -> bool:
     return type(method) is FunctionType and bool(method.__closure__) and not is_a_librarys(method)
 
 
+def _pickles_itself(kind: type) -> bool:
+    """Whether a user's class has a say in its pickle, and so may refuse or leave something out."""
+    hooks = {"__getstate__", "__reduce__", "__reduce_ex__"}
+    return any(hooks & vars(each).keys() for each in kind.__mro__ if not is_a_librarys(each))
+
+
+class _WholePickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if _pickles_itself(type(value)):
+            raise pickle.PicklingError
+        return NotImplemented
+
+
 def _in_bulk(collection: Any) -> list[Any]:
     """Taking a large one apart in Python is slow, and mostly not needed."""
     if isinstance(collection, set | frozenset):
         collection = sorted(collection, key=repr)
-    pickler = pickle.Pickler(written := io.BytesIO(), 4)
+    pickler = _WholePickler(written := io.BytesIO(), 4)
     pickler.fast = True  # so that two equal strings count as one and the same would
     try:
         pickler.dump(collection)

@@ -42,7 +42,7 @@ from jurygraph.storage.surroundings import Surroundings
 _log = logging.getLogger("jurygraph.judges")
 
 _SURROUNDINGS, _ANSWER = "jurygraph_surroundings", "jurygraph_answer"
-_PAUSED, _SAID = "jurygraph_paused", "jurygraph_said"
+_PAUSED, _CRASHED, _SAID = "jurygraph_paused", "jurygraph_crashed", "jurygraph_said"
 # In the config, where nested juries find them too.
 _ASKED, _STANDING = "__jurygraph_asked", "__jurygraph_standing"
 _VALUES = "jurygraph_values"  # checkpointers copy it from the config to their metadata
@@ -70,6 +70,10 @@ class Resumable(CompiledStateGraph[Any, Any, Any, Any]):
             if visit:
                 block(visit.leave(paused=True))
             raise
+        except Exception:
+            if visit:
+                block(visit.crash())
+            raise
         if visit:
             block(visit.leave(paused=False))
 
@@ -85,6 +89,10 @@ class Resumable(CompiledStateGraph[Any, Any, Any, Any]):
         except GraphInterrupt:
             if visit:
                 await visit.leave(paused=True)
+            raise
+        except Exception:
+            if visit:
+                await visit.crash()
             raise
         if visit:
             await visit.leave(paused=False)
@@ -115,6 +123,9 @@ class _Visit:
         raise NotImplementedError
 
     async def leave(self, *, paused: bool) -> None:
+        pass
+
+    async def crash(self) -> None:
         pass
 
     def _address(self, namespace: str, checkpoint_id: str | None = None) -> RunnableConfig:
@@ -278,7 +289,7 @@ class _InNode(_Visit):
         return file and f"{file} changed"
 
     def _change_of_values(self, saved: CheckpointTuple) -> str | None:
-        if not (noted := _written(saved, _SURROUNDINGS)):
+        if not (noted := _written(saved, _SURROUNDINGS) or _written(saved, _CRASHED)):
             now = self.configurable[_VALUES]
             return None if saved.metadata.get(_VALUES, now) == now else "its judges' data changed"
         changed = self.around.changed_values(noted[0])
@@ -302,6 +313,12 @@ class _InNode(_Visit):
         if (paused or self.was_waiting) and self.node.get_null_resume(False) is not None:
             self.node.get_null_resume(True)
             await self._write(self._outermost, names.NULL_TASK_ID, names.RESUME, None)
+
+    async def crash(self) -> None:
+        saved = await self._load(self._address(self.namespace))
+        # The last checkpoint may still be that of an earlier call, about other data.
+        if saved and saved.metadata.get(_VALUES) == self.configurable[_VALUES]:
+            await self._note(saved.config, _CRASHED, {"values": self.around.values()})
 
 
 def _gist(question: Any) -> str | None:

@@ -24,18 +24,22 @@ class Surroundings:
 
     @property
     def values_key(self) -> str:
-        """A hash of the data that judges only read, for a call that may never get to `record`."""
-        return digest({name: key for name, (key, written) in self._captured.items() if not written})
+        """A hash of all closed-over data, for a call that is killed before it can keep more."""
+        return digest(self._captured)
 
-    async def record(self) -> State | None:
-        """What to keep as the call ends, if there is anything."""
+    def values(self) -> dict[str, str]:
+        """The hashes of the closed-over data that this call has left as it was."""
         now, values = self._stamp.captured(), {}
         for name, (hashed, is_written) in self._captured.items():
             if now.get(name) == (hashed, is_written):
                 values[name] = hashed
             elif is_written:
                 _judges_own.add(name)
-        files = [self._files]
+        return values
+
+    async def record(self) -> State | None:
+        """What to keep as the call ends, if there is anything."""
+        files, values = [self._files], self.values()
         if self.workspace and self._stamp.writer == "judges":
             files.append(await in_thread(note_judges_work, self.workspace, self._files))
         elif self.workspace and self._stamp.writer == "author":  # the panel has a record of its own

@@ -1,5 +1,6 @@
 """What a judge closes over is part of what was judged, whenever its node runs again."""
 
+import asyncio
 import contextvars
 import logging
 import pickle
@@ -24,7 +25,7 @@ from langgraph.runtime import Runtime
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
-from jurygraph import Cascade, HumanJudge, Jury, SetupError
+from jurygraph import Cascade, HumanJudge, Judge, Jury, SetupError
 from tests.juries.test_in_a_node import THREAD, amount, app
 from tests.votes import PASS, Fixed, run, scripted
 
@@ -146,6 +147,19 @@ def ini(cap):
     return parser
 
 
+class Unpicklable:
+    def __init__(self, cap):
+        self.cap = cap
+
+    def __getstate__(self):
+        raise TypeError("Not for pickling.")
+
+
+class Forgetful(Unpicklable):
+    def __getstate__(self):
+        return {}
+
+
 Pair = namedtuple("Pair", "cap lock")
 HOLDERS = {
     "functions": (lambda cap: [lambda: cap], lambda held: held[0]()),
@@ -159,6 +173,9 @@ HOLDERS = {
     "many functions": (lambda cap: [lambda: cap] * 300, lambda held: held[-1]()),
     "beside a date": (lambda cap: {"a": [cap, date(2026, 1, 1)]}, lambda held: held["a"][0]),
     "beside a lock": (lambda cap: Pair(cap, threading.Lock()), lambda held: held.cap),
+    "unpicklable": (lambda cap: [Unpicklable(cap)], lambda held: held[0].cap),
+    "left out of a pickle": (Forgetful, lambda held: held.cap),
+    "many left out": (lambda cap: [Forgetful(cap)] * 300, lambda held: held[-1].cap),
     "extra field": (lambda cap: Open(cap=cap), lambda held: held.cap),
     "read-only": (lambda cap: MappingProxyType({"cap": cap}), lambda held: held["cap"]),
     "order": (lambda cap: dict.fromkeys([cap, 10, 1000, 2000]), lambda held: next(iter(held))),
@@ -278,8 +295,21 @@ def test_a_persons_answer_is_not_the_nodes_own(cap):
     assert state["__interrupt__"][0].value == "Send it?"
 
 
+def beside_a_count(state):
+    class Checker:
+        def __init__(self):
+            self.cap, self.calls = state["cap"], 0
+
+        def check(self, case):
+            self.calls += 1
+            return int(case.output) <= self.cap
+
+    return Checker().check
+
+
+@pytest.mark.parametrize("judge_for", [through_a_helper, beside_a_count])
 @pytest.mark.parametrize(("cap", "status"), [(10, "fail"), (1000, "pass")])
-def test_data_counts_after_a_crash_among_the_judges(cap, status):
+def test_data_counts_after_a_crash_among_the_judges(way, judge_for, cap, status):
     faults, counted = [SetupError("No key.")], Fixed("P")
 
     def flaky(case):
@@ -287,11 +317,47 @@ def test_data_counts_after_a_crash_among_the_judges(cap, status):
             raise faults.pop()
         return True
 
-    graph = judge_of(through_a_helper, Cascade([counted, flaky]))
+    def node(state):
+        return {"result": gate(state).vote(state["case"]).status}
+
+    async def anode(state):
+        return {"result": (await gate(state).avote(state["case"])).status}
+
+    def gate(state):
+        return Cascade([judge_for(state), Cascade([counted, flaky])])
+
+    graph = app(RunnableLambda(node, anode))
     with pytest.raises(SetupError):
-        graph.invoke({**amount(500), "cap": 1000}, THREAD)
-    assert graph.invoke(Command(update={"cap": cap}), THREAD)["result"] == status
+        run(way, graph, "invoke", {**amount(500), "cap": 1000}, THREAD)
+    assert run(way, graph, "invoke", Command(update={"cap": cap}), THREAD)["result"] == status
     assert len(counted.seen) == 1
+
+
+@pytest.mark.parametrize(("cap", "status"), [(10, "fail"), (1000, "pass")])
+def test_data_counts_after_a_stop_that_leaves_no_record(tmp_path, cap, status):
+    reached = tmp_path / "reached"  # an event would be closed-over data that changes
+
+    class Stalling(Judge):
+        async def assess(self, case):
+            if not reached.exists():
+                reached.touch()
+                await asyncio.sleep(60)
+            return True
+
+    async def node(state):
+        gate = Cascade([beside_a_count(state), Stalling()])
+        return {"result": (await gate.avote(state["case"])).status}
+
+    async def cancel_and_resume(graph):
+        first = asyncio.create_task(graph.ainvoke({**amount(500), "cap": 1000}, THREAD))
+        while not (reached.exists() or first.done()):
+            await asyncio.sleep(0.01)
+        first.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await first
+        return await graph.ainvoke(Command(update={"cap": cap}), THREAD)
+
+    assert asyncio.run(cancel_and_resume(app(node)))["result"] == status
 
 
 def test_a_large_table_does_not_swell_the_checkpoints():
