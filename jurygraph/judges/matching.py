@@ -177,3 +177,7 @@ def _plain_pattern(pattern: "regex.Pattern[str]") -> "regex.Pattern[str]":
         between_words, lambda hit: plain_spelling(hit[1]) if hit[1] else hit[0], pattern.pattern
     )
     return regex.compile(plain, pattern.flags)
+
+
+def some(items: list[str]) -> str:
+    return ", ".join(map(quote, items[:5])) + (", …" if items[5:] else "")
