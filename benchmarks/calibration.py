@@ -21,7 +21,7 @@ from scipy.special import ndtr, ndtri
 from jurygraph import calibrate
 from jurygraph.calibration.fitting import Goal, fit_policy
 from jurygraph.calibration.table import tabulate
-from jurygraph.files.votes import read_votes
+from jurygraph.datasets.votes import read_votes
 
 MAX_ERROR = 0.2
 

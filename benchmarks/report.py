@@ -16,8 +16,8 @@ from string import ascii_lowercase
 from playwright.sync_api import sync_playwright
 
 from jurygraph import Case, Judgment, Jury, LLMJudge, Results, Usage
-from jurygraph.files.results import Result
-from jurygraph.runs.spool import Spool
+from jurygraph.datasets.disk_list import DiskList
+from jurygraph.datasets.results import Result
 from jurygraph.testing import ScriptedModel
 
 dice = random.Random(0)
@@ -31,7 +31,7 @@ def words(number):
 def made_up(size):
     """The votes are drawn, not asked for: only the report is being measured."""
     jury = Jury({seat: LLMJudge("groundedness", model=ScriptedModel()) for seat in "abc"})
-    cases, usage = Spool(on_disk=True), Usage(calls=1, input_tokens=500, output_tokens=40)
+    cases, usage = DiskList(on_disk=True), Usage(calls=1, input_tokens=500, output_tokens=40)
 
     def row(number):
         case = Case(id=f"c{number}", input=words(20), context=words(150), output=words(80))

@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from jurygraph.core.errors import InputError as InputError
     from jurygraph.core.errors import JurygraphError as JurygraphError
     from jurygraph.core.errors import SetupError as SetupError
-    from jurygraph.core.judge import Judge as Judge
     from jurygraph.core.judgment import Judgment as Judgment
     from jurygraph.core.judgment import Usage as Usage
     from jurygraph.core.judgment import Verdict as Verdict
@@ -19,14 +18,15 @@ if TYPE_CHECKING:
     from jurygraph.deliberation.deliberation import Deliberation as Deliberation
     from jurygraph.deliberation.record import Decision as Decision
     from jurygraph.deliberation.tally import tally as tally
-    from jurygraph.files.jury import load as load
-    from jurygraph.judges.agent import AgentJudge as AgentJudge
+    from jurygraph.judges.agent.judge import AgentJudge as AgentJudge
+    from jurygraph.judges.base import Judge as Judge
     from jurygraph.judges.human import HumanJudge as HumanJudge
-    from jurygraph.judges.model import LLMJudge as LLMJudge
-    from jurygraph.judges.pairwise import PairwiseJudge as PairwiseJudge
+    from jurygraph.judges.llm.judge import LLMJudge as LLMJudge
+    from jurygraph.judges.llm.pairwise import PairwiseJudge as PairwiseJudge
     from jurygraph.juries.cascade import Cascade as Cascade
     from jurygraph.juries.cascade import Stage as Stage
     from jurygraph.juries.jury import Jury as Jury
+    from jurygraph.jury_files.jury import load as load
     from jurygraph.review.graph import Review as Review
     from jurygraph.review.result import Reviewed as Reviewed
     from jurygraph.runs.evaluate import aevaluate as aevaluate
@@ -40,7 +40,7 @@ _HOMES = {
     "Case": "core.case",
     "Incomplete": "core.errors",
     "InputError": "core.errors",
-    "Judge": "core.judge",
+    "Judge": "judges.base",
     "Judgment": "core.judgment",
     "JurygraphError": "core.errors",
     "Paused": "core.question",
@@ -51,17 +51,17 @@ _HOMES = {
     "Cascade": "juries.cascade",
     "Stage": "juries.cascade",
     "Jury": "juries.jury",
-    "LLMJudge": "judges.model",
-    "PairwiseJudge": "judges.pairwise",
+    "LLMJudge": "judges.llm.judge",
+    "PairwiseJudge": "judges.llm.pairwise",
     "HumanJudge": "judges.human",
-    "AgentJudge": "judges.agent",
+    "AgentJudge": "judges.agent.judge",
     "aevaluate": "runs.evaluate",
     "evaluate": "runs.evaluate",
     "Results": "runs.results",
     "Review": "review.graph",
     "Reviewed": "review.result",
     "Store": "storage.store",
-    "load": "files.jury",
+    "load": "jury_files.jury",
     "Decision": "deliberation.record",
     "Deliberation": "deliberation.deliberation",
     "tally": "deliberation.tally",

@@ -14,8 +14,8 @@ from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field
 
-from jurygraph.core.judge import CaseLike
 from jurygraph.core.judgment import Judgment
+from jurygraph.judges.base import CaseLike
 from jurygraph.judges.function import JudgeLike, as_judge
 from jurygraph.reports.text import vote_tree
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from jurygraph.core.checks import positive
 from jurygraph.core.errors import InputError, require
-from jurygraph.files.votes import read_votes
+from jurygraph.datasets.votes import read_votes
 from jurygraph.voting.policy import Policy
 
 __all__ = ["calibrate"]

@@ -9,7 +9,7 @@ from scipy.stats import mannwhitneyu
 from jurygraph.calibration.diagnosis import Diagnosis, disagreement, jury_votes
 from jurygraph.calibration.statistics import BLOC_CORRELATION, correlations, differ
 from jurygraph.calibration.table import Table
-from jurygraph.files.votes import Record
+from jurygraph.datasets.votes import Record
 
 _FEW_LABELS, _FEW_OF_A_CLASS, _FEW_TO_JUDGE = 100, 20, 10
 _TWINS, _TWINS_OVERLAP = 0.85, 0.9

@@ -8,7 +8,7 @@ from jurygraph.calibration import statistics
 from jurygraph.calibration.statistics import Matrix, Scorecard, scorecard
 from jurygraph.calibration.table import Floats, Table, as_number
 from jurygraph.core.values import Text, Value
-from jurygraph.files.votes import Record
+from jurygraph.datasets.votes import Record
 
 _MOST_TO_LABEL = 20
 

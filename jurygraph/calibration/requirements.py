@@ -11,7 +11,7 @@ from math import isclose
 
 from jurygraph.calibration.advice import listed
 from jurygraph.core.judgment import Judgment, Verdict
-from jurygraph.files.votes import Record
+from jurygraph.datasets.votes import Record
 
 
 def required_seats(judgments: Sequence[Judgment | None]) -> list[str]:

@@ -16,7 +16,7 @@ from jurygraph.calibration.table import Table, check_prices, tabulate
 from jurygraph.calibration.validation import FOLDS, cross_validate
 from jurygraph.calibration.weights import mean_costs
 from jurygraph.core.errors import InputError
-from jurygraph.files.votes import Recorded
+from jurygraph.datasets.votes import Recorded
 from jurygraph.voting.policy import Policy
 
 _FEWEST_LABELS, _FEWEST_OF_A_CLASS = 20, 5

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from jurygraph.core.errors import InputError, unknown
 from jurygraph.core.judgment import Judgment, Verdict
-from jurygraph.files.votes import Record
+from jurygraph.datasets.votes import Record
 from jurygraph.voting.policy import CostUnit
 
 Floats = NDArray[np.float64]

@@ -9,7 +9,7 @@ from jurygraph.calibration.table import Flags, Floats, Indices, Table
 from jurygraph.voting.evidence import Evidence, Heard, Member, Said
 
 
-class Outcome(NamedTuple):
+class Replayed(NamedTuple):
     """For each case: where the policy stopped, and whether it passed or failed it there."""
 
     log_odds: Floats
@@ -60,12 +60,12 @@ class Trace:
         self._spent = total(table.costs)
         self._margins: dict[float, Floats] = {}
 
-    def stop(self, min_gain: float, bar: float = 0.0) -> Outcome:
+    def stop(self, min_gain: float, bar: float = 0.0) -> Replayed:
         """The outcomes of a policy that decides once the log-odds are `bar` away from even."""
         if not self._log_odds.size:
             zero = np.zeros(len(self.labels))
             never = zero > 0
-            return Outcome(zero, never, never, never, zero.astype(np.intp), zero, self.labels)
+            return Replayed(zero, never, never, never, zero.astype(np.intp), zero, self.labels)
         if min_gain not in self._margins:
             margins = [self.evidence.margin(*place, min_gain) for place in self._places]
             self._margins[min_gain] = np.array(margins)[self._place]
@@ -77,4 +77,4 @@ class Trace:
         decided = quorate & (np.abs(log_odds) >= bar)
         wrong = decided & ((log_odds > 0) != self.labels)
         asked, spent = self._asked[end], self._spent[end]
-        return Outcome(log_odds, quorate, decided, wrong, asked, spent, self.labels)
+        return Replayed(log_odds, quorate, decided, wrong, asked, spent, self.labels)

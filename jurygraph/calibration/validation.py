@@ -9,7 +9,7 @@ from scipy.special import expit
 from jurygraph.calibration.fitting import Goal, fit_policy
 from jurygraph.calibration.statistics import share
 from jurygraph.calibration.table import Table
-from jurygraph.calibration.trace import Outcome, Trace
+from jurygraph.calibration.trace import Replayed, Trace
 from jurygraph.calibration.weights import mean_costs
 from jurygraph.voting.evidence import log_odds
 from jurygraph.voting.policy import Measured
@@ -45,11 +45,11 @@ def cross_validate(table: Table, goal: Goal) -> tuple[Measured | None, dict[str,
     }
 
 
-def _joined(parts: Sequence[Outcome]) -> Outcome:
-    return Outcome(*map(np.concatenate, zip(*parts, strict=True)))
+def _joined(parts: Sequence[Replayed]) -> Replayed:
+    return Replayed(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _measured(outcome: Outcome) -> Measured:
+def _measured(outcome: Replayed) -> Measured:
     decided = int(outcome.decided.sum())
     accuracy = share(decided - int(outcome.wrong.sum()), decided)
     stated = expit(np.abs(outcome.log_odds[outcome.decided]))
@@ -67,7 +67,7 @@ def _measured(outcome: Outcome) -> Measured:
     )
 
 
-def _by_coverage(outcome: Outcome) -> list[tuple[float, float]]:
+def _by_coverage(outcome: Replayed) -> list[tuple[float, float]]:
     """The error if only the surest cases were decided. Cases that are equally sure go together."""
     sure, wrong = np.abs(outcome.log_odds[outcome.decided]), outcome.wrong[outcome.decided]
     if not len(sure):

@@ -30,7 +30,7 @@ def calibrate(
     """Measure judges against labels, and fit a policy for their jury. It calls no model."""
     costs = dict(map(_priced, cost)) if cost else None
     from jurygraph import calibration
-    from jurygraph.files.writing import check_writable
+    from jurygraph.datasets.writing import check_writable
 
     if out:
         check_writable(out, inputs=(votes, report))

@@ -33,9 +33,9 @@ def chat(
 ) -> None:
     """Chat about the files in a folder. Judges check each answer before you see it."""
     from jurygraph.cli.chatting import Chat
-    from jurygraph.files.importing import import_object
-    from jurygraph.judges.toolbox import by_name
-    from jurygraph.judges.tools import workspace_tools
+    from jurygraph.judges.agent.toolbox import by_name
+    from jurygraph.judges.workspace.tools import workspace_tools
+    from jurygraph.jury_files.importing import import_object
 
     pool = workspace_tools(workspace, commands=allow_command or ())
     for reference in tools or ():

@@ -20,9 +20,9 @@ from prompt_toolkit.output import create_output
 
 from jurygraph.cli.common import say
 from jurygraph.core.errors import Failure, InputError, JurygraphError, unknown
-from jurygraph.core.values import mend_text
-from jurygraph.judges.agent import AgentJudge
-from jurygraph.judges.toolbox import for_model, use
+from jurygraph.core.values import fix_surrogates
+from jurygraph.judges.agent.judge import AgentJudge
+from jurygraph.judges.agent.toolbox import for_model, use
 from jurygraph.models.calling import Model
 from jurygraph.reports.text import one_line, visible
 from jurygraph.review import Review
@@ -67,7 +67,7 @@ class Chat:
             while True:
                 line = ""
                 try:
-                    line = mend_text(read()).strip()
+                    line = fix_surrogates(read()).strip()
                     if line in ("/exit", "/quit"):
                         break
                     if re.match(r"/[a-z]*(\s|$)", line):  # "/etc/hosts" starts a question

@@ -66,7 +66,7 @@ def decide(
     """Put a hard question to a jury. It votes blind, argues, and commits."""
     from jurygraph.deliberation.request import read_request
     from jurygraph.reports.text import one_line
-    from jurygraph.storage.job import new_run_id
+    from jurygraph.runtime.job import new_run_id
 
     if out:
         _check_out(out, store, *(evidence or ()))
@@ -105,8 +105,8 @@ def _convene(panel: dict[str, Any]) -> "Deliberation":
 
 
 def _check_out(out: str, *inputs: str) -> None:
-    from jurygraph.files.overwriting import check_replaceable
-    from jurygraph.files.writing import check_writable
+    from jurygraph.datasets.overwriting import check_replaceable
+    from jurygraph.datasets.writing import check_writable
 
     if Path(out).suffix.lower() not in (".md", ".json"):
         raise typer.BadParameter(f"{out} must end in .md or .json", param_hint="--out")
@@ -138,7 +138,7 @@ def _run(
 
     from jurygraph.core.errors import Incomplete, SetupError
     from jurygraph.core.question import Paused
-    from jurygraph.core.scope import SCOPE_KEY, Scope
+    from jurygraph.runtime.scope import SCOPE_KEY, Scope
 
     scope = Scope(on_event=_show_progress, since=how["since"])
     kept: dict[str, Any] = {"store": store, "config": {"configurable": {SCOPE_KEY: scope}}}
@@ -187,7 +187,7 @@ def _show_progress(event: dict[str, Any]) -> None:
 
 
 def _finish(decision: "Decision", how: dict[str, Any], as_json: bool) -> None:
-    from jurygraph.files.writing import replacing
+    from jurygraph.datasets.writing import replacing
     from jurygraph.reports.decision import decision_view, markdown
     from jurygraph.reports.text import usage_line
 

@@ -85,8 +85,8 @@ def go_on(
 ) -> None:
     """Finish a run, asking the person for what it waits for."""
     from jurygraph.cli.people import interview
-    from jurygraph.core.bridge import block
     from jurygraph.runs.evaluate import keep_answer
+    from jurygraph.runtime.bridge import block
 
     with chdir(options["folder"]):
         _check(options, store.name)
@@ -113,9 +113,9 @@ def _less(budget: dict[str, Any], results: "Results") -> dict[str, Any]:
 
 
 def _check(options: dict[str, Any], store: str) -> None:
-    from jurygraph.files.cases import read_cases
-    from jurygraph.files.overwriting import check_replaceable
-    from jurygraph.files.writing import check_writable
+    from jurygraph.datasets.cases import read_cases
+    from jurygraph.datasets.overwriting import check_replaceable
+    from jurygraph.datasets.writing import check_writable
     from jurygraph.runs.results import check_rate, file_kind
 
     if options["min_pass_rate"] is not None:
@@ -135,7 +135,7 @@ def _run(store: "Store", options: dict[str, Any], **arguments: Any) -> "Results"
     import asyncio
 
     from jurygraph.cli.progress import RunProgress
-    from jurygraph.files.jury import open_jury
+    from jurygraph.jury_files.jury import open_jury
     from jurygraph.runs.evaluate import aevaluate, check_resumable
 
     with common.using_model(options["model"]) as used:

@@ -17,8 +17,8 @@ def plan(
     """Show a jury's shape, calls a case and likely mistakes. It calls no model."""
     if mermaid and as_json:
         raise BadParameter("Give --mermaid or --json, not both.")
-    from jurygraph.files.jury import open_jury
-    from jurygraph.judges.cautions import warn_before_run
+    from jurygraph.judges.llm.cautions import warn_before_run
+    from jurygraph.jury_files.jury import open_jury
     from jurygraph.reports.plan import as_mermaid, as_text, plan_of, warning_lines
 
     with common.using_model(model):

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from jurygraph.core.errors import InputError
-from jurygraph.core.values import mend_text
+from jurygraph.core.values import fix_surrogates
 
 
 def positive(what: str, value: Any) -> float:
@@ -25,7 +25,7 @@ def text(what: str, value: Any) -> str:
     """Check an option that has to be a text that isn't blank."""
     if not (isinstance(value, str) and value.strip()):
         raise InputError(f"{what} must be a text that isn't blank, not {value!r:.40}.")
-    if mend_text(value) != value:
+    if fix_surrogates(value) != value:
         raise InputError(
             f"{what} holds half a surrogate pair, which can't be stored: {value!r:.40}."
         )

@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any, TypeGuard
 
-from jurygraph.core.values import mend_text
+from jurygraph.core.values import fix_surrogates
 
 _STRING = r"""(?:'(?:[^'\\]|\\[\\'nrtxuU])*+'|"(?:[^"\\]|\\[\\"nrtxuU])*+")"""
 # Python prints commas between the strings, and NumPy only white space.
@@ -41,4 +41,4 @@ def read_list(text: str) -> list[Any] | None:
             items = [ast.literal_eval(each) for each in re.findall(_STRING, text)]
         except (ValueError, SyntaxError):
             return None
-    return [mend_text(item) if isinstance(item, str) else item for item in items]
+    return [fix_surrogates(item) if isinstance(item, str) else item for item in items]

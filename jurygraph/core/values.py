@@ -23,7 +23,7 @@ def check_format(found: object, what: str, known: int = FORMAT) -> None:
         )
 
 
-def mend_text(text: str) -> str:
+def fix_surrogates(text: str) -> str:
     """Replace half a surrogate pair, which JSON can spell but no file or database can hold."""
     if text.isascii():
         return text
@@ -35,7 +35,7 @@ def plain(value: Any) -> Any:
     try:
         return from_json(to_json(value, fallback=str, inf_nan_mode="null"))
     except PydanticSerializationError:  # half a surrogate pair, or bytes that aren't text
-        mended = mend_text(json.dumps(value, ensure_ascii=False, default=str))
+        mended = fix_surrogates(json.dumps(value, ensure_ascii=False, default=str))
         return json.loads(mended, parse_constant=lambda _: None)
 
 
@@ -61,7 +61,7 @@ def differences(old: Any, new: Any, place: str = "") -> list[str]:
     return found
 
 
-Text = Annotated[str, AfterValidator(mend_text)]
+Text = Annotated[str, AfterValidator(fix_surrogates)]
 Metadata = Annotated[dict[str, Any], BeforeValidator(lambda value: plain(value) if value else {})]
 
 

@@ -7,12 +7,12 @@ from typing import Any, get_args
 from jurygraph.core.checks import text
 from jurygraph.core.errors import Failure, InputError, unknown
 from jurygraph.core.judgment import Usage
-from jurygraph.core.scope import State
 from jurygraph.deliberation.ballots import fold
 from jurygraph.deliberation.chamber import SIZES, Chamber, add_usage, spent_on
 from jurygraph.deliberation.forms import panel_form
 from jurygraph.deliberation.prompts import panel_prompt
 from jurygraph.deliberation.record import Frame, Role
+from jurygraph.runtime.scope import State
 
 Seat = dict[str, str]
 

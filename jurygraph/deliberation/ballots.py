@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, cast, get_args
 
 from jurygraph.core.checks import whole
 from jurygraph.core.errors import InputError
-from jurygraph.core.values import mend_text
+from jurygraph.core.values import fix_surrogates
 
 Diversity = Literal["high", "medium", "low"]
 Grade = Literal["A", "B", "C", "D"]
@@ -103,7 +103,7 @@ def read_box(given: object) -> Box:
     ballots = []
     for number, juror in enumerate(jurors, 1):
         fields = juror if isinstance(juror, Mapping) else {}
-        name = mend_text(str(fields.get("name") or fields.get("id") or "").strip())
+        name = fix_surrogates(str(fields.get("name") or fields.get("id") or "").strip())
         try:
             ballots.append(_read_ballot(juror, name or f"juror {number}", options))
         except InputError as error:
@@ -157,7 +157,7 @@ def _read_ballot(juror: object, name: str, options: Mapping[str, str]) -> Ballot
         name,
         vote("initial", read_grade("initial_grade", fields.get("initial_grade", grade))),
         vote("final", grade),
-        mend_text(reason.strip()),
+        fix_surrogates(reason.strip()),
         None if score is None else read_number("rubric_score", score, 0, math.inf),
         lost,
     )
@@ -170,7 +170,7 @@ def _read_name(field: str, value: object) -> str:
         or not str(value).strip()
     ):
         raise InputError(f"{field} must be a text that isn't blank, not {value!r:.40}.")
-    return mend_text(str(value).strip())
+    return fix_surrogates(str(value).strip())
 
 
 def _options_in(choices: Iterable[str]) -> dict[str, str]:

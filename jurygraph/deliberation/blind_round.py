@@ -3,14 +3,14 @@
 from langgraph.graph import END, START
 
 from jurygraph.core.errors import Failure
-from jurygraph.core.judge import Graph
 from jurygraph.core.judgment import Usage
-from jurygraph.core.scope import Node, State
 from jurygraph.deliberation.chamber import Chamber
 from jurygraph.deliberation.forms import opinion_form
 from jurygraph.deliberation.prompts import opinion_prompt
 from jurygraph.deliberation.record import Frame, Juror
 from jurygraph.deliberation.rounds import NODES, Brief, announce, lose, round_graph
+from jurygraph.runtime.graphs import Graph
+from jurygraph.runtime.scope import Node, State
 
 
 class _Blind(Brief):

@@ -9,13 +9,13 @@ from langchain_core.messages import BaseMessage
 
 from jurygraph.core.errors import Failure, Incomplete, InputError, SetupError
 from jurygraph.core.judgment import Usage
-from jurygraph.core.scope import Node, State, current, emit, entered
 from jurygraph.deliberation.forms import unbounded
 from jurygraph.deliberation.record import Juror
 from jurygraph.deliberation.request import read_request
 from jurygraph.models.calling import Answer, Model
 from jurygraph.models.reading import Form
-from jurygraph.storage.stamps import Stamp
+from jurygraph.runtime.scope import Node, State, current, emit, entered
+from jurygraph.runtime.stamps import Stamp
 
 T = TypeVar("T")
 

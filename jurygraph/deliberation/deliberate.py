@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from langgraph.graph import START
 
 from jurygraph.core.errors import Failure
-from jurygraph.core.judge import Graph
-from jurygraph.core.scope import Node, State
 from jurygraph.core.values import digest
 from jurygraph.deliberation.ballots import is_filler
 from jurygraph.deliberation.chamber import Chamber
@@ -16,6 +14,8 @@ from jurygraph.deliberation.positions import masker, position_of, words_of
 from jurygraph.deliberation.prompts import response_prompt
 from jurygraph.deliberation.record import Frame, Juror
 from jurygraph.deliberation.rounds import NODES, Brief, announce, lose, round_graph
+from jurygraph.runtime.graphs import Graph
+from jurygraph.runtime.scope import Node, State
 
 # A label opens the citation or an item of it, or is called one: "the test on 1B rows" has none.
 _LABEL = re.compile(

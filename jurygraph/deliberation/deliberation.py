@@ -8,8 +8,6 @@ from langchain_core.runnables import RunnableConfig
 
 from jurygraph.core.checks import text, whole
 from jurygraph.core.errors import InputError
-from jurygraph.core.judge import Judge, Place
-from jurygraph.core.scope import State
 from jurygraph.core.values import digest
 from jurygraph.deliberation import prompts
 from jurygraph.deliberation.assemble import read_catalogue, read_jurors
@@ -19,11 +17,15 @@ from jurygraph.deliberation.graph import build
 from jurygraph.deliberation.judge import DeliberationJudge
 from jurygraph.deliberation.record import Decision
 from jurygraph.deliberation.request import Evidence, read_request
-from jurygraph.judges.cautions import Cautions
+from jurygraph.judges.base import Judge
+from jurygraph.judges.llm.cautions import Cautions
 from jurygraph.models.calling import Model
 from jurygraph.models.resolving import ModelLike
-from jurygraph.storage.job import Builder, Job
-from jurygraph.storage.stamps import Stamp
+from jurygraph.runtime.graphs import Builder
+from jurygraph.runtime.job import Job
+from jurygraph.runtime.place import Place
+from jurygraph.runtime.scope import State
+from jurygraph.runtime.stamps import Stamp
 from jurygraph.storage.store import StoreLike
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from jurygraph.core.values import mend_text
+from jurygraph.core.values import fix_surrogates
 from jurygraph.deliberation.ballots import fold, is_filler, read_grade, read_number
 from jurygraph.deliberation.record import Frame, Opinion, Response
 from jurygraph.models.reading import Fields, Form
@@ -45,7 +45,7 @@ def _list_of(items: Schema, least: int, most: int) -> Schema:
 
 def _line(value: object) -> str:
     """A text on one line, so that it can't pose as a further item of a list."""
-    return mend_text(" ".join(value.split())) if isinstance(value, str) else ""
+    return fix_surrogates(" ".join(value.split())) if isinstance(value, str) else ""
 
 
 def _said(value: object) -> str | None:

@@ -6,12 +6,12 @@ from langgraph.types import interrupt
 
 from jurygraph.core.errors import Failure
 from jurygraph.core.judgment import Usage
-from jurygraph.core.scope import State
 from jurygraph.deliberation.chamber import Chamber, add_usage, spent_on
 from jurygraph.deliberation.forms import PLAIN_RUBRIC, frame_form
 from jurygraph.deliberation.prompts import frame_prompt
 from jurygraph.deliberation.record import Frame
 from jurygraph.deliberation.request import read_request
+from jurygraph.runtime.scope import State
 
 
 async def frame(chamber: Chamber, state: State) -> State:

@@ -7,7 +7,6 @@ from langgraph.channels import EphemeralValue
 from langgraph.graph import START, StateGraph
 from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
 
-from jurygraph.core.scope import Node, State
 from jurygraph.deliberation.assemble import assemble
 from jurygraph.deliberation.blind_round import blind_round
 from jurygraph.deliberation.chamber import Chamber
@@ -16,7 +15,8 @@ from jurygraph.deliberation.frame import frame
 from jurygraph.deliberation.record import Juror
 from jurygraph.deliberation.rules import another_round
 from jurygraph.deliberation.verdict import count, verdict
-from jurygraph.storage.job import Builder
+from jurygraph.runtime.graphs import Builder
+from jurygraph.runtime.scope import Node, State
 
 # Input lasts for one step, or a thread's second question would inherit the options of its first.
 Given = Annotated[Any, EphemeralValue]

@@ -8,22 +8,23 @@ from typing import Any, NotRequired, TypedDict
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langgraph.graph import StateGraph
 
-from jurygraph.core.bridge import either
 from jurygraph.core.case import Case
 from jurygraph.core.checks import text
 from jurygraph.core.errors import Failure, SetupError
-from jurygraph.core.judge import Graph, Judge, Place
 from jurygraph.core.judgment import Judgment, errored, read_judgment
-from jurygraph.core.scope import State
 from jurygraph.deliberation.chamber import SIZES, Chamber
 from jurygraph.deliberation.graph import build
 from jurygraph.deliberation.record import Decision
 from jurygraph.deliberation.request import MAX_CHARACTERS
 from jurygraph.deliberation.rules import MAX_ROUNDS
-from jurygraph.judges.criteria import read_criteria
+from jurygraph.judges.base import Judge
+from jurygraph.judges.llm.criteria import read_criteria
 from jurygraph.juries.seats import identify
-from jurygraph.storage.job import LIMITS, Builder
-from jurygraph.storage.resumable import Resumable
+from jurygraph.runtime.bridge import sync_or_async
+from jurygraph.runtime.graphs import LIMITS, Builder, Graph
+from jurygraph.runtime.place import Place
+from jurygraph.runtime.resumable import Resumable
+from jurygraph.runtime.scope import State
 
 _QUESTION = "Does the evidence named output meet the rubric? If so it passes, else it fails."
 
@@ -59,7 +60,7 @@ class DeliberationJudge(Judge):
 
     async def assess(self, case: Case) -> Judgment:
         hearing = self._hearing(Place())
-        output = await either(hearing.invoke, hearing.ainvoke, {"case": case.to_dict()})
+        output = await sync_or_async(hearing.invoke, hearing.ainvoke, {"case": case.to_dict()})
         return read_judgment(output["verdict"])
 
     def _subgraph(self, place: Place) -> Graph:

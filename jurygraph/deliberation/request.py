@@ -5,7 +5,7 @@ from typing import Any
 
 from jurygraph.core.checks import text
 from jurygraph.core.errors import InputError
-from jurygraph.core.values import mend_text
+from jurygraph.core.values import fix_surrogates
 from jurygraph.deliberation.ballots import read_names
 
 Evidence = str | Sequence[str] | Mapping[str, str]
@@ -19,7 +19,7 @@ MAX_CHARACTERS = 4_000_000
 
 def read_request(given: Mapping[str, Any]) -> dict[str, Any]:
     """`question`, `options`, `rubric` and `evidence` as plain JSON, empty where not given."""
-    question = mend_text(text("The question", given.get("question")))
+    question = fix_surrogates(text("The question", given.get("question")))
     options = _read_list("options", given.get("options"), 2, MAX_OPTIONS)
     rubric = _read_list("rubric", given.get("rubric"), 1, MAX_CRITERIA)
     evidence = _read_evidence(given.get("evidence"))
@@ -57,7 +57,7 @@ def _read_evidence(given: object) -> dict[str, str]:
     for name, piece in given.items():
         if not isinstance(piece, str):
             raise InputError(f"The evidence {name!r:.60} must be a text, not {piece!r:.60}.")
-    evidence = {mend_text(str(name)): mend_text(piece) for name, piece in given.items()}
+    evidence = {fix_surrogates(str(name)): fix_surrogates(piece) for name, piece in given.items()}
     if len(evidence) < len(given):
         raise InputError("Two pieces of evidence have the same name as text. Rename one.")
     return evidence

@@ -8,10 +8,10 @@ from langgraph.graph import StateGraph
 
 from jurygraph.core.errors import Failure
 from jurygraph.core.judgment import Cause
-from jurygraph.core.scope import Node, State
 from jurygraph.deliberation.chamber import SIZES, Chamber, spent_on
 from jurygraph.deliberation.record import Juror
-from jurygraph.storage.job import Builder
+from jurygraph.runtime.graphs import Builder
+from jurygraph.runtime.scope import Node, State
 
 NODES = {seat: f"juror_{seat}" for seat in range(1, max(SIZES) + 1)}
 

@@ -5,7 +5,6 @@ from itertools import zip_longest
 
 from jurygraph.core.errors import Failure, SetupError
 from jurygraph.core.judgment import Usage
-from jurygraph.core.scope import State
 from jurygraph.core.values import digest
 from jurygraph.deliberation.chamber import Chamber, add_usage, spent_on
 from jurygraph.deliberation.forms import WORDING_FORM
@@ -14,6 +13,7 @@ from jurygraph.deliberation.prompts import wording_prompt
 from jurygraph.deliberation.record import Decision, Frame, Juror, Record
 from jurygraph.deliberation.rules import votes_of
 from jurygraph.deliberation.tally import Tally, tally
+from jurygraph.runtime.scope import State
 
 
 async def count(chamber: Chamber, state: State) -> State:

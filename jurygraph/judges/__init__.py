@@ -1,16 +1,16 @@
 """The judges that come with jurygraph."""
 
-from jurygraph.judges.agent import AgentJudge
-from jurygraph.judges.criteria import Example
+from jurygraph.judges.agent.judge import AgentJudge
 from jurygraph.judges.function import FunctionJudge
 from jurygraph.judges.human import HumanJudge
-from jurygraph.judges.model import LLMJudge
-from jurygraph.judges.numeric_match import NumericMatch
-from jurygraph.judges.pairwise import PairwiseJudge
-from jurygraph.judges.text import Contains, Equals, Length, Regex
-from jurygraph.judges.tools import workspace_tools
-from jurygraph.judges.valid_json import ValidJson
-from jurygraph.judges.workspace import Build, Command, FileContent, FileExists, Tests
+from jurygraph.judges.llm.criteria import Example
+from jurygraph.judges.llm.judge import LLMJudge
+from jurygraph.judges.llm.pairwise import PairwiseJudge
+from jurygraph.judges.text.checks import Contains, Equals, Length, Regex
+from jurygraph.judges.text.numeric_match import NumericMatch
+from jurygraph.judges.text.valid_json import ValidJson
+from jurygraph.judges.workspace.checks import Build, Command, FileContent, FileExists, Tests
+from jurygraph.judges.workspace.tools import workspace_tools
 
 __all__ = [
     "AgentJudge",

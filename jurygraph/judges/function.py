@@ -4,12 +4,12 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from jurygraph.core.bridge import call
 from jurygraph.core.case import Case
 from jurygraph.core.checks import text
 from jurygraph.core.errors import InputError
 from jurygraph.core.identity import describe_code
-from jurygraph.core.judge import Judge
+from jurygraph.judges.base import Judge
+from jurygraph.runtime.bridge import call
 
 JudgeLike = Judge | Callable[[Case], Any]
 

@@ -6,15 +6,15 @@ from typing import Any
 
 from langgraph.types import interrupt
 
-from jurygraph.core.bridge import in_thread
 from jurygraph.core.case import Case, read_label
 from jurygraph.core.checks import text
 from jurygraph.core.errors import InputError
 from jurygraph.core.identity import case_fields, files_key, question_key
-from jurygraph.core.judge import Judge
 from jurygraph.core.judgment import Judgment
-from jurygraph.core.scope import Scope, current, entered
 from jurygraph.core.workspaces import files_in
+from jurygraph.judges.base import Judge
+from jurygraph.runtime.bridge import in_thread
+from jurygraph.runtime.scope import Scope, current, entered
 
 
 class HumanJudge(Judge):

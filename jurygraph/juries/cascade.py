@@ -6,13 +6,13 @@ from itertools import pairwise
 from typing import Any, Literal
 
 from jurygraph.core.errors import unknown
-from jurygraph.core.judge import Place
 from jurygraph.core.judgment import Judgment, Usage, Verdict, read_judgment
-from jurygraph.core.scope import Node, State
 from jurygraph.judges.function import JudgeLike
-from jurygraph.juries.bench import Bench
+from jurygraph.juries.composite import Composite
 from jurygraph.juries.seats import node_name
-from jurygraph.storage.job import Builder
+from jurygraph.runtime.graphs import Builder
+from jurygraph.runtime.place import Place
+from jurygraph.runtime.scope import Node, State
 from jurygraph.voting.rules import is_degraded
 
 StopOn = Literal["fail", "pass", "sure"]
@@ -35,7 +35,7 @@ class Stage:
             raise unknown("stop_on", self.stop_on, choices)
 
 
-class Cascade(Bench):
+class Cascade(Composite):
     """Stages that run in order until one ends the run. The last one reached decides.
 
     >>> Cascade([checks, Stage(panel, stop_on="sure"), HumanJudge()])

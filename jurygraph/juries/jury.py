@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any, Self
 
 from jurygraph.core.checks import whole
-from jurygraph.core.judge import Place
 from jurygraph.core.judgment import Judgment, Verdict
-from jurygraph.core.scope import Node, State
 from jurygraph.judges.function import JudgeLike, as_judge
-from jurygraph.juries.bench import Bench, votes_in
+from jurygraph.juries.composite import Composite, votes_in
 from jurygraph.juries.seats import Judges, node_name
-from jurygraph.storage.job import MAX_SEATS, Builder
+from jurygraph.runtime.graphs import MAX_SEATS, Builder
+from jurygraph.runtime.place import Place
+from jurygraph.runtime.scope import Node, State
 from jurygraph.voting.calibrated import PolicyRules
 from jurygraph.voting.policy import Policy
 from jurygraph.voting.rules import OnError, Rules
@@ -20,7 +20,7 @@ from jurygraph.voting.strategies import AllMustPass, Strategy, as_strategy
 StrategyLike = str | Strategy | Policy | Mapping[str, Any] | Callable[..., Any]
 
 
-class Jury(Bench):
+class Jury(Composite):
     """Judges who vote on the same case at once. A jury is itself a judge, so juries nest.
 
     `judges` is a list, or a mapping that names the seats. A fail from a seat in `veto` fails the

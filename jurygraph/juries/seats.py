@@ -12,12 +12,13 @@ from jurygraph.core.case import Case
 from jurygraph.core.checks import text
 from jurygraph.core.errors import Incomplete, InputError, SetupError, StoreFault
 from jurygraph.core.identity import seat_key
-from jurygraph.core.judge import Judge, Place
 from jurygraph.core.judgment import errored
-from jurygraph.core.scope import Node, State, current, emit, entered, slot
+from jurygraph.judges.agent.toolbox import unstreamed
+from jurygraph.judges.base import Judge
 from jurygraph.judges.function import JudgeLike, as_judge
-from jurygraph.judges.toolbox import hushed
-from jurygraph.storage.job import MAX_SEATS
+from jurygraph.runtime.graphs import MAX_SEATS
+from jurygraph.runtime.place import Place
+from jurygraph.runtime.scope import Node, State, current, emit, entered, slot
 
 MAX_DEPTH = 16
 
@@ -128,7 +129,8 @@ async def _vote(judge: Judge, case: Case, place: Place) -> State:
         return dict(kept)
     try:
         async with nullcontext() if judge.models else slot():  # a model call takes its own slot
-            with hushed() if judge.volatile else nullcontext():  # users' code may call models too
+            # Users' code may call models too.
+            with unstreamed() if judge.volatile else nullcontext():
                 judgment = await judge._rule(case, "/".join(place.path))
     except (SetupError, Incomplete) as error:
         if not place.in_review or isinstance(error, StoreFault):

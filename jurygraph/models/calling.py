@@ -20,21 +20,21 @@ from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt
 
-from jurygraph.core.bridge import either
 from jurygraph.core.checks import positive, whole
-from jurygraph.core.deadline import deadline
 from jurygraph.core.errors import Failure, JurygraphError, SetupError
 from jurygraph.core.identity import request_key
 from jurygraph.core.judgment import Usage
-from jurygraph.core.scope import current
-from jurygraph.core.values import digest, mend_text, plain
+from jurygraph.core.values import digest, fix_surrogates, plain
 from jurygraph.models import resolving
 from jurygraph.models.clients import Client, pool_for
 from jurygraph.models.describing import describe_options
-from jurygraph.models.faults import Passing, interpret, is_stale_connection
+from jurygraph.models.faults import TransientFailure, interpret, is_stale_connection
 from jurygraph.models.pricing import usage_of
 from jurygraph.models.reading import Form, check_complete, read_reply
 from jurygraph.models.resolving import Chat, ModelLike
+from jurygraph.runtime.bridge import sync_or_async
+from jurygraph.runtime.deadline import deadline
+from jurygraph.runtime.scope import current
 
 T = TypeVar("T")
 
@@ -226,7 +226,7 @@ class Model:
             return seconds
 
         retrying = AsyncRetrying(
-            retry=retry_if_exception_type(Passing),
+            retry=retry_if_exception_type(TransientFailure),
             stop=stop_after_attempt(self._retries + 1),
             wait=wait,
             reraise=True,
@@ -256,7 +256,7 @@ class Model:
             except Exception as error:
                 if clock.expired:
                     late = f"{self.name} gave no reply within {seconds:g} s. Raise `timeout`."
-                    raise Passing("timeout", late) from None
+                    raise TransientFailure("timeout", late) from None
                 if (salvaged := _reply_in(error)) is None:
                     fault = interpret(error, self.name, client.secrets, client.key_variable)
                     if isinstance(fault, SetupError) and not isinstance(self._from, Client):
@@ -274,7 +274,7 @@ async def _invoke(chat: Chat, messages: Sequence[BaseMessage], **arguments: Any)
     while True:
         try:
             # The tag keeps judges' replies and rejected drafts out of a host app's message stream.
-            reply = await either(
+            reply = await sync_or_async(
                 chat.invoke, chat.ainvoke, list(messages), {"tags": [TAG_NOSTREAM]}, **arguments
             )
         except Exception as error:
@@ -304,7 +304,7 @@ def _reply_in(error: Exception) -> AIMessage | None:
 
 def _spelled_out(reply: AIMessage) -> str:
     calls = [str(call["args"]) for call in (*reply.tool_calls, *reply.invalid_tool_calls)]
-    return mend_text("\n".join(filter(None, [reply.text, *calls])))
+    return fix_surrogates("\n".join(filter(None, [reply.text, *calls])))
 
 
 def _passes(check: Callable[[Any], object], answer: Any) -> bool:

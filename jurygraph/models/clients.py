@@ -23,14 +23,14 @@ from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.config import merge_configs
 from pydantic import SecretStr
 
-from jurygraph.core.bridge import in_thread
-from jurygraph.core.deadline import loading
-from jurygraph.core.scope import slot
 from jurygraph.core.values import digest
 from jurygraph.models import resolving
 from jurygraph.models.describing import Description
 from jurygraph.models.reading import Form
 from jurygraph.models.resolving import Chat
+from jurygraph.runtime.bridge import in_thread
+from jurygraph.runtime.deadline import loading
+from jurygraph.runtime.scope import slot
 
 Loop = asyncio.AbstractEventLoop
 

@@ -25,14 +25,14 @@ _BY_CLASS_NAME = {
 }
 
 
-class Passing(Failure):
+class TransientFailure(Failure):
     """A fault that may be gone on the next try. `wait` is what the server asked for, if it did."""
 
     wait: float | None = None
 
 
 def interpret(error: Exception, model: str, secrets: list[str], variable: str | None) -> Exception:
-    """The `SetupError`, `Passing` or `Failure` that an exception from a model amounts to.
+    """The `SetupError`, `TransientFailure` or `Failure` that an exception from a model amounts to.
 
     `variable` is where the model's key is read from, if that is known.
     """
@@ -83,7 +83,7 @@ def interpret(error: Exception, model: str, secrets: list[str], variable: str | 
     else:
         return Failure("model", f"{model} failed with {type(error).__name__}: {text}")
     hint = " Is its server running, and its base URL right?" if kind == "connection" else ""
-    fault = Passing(kind, f"{model} failed: {text}{hint}")
+    fault = TransientFailure(kind, f"{model} failed: {text}{hint}")
     fault.wait = _retry_after(getattr(response, "headers", None) or {})
     return Failure(kind, fault.message) if (fault.wait or 0) > _LONGEST_WAIT else fault
 

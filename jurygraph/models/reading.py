@@ -12,7 +12,7 @@ from langchain_core.messages import AIMessage
 from pydantic import ValidationError
 
 from jurygraph.core.errors import Failure, explain
-from jurygraph.core.values import digest, mend_text
+from jurygraph.core.values import digest, fix_surrogates
 from jurygraph.models import prose
 
 T = TypeVar("T")
@@ -275,6 +275,6 @@ def _unique(pairs: list[tuple[str, Any]]) -> Fields:
 
 def _lower(fields: Mapping[str, Any]) -> Fields:
     return {
-        key.strip().lower(): mend_text(value) if isinstance(value, str) else value
+        key.strip().lower(): fix_surrogates(value) if isinstance(value, str) else value
         for key, value in _unique(list(fields.items())).items()
     }

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len
 
-from jurygraph.files.writing import PathLike, replacing
+from jurygraph.datasets.writing import PathLike, replacing
 from jurygraph.reports import charts
 from jurygraph.reports.rendering import render
 from jurygraph.reports.text import count, money, one_line

@@ -11,14 +11,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TextIO
 
+from jurygraph.analysis.topology import shape
 from jurygraph.core.case import Case
-from jurygraph.core.judge import Judge
 from jurygraph.core.judgment import Judgment
-from jurygraph.files.results import Result
-from jurygraph.judges.agent import AgentJudge
-from jurygraph.judges.model import LLMJudge
-from jurygraph.judges.pairwise import PairwiseJudge
-from jurygraph.juries.topology import shape
+from jurygraph.datasets.results import Result
+from jurygraph.judges.agent.judge import AgentJudge
+from jurygraph.judges.base import Judge
+from jurygraph.judges.llm.judge import LLMJudge
+from jurygraph.judges.llm.pairwise import PairwiseJudge
 from jurygraph.reports.rendering import clipped, macros, templates
 from jurygraph.reports.rows import jury_name, marks, preview
 from jurygraph.reports.text import visible

@@ -5,8 +5,8 @@ from typing import TextIO
 from xml.etree.ElementTree import Element, SubElement, tostring
 from xml.sax.saxutils import quoteattr
 
-from jurygraph.core.values import mend_text
-from jurygraph.files.results import Result, reasons
+from jurygraph.core.values import fix_surrogates
+from jurygraph.datasets.results import Result, reasons
 from jurygraph.reports.rendering import clipped
 from jurygraph.reports.rows import jury_name
 from jurygraph.reports.text import one_line, visible, vote_tree
@@ -61,4 +61,4 @@ def _test(row: Result, suite: str) -> Element:
 
 def _legal(text: str) -> str:
     """XML has no escape for most control characters, so they are spelled out."""
-    return visible(mend_text(text)).translate(_NONCHARACTERS)
+    return visible(fix_surrogates(text)).translate(_NONCHARACTERS)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from jurygraph.reports.rendering import render
 
 if TYPE_CHECKING:
-    from jurygraph.core.judge import Judge
     from jurygraph.core.judgment import Judgment
     from jurygraph.deliberation.record import Decision
+    from jurygraph.judges.base import Judge
     from jurygraph.review.result import Reviewed
     from jurygraph.runs.results import Results
 
@@ -20,7 +20,7 @@ def judgment_html(judgment: "Judgment") -> str:
 
 
 def jury_html(jury: "Judge") -> str:
-    from jurygraph.juries.topology import shape
+    from jurygraph.analysis.topology import shape
 
     return render("notebook/jury.html", shape=shape(jury))
 

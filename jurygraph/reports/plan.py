@@ -6,9 +6,9 @@ from itertools import count as numbering
 from itertools import pairwise
 from typing import Any
 
-from jurygraph.core.judge import Judge
-from jurygraph.juries.mistakes import mistakes
-from jurygraph.juries.topology import longest_chain, shape, tree
+from jurygraph.analysis.mistakes import mistakes
+from jurygraph.analysis.topology import longest_chain, shape, tree
+from jurygraph.judges.base import Judge
 from jurygraph.reports.text import count, one_line
 
 Plan = dict[str, Any]

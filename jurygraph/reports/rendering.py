@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from jurygraph.core.errors import InputError
-from jurygraph.core.values import mend_text
+from jurygraph.core.values import fix_surrogates
 from jurygraph.reports.text import count, money, one_line, usage_line, visible
 
 MOST_CHARACTERS = 50_000
@@ -71,7 +71,7 @@ def percent(share: float) -> str:
 def _as_text(value: object) -> object:
     """Escaping stops markup, but not a control character that hides or reorders text."""
     if isinstance(value, str) and not isinstance(value, Markup):
-        return visible(mend_text(value))
+        return visible(fix_surrogates(value))
     return value
 
 

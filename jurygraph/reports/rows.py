@@ -1,7 +1,7 @@
 """What the reports and the notebook display say of a run and its cases at a glance."""
 
 from jurygraph.core.judgment import Judgment, Verdict
-from jurygraph.files.results import Result, reasons
+from jurygraph.datasets.results import Result, reasons
 from jurygraph.runs.results import Results
 from jurygraph.voting.rules import is_degraded
 

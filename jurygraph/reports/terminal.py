@@ -9,7 +9,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from jurygraph.core.judgment import Verdict
-from jurygraph.files.results import Result, reasons
+from jurygraph.datasets.results import Result, reasons
 from jurygraph.reports.text import both_ends, count, money, one_line, usage_line
 from jurygraph.runs.results import Results
 

@@ -9,21 +9,21 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, conver
 from langchain_core.runnables import Runnable, RunnableLambda, RunnableWithFallbacks
 from langgraph.pregel import Pregel
 
-from jurygraph.core.bridge import call, either
 from jurygraph.core.checks import positive
-from jurygraph.core.deadline import apart, deadline
 from jurygraph.core.errors import Failure, InputError
 from jurygraph.core.identity import describe_code
 from jurygraph.core.judgment import Usage
-from jurygraph.core.scope import current, entered
-from jurygraph.core.values import mend_text
-from jurygraph.judges.toolbox import hushed
+from jurygraph.core.values import fix_surrogates
+from jurygraph.judges.agent.toolbox import unstreamed
 from jurygraph.models.calling import Model
 from jurygraph.models.reading import check_complete
 from jurygraph.models.resolving import ModelLike, unwrap
 from jurygraph.review import conversation
 from jurygraph.review.conversation import Request
 from jurygraph.review.result import Round
+from jurygraph.runtime.bridge import call, sync_or_async
+from jurygraph.runtime.deadline import apart, deadline
+from jurygraph.runtime.scope import current, entered
 
 AuthorLike = ModelLike | Callable[[Any], Any]
 
@@ -81,7 +81,7 @@ class Author:
                 given = conversation.send_back_as_text(request, rejected.answer, rejected.feedback)
         try:
             async with deadline(self._timeout) as clock:
-                with hushed():
+                with unstreamed():
                     return _read(await apart(self._ask(given)))
         except TimeoutError:
             if not clock.expired:
@@ -95,7 +95,7 @@ class Author:
             return await call(source, given)
         if isinstance(source, RunnableLambda) and not hasattr(source, "func"):  # async alone
             return await source.ainvoke(given)
-        return await either(source.invoke, source.ainvoke, given)
+        return await sync_or_async(source.invoke, source.ainvoke, given)
 
 
 def _is_model(source: Any) -> bool:
@@ -112,7 +112,7 @@ def _check_ending(messages: Sequence[BaseMessage]) -> None:
 
 def _read(output: object) -> Draft:
     if isinstance(output, str):
-        return Draft(mend_text(output))
+        return Draft(fix_surrogates(output))
     if isinstance(output, BaseMessage):
         _check_ending([output])
         return Draft(conversation.answer_in([output]))

@@ -15,7 +15,7 @@ from langchain_core.messages import (
 
 from jurygraph.core.checks import text
 from jurygraph.core.errors import InputError
-from jurygraph.core.values import mend_text, plain
+from jurygraph.core.values import fix_surrogates, plain
 from jurygraph.models.sections import sections
 
 Request = str | Sequence[Any]
@@ -28,7 +28,7 @@ _SPEAKERS = {"system": "system", "human": "user", "ai": "assistant"}
 def read_request(request: object) -> str | list[dict[str, Any]]:
     """The request, checked, as plain JSON."""
     if isinstance(request, str):
-        return mend_text(text("The request", request))
+        return fix_surrogates(text("The request", request))
     try:
         messages = convert_to_messages(request) if isinstance(request, list | tuple) else []
         written = convert_to_openai_messages(messages)
@@ -57,7 +57,7 @@ def setting(messages: Sequence[BaseMessage]) -> dict[str, str | None]:
     shown = [each for each in earlier[:-_RECENT] if each.type == "system"] + earlier[-_RECENT:]
     context = [f"{_SPEAKERS[each.type]}: {each.text}" for each in shown]
     return {
-        "input": mend_text(str(messages[last].text)) if asked else None,
+        "input": fix_surrogates(str(messages[last].text)) if asked else None,
         "context": joined(*context, findings(messages[last:])),
     }
 
@@ -69,14 +69,14 @@ def findings(messages: Sequence[BaseMessage]) -> str | None:
 
 
 def joined(*parts: str | None) -> str | None:
-    return mend_text("\n\n".join(filter(None, parts))) or None
+    return fix_surrogates("\n\n".join(filter(None, parts))) or None
 
 
 def answer_in(messages: Sequence[BaseMessage], structured: object = None) -> str:
     """An agent's answer as a text."""
     if structured is not None:
         return json.dumps(plain(structured), ensure_ascii=False)
-    return mend_text(str(messages[-1].text)) if messages else ""
+    return fix_surrogates(str(messages[-1].text)) if messages else ""
 
 
 def send_back(answer: str, feedback: Mapping[str, str]) -> list[BaseMessage]:

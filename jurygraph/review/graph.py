@@ -12,18 +12,19 @@ from typing_extensions import TypedDict  # pydantic can't describe typing's befo
 
 from jurygraph.core.checks import text
 from jurygraph.core.errors import Failure, Incomplete, RefusedResume, StoreFault
-from jurygraph.core.judge import Place
-from jurygraph.core.scope import Node, State
+from jurygraph.judges.agent.toolbox import ToolLike
 from jurygraph.judges.function import JudgeLike
-from jurygraph.judges.toolbox import ToolLike
 from jurygraph.juries.seats import Judges
 from jurygraph.models.resolving import ModelLike
 from jurygraph.review.authors import Author, AuthorLike, Draft
 from jurygraph.review.conversation import Request, joined, messages_of, read_request, setting
 from jurygraph.review.panel import OnError, Panel, Turn, cause_of, new_turn, spent, usage_in
 from jurygraph.review.result import Reviewed, Round
-from jurygraph.storage.job import Builder, Job
-from jurygraph.storage.stamps import Stamp
+from jurygraph.runtime.graphs import Builder
+from jurygraph.runtime.job import Job
+from jurygraph.runtime.place import Place
+from jurygraph.runtime.scope import Node, State
+from jurygraph.runtime.stamps import Stamp
 from jurygraph.storage.store import StoreLike
 
 

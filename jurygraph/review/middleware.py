@@ -35,14 +35,14 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
 from jurygraph.core.errors import unknown
-from jurygraph.core.scope import Node, State
-from jurygraph.core.values import mend_text, plain
+from jurygraph.core.values import fix_surrogates, plain
+from jurygraph.judges.agent.toolbox import ToolLike, unstreamed
 from jurygraph.judges.function import JudgeLike
-from jurygraph.judges.toolbox import ToolLike, hushed
 from jurygraph.juries.seats import Judges
 from jurygraph.models.resolving import ModelLike
 from jurygraph.review.conversation import answer_in, send_back, setting
 from jurygraph.review.panel import OnError, Panel, cause_of, new_turn
+from jurygraph.runtime.scope import Node, State
 
 Response = ModelResponse[Any] | ExtendedModelResponse[Any]
 
@@ -148,13 +148,13 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
         return bool(self._revises and turn and self._panel.sits(turn))
 
     def _quiet(self, state: Any) -> AbstractContextManager[None]:
-        return hushed() if self._holds(state) else nullcontext()
+        return unstreamed() if self._holds(state) else nullcontext()
 
     def _hold(self, request: ModelRequest[Any], response: ModelResponse[Any]) -> Response:
         state: Any = request.state
         if not state.get("review_turn"):
             return response
-        system = mend_text(str(request.system_message.text)) if request.system_message else ""
+        system = fix_surrogates(str(request.system_message.text)) if request.system_message else ""
         turn = state["review_turn"] | {"due": "draft", "system": system}
         structured = response.structured_response
         works = structured is None and any(getattr(m, "tool_calls", None) for m in response.result)

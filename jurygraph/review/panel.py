@@ -13,7 +13,6 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp
 from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
 
-from jurygraph.core.bridge import call, either
 from jurygraph.core.case import Case
 from jurygraph.core.checks import whole
 from jurygraph.core.errors import (
@@ -24,23 +23,25 @@ from jurygraph.core.errors import (
     StoreFault,
     unknown,
 )
-from jurygraph.core.judge import Graph, Judge, Place
 from jurygraph.core.judgment import Usage, Verdict
 from jurygraph.core.redact import redact
-from jurygraph.core.scope import State, current, emit, entered
-from jurygraph.judges.agent import AgentJudge
+from jurygraph.judges.agent.judge import AgentJudge
+from jurygraph.judges.agent.toolbox import POOL_KEY, ToolLike, by_name, unstreamed
+from jurygraph.judges.base import Judge
 from jurygraph.judges.function import JudgeLike
 from jurygraph.judges.human import HumanJudge
-from jurygraph.judges.paths import read_workspace
-from jurygraph.judges.toolbox import POOL_KEY, ToolLike, by_name, hushed
-from jurygraph.juries.bench import Bench
+from jurygraph.judges.workspace.paths import read_workspace
+from jurygraph.juries.composite import Composite
 from jurygraph.juries.jury import Jury
 from jurygraph.juries.seats import Judges
 from jurygraph.models.calling import Model
 from jurygraph.models.resolving import ModelLike
 from jurygraph.review.result import Outcome, Reviewed, Round
 from jurygraph.review.roster import Roster, write_roster
-from jurygraph.storage.job import LIMITS
+from jurygraph.runtime.bridge import call, sync_or_async
+from jurygraph.runtime.graphs import LIMITS, Graph
+from jurygraph.runtime.place import Place
+from jurygraph.runtime.scope import State, current, emit, entered
 
 OnError = Literal["pass", "fail"]
 
@@ -94,8 +95,8 @@ class Panel:
             if isinstance(judge, AgentJudge):
                 judge._check_scope(self._pool, workspace=workspace is not None)
 
-    def _seat(self, judges: Any) -> Bench | None:
-        if judges is None or isinstance(judges, Bench):
+    def _seat(self, judges: Any) -> Composite | None:
+        if judges is None or isinstance(judges, Composite):
             return judges
         if isinstance(judges, Judge) or callable(judges):
             judges = [judges]
@@ -119,7 +120,7 @@ class Panel:
         judges = [judge for _, judge in self.bench.walk()] if self.bench else []
         return [*filter(None, [self.writer]), *(model for each in judges for model in each.models)]
 
-    def subgraph(self, bench: Bench) -> Graph:
+    def subgraph(self, bench: Composite) -> Graph:
         return bench._subgraph(Place(in_review=True, lenient=self._on_error == "pass"))
 
     def sits(self, turn: State) -> bool:
@@ -172,8 +173,10 @@ class Panel:
         }
         # A judge's own failure is in the verdict. Whatever is raised here is not one, and were it
         # taken for a missing ruling, it would wipe out the others' rejections.
-        with hushed():
-            output = await either(graph.invoke, graph.ainvoke, {"case": case.to_dict()}, config)
+        with unstreamed():
+            output = await sync_or_async(
+                graph.invoke, graph.ainvoke, {"case": case.to_dict()}, config
+            )
         return Verdict.of(output["verdict"])
 
     async def request_revision(self, turn: State) -> State:

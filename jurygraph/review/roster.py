@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.messages import HumanMessage, SystemMessage
 
 from jurygraph.core.judgment import Usage
-from jurygraph.core.values import mend_text
+from jurygraph.core.values import fix_surrogates
 from jurygraph.models.calling import Answer, Model
 from jurygraph.models.reading import Form
 from jurygraph.models.sections import sections
@@ -44,7 +44,7 @@ def _read(fields: dict[str, Any]) -> Roster:
         name = "-".join(re.findall(r"\w+", str(given[0])))[:40] or "judge"
         while name in roster:
             name += f"-{number}"
-        roster[name] = mend_text(str(given[1]).strip())
+        roster[name] = fix_surrogates(str(given[1]).strip())
     return [list(judge) for judge in roster.items()]
 
 

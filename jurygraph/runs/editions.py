@@ -10,12 +10,12 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from jurygraph.core.bridge import in_thread
 from jurygraph.core.identity import files_key, workspace_key
-from jurygraph.core.scope import Answers, Scope, State
 from jurygraph.core.workspaces import Files, differing, files_in
 from jurygraph.judges.human import HumanJudge
-from jurygraph.juries.bench import Bench
+from jurygraph.juries.composite import Composite
+from jurygraph.runtime.bridge import in_thread
+from jurygraph.runtime.scope import Answers, Scope, State
 
 _log = logging.getLogger("jurygraph.judges")
 _SERIAL = re.compile(r"[\da-f-]*\d[\da-f-]*")
@@ -24,7 +24,7 @@ _SERIAL = re.compile(r"[\da-f-]*\d[\da-f-]*")
 
 @asynccontextmanager
 async def watching(
-    jury: Bench, cases: Iterable[State], scope: Scope, *, from_format_1: bool
+    jury: Composite, cases: Iterable[State], scope: Scope, *, from_format_1: bool
 ) -> AsyncIterator[dict[str, list[str]]]:
     """The editions that each workspace has had in this run, with the present one last."""
     store = scope.answers

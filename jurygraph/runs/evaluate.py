@@ -10,31 +10,31 @@ from typing import Any, Literal
 
 from langchain_core.runnables import RunnableConfig
 
-from jurygraph.core.bridge import block, blocking_twin, in_thread
 from jurygraph.core.case import Case
 from jurygraph.core.checks import text, whole
 from jurygraph.core.errors import Incomplete, InputError, require, unknown
 from jurygraph.core.identity import case_fields, cases_key, run_key
-from jurygraph.core.judge import Place
 from jurygraph.core.judgment import Cause, Verdict
-from jurygraph.core.scope import Event, Scope
-from jurygraph.files.cases import read_cases
-from jurygraph.files.overwriting import check_replaceable
-from jurygraph.files.results import Result
-from jurygraph.files.writing import PathLike, check_writable
-from jurygraph.judges.cautions import warn_before_run
+from jurygraph.datasets.cases import read_cases
+from jurygraph.datasets.disk_list import DiskList
+from jurygraph.datasets.overwriting import check_replaceable
+from jurygraph.datasets.results import Result
+from jurygraph.datasets.writing import PathLike, check_writable
 from jurygraph.judges.function import JudgeLike
 from jurygraph.judges.human import read_answer
-from jurygraph.juries.bench import Bench
+from jurygraph.judges.llm.cautions import warn_before_run
+from jurygraph.juries.composite import Composite
 from jurygraph.juries.jury import Jury
 from jurygraph.runs.budget import Limits
 from jurygraph.runs.collector import rare_collections
 from jurygraph.runs.editions import watching
 from jurygraph.runs.results import Results, file_kind
-from jurygraph.runs.spool import Spool
 from jurygraph.runs.worker import Worker, result_key
-from jurygraph.storage.job import new_run_id
-from jurygraph.storage.stamps import Stamp, refuse_changes
+from jurygraph.runtime.bridge import block, blocking_twin, in_thread
+from jurygraph.runtime.job import new_run_id
+from jurygraph.runtime.place import Place
+from jurygraph.runtime.scope import Event, Scope
+from jurygraph.runtime.stamps import Stamp, refuse_changes
 from jurygraph.storage.store import Run, Store, StoreLike, opened
 
 Cases = PathLike | Iterable[Any]
@@ -74,7 +74,7 @@ async def aevaluate(
     >>> results = evaluate(jury, "answers.csv", store="runs.db", max_cost=5)
     >>> results.pass_rate, results.interval
     """
-    bench = jury if isinstance(jury, Bench) else Jury([jury])
+    bench = jury if isinstance(jury, Composite) else Jury([jury])
     limits = Limits(
         concurrency=concurrency,
         max_calls=max_calls,
@@ -172,15 +172,15 @@ def _engine(
             "workers busy. Raise it, or ask for fewer workers."
         )
     require("ray", "ray")
-    from jurygraph.runs.ray import spread
+    from jurygraph.runs.ray.engine import spread
 
     address = None if address is None else text("ray_address", address)
     return partial(spread, workers=workers, address=address)
 
 
-def _check(cases: Cases, columns: Mapping[str, str] | None, on_disk: bool) -> tuple[Spool, str]:
+def _check(cases: Cases, columns: Mapping[str, str] | None, on_disk: bool) -> tuple[DiskList, str]:
     """Every case, read once so that a file that changes later can't, and a hash of them all."""
-    checked, contents = Spool(on_disk=on_disk), ""
+    checked, contents = DiskList(on_disk=on_disk), ""
     for case in read_cases(cases, columns=columns):
         checked.append(fields := case_fields(case))
         contents = cases_key(contents, fields)
@@ -244,7 +244,7 @@ def _refuse_changes(run: Run, settings: dict[str, Any], contents: str) -> None:
         )
 
 
-def check_resumable(run: Run, jury: Bench, cases: Cases, columns: Mapping[str, str]) -> None:
+def check_resumable(run: Run, jury: Composite, cases: Cases, columns: Mapping[str, str]) -> None:
     """Refuse another jury or other cases for a run that has ended, which `evaluate` replaces."""
     if run.status in ("incomplete", "done"):
         _refuse_changes(run, jury._stamp(Place()).record(), _check(cases, columns, True)[1])

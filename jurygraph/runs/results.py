@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, Self, overload
 
 from jurygraph.core.case import Case, Label
 from jurygraph.core.errors import InputError, SetupError
-from jurygraph.core.judge import Judge
 from jurygraph.core.judgment import Judgment, Usage, Verdict
 from jurygraph.core.question import Question
 from jurygraph.core.receipts import Receipt
-from jurygraph.files import results as files
-from jurygraph.files.results import Result
-from jurygraph.files.writing import PathLike, place_for_partial, replacing
-from jurygraph.runs.spool import Spool
+from jurygraph.datasets import results as files
+from jurygraph.datasets.disk_list import DiskList
+from jurygraph.datasets.results import Result
+from jurygraph.datasets.writing import PathLike, place_for_partial, replacing
+from jurygraph.judges.base import Judge
 
 if TYPE_CHECKING:
     import pandas
@@ -98,7 +98,7 @@ class Results(Figures):
         *,
         run_id: str | None = None,
         jury: Judge | None = None,
-        cases: Spool | None = None,
+        cases: DiskList | None = None,
         on_disk: bool = False,
     ) -> None:
         super().__init__()
@@ -109,7 +109,7 @@ class Results(Figures):
         self.error_kinds: Counter[str] = Counter()
         seats = ["/".join(path) for path, _ in jury.walk() if path] if jury else []
         self._judges = defaultdict(Figures, {seat: Figures() for seat in seats})
-        self._rows, self._cases = Spool(on_disk=on_disk), cases
+        self._rows, self._cases = DiskList(on_disk=on_disk), cases
         self._index: Any = None
         for row in rows:
             self._add(row)

@@ -13,17 +13,18 @@ from jurygraph.core.errors import SetupError
 from jurygraph.core.identity import row_key
 from jurygraph.core.judgment import Cause, Usage, Verdict
 from jurygraph.core.question import Question
-from jurygraph.core.scope import SCOPE_KEY, Scope, State, callers_own
-from jurygraph.files.results import Result
-from jurygraph.juries.bench import Bench
+from jurygraph.datasets.results import Result
+from jurygraph.juries.composite import Composite
 from jurygraph.runs.budget import Budget, CaseMeter, Limits
-from jurygraph.storage.job import LIMITS, questions_in
+from jurygraph.runtime.graphs import LIMITS
+from jurygraph.runtime.job import questions_in
+from jurygraph.runtime.scope import SCOPE_KEY, Scope, State, callers_own
 
 # How far the run goes on past a case that is slow to finish, as results come in input order.
 _LOOKAHEAD = 2000
 
 
-class Outcome(NamedTuple):
+class JudgedCase(NamedTuple):
     result: Result
     spent: Usage
     reused: int
@@ -35,7 +36,7 @@ class Worker:
 
     def __init__(
         self,
-        jury: Bench,
+        jury: Composite,
         scope: Scope,
         limits: Limits,
         config: RunnableConfig,
@@ -54,10 +55,10 @@ class Worker:
                 except SetupError as error:
                     raise SetupError(f"Judge {'/'.join(path)!r}: {error}") from None
 
-    async def judge_all(self, cases: Iterable[tuple[int, State]]) -> AsyncGenerator[Outcome]:
+    async def judge_all(self, cases: Iterable[tuple[int, State]]) -> AsyncGenerator[JudgedCase]:
         """The outcome of each numbered case, in order. A fault in one case ends all at once."""
-        pending: deque[asyncio.Task[Outcome]] = deque()
-        finished: asyncio.Queue[asyncio.Task[Outcome]] = asyncio.Queue()
+        pending: deque[asyncio.Task[JudgedCase]] = deque()
+        finished: asyncio.Queue[asyncio.Task[JudgedCase]] = asyncio.Queue()
         width, running, queue = self._budget.limits.concurrency, 0, iter(cases)
         try:
             while True:
@@ -78,7 +79,7 @@ class Worker:
                 task.cancel()
             await asyncio.gather(*pending, return_exceptions=True)
 
-    async def judge(self, number: int, case: State) -> Outcome:
+    async def judge(self, number: int, case: State) -> JudgedCase:
         meter, questions = CaseMeter(self._budget), []
         verdict = None
         if not await self._is_left_out(number):
@@ -101,7 +102,7 @@ class Worker:
             await self._scope.answers.keep(result_key(number), row, run=self._scope.run_id)
         if listener := self._scope.on_event:
             listener({"event": "case_finished", "case": name, "status": result.outcome})
-        return Outcome(result, meter.spent, meter.reused, self._budget.stopped)
+        return JudgedCase(result, meter.spent, meter.reused, self._budget.stopped)
 
     async def _is_left_out(self, number: int) -> bool:
         """Once the budget is spent, only cases with an earlier verdict start: their answers are

@@ -138,13 +138,13 @@ class Policy(Value):
 
         `votes` is whatever `calibrate` takes, with or without labels.
         """
-        from jurygraph.files.votes import replay
+        from jurygraph.datasets.votes import replay
 
         return replay(self, votes)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the policy as JSON."""
-        from jurygraph.files.writing import replacing
+        from jurygraph.datasets.writing import replacing
 
         self._check_fitted()
         with replacing(path) as file:

@@ -16,7 +16,7 @@ from jurygraph import (
     evaluate,
     load,
 )
-from jurygraph.core.judge import Place
+from jurygraph.runtime.place import Place
 from tests.deliberation.panels import DOWN, JURORS, asked, panel, two_models
 
 CASE = Case(id="c1", input="Say hi.", output="Hi {there}!", label="fail")

@@ -142,7 +142,7 @@ CRASHES = """
 import os, signal, sys, threading
 import genai_prices.data
 from jurygraph import Deliberation
-from jurygraph.core.scope import SCOPE_KEY, Scope
+from jurygraph.runtime.scope import SCOPE_KEY, Scope
 from tests.deliberation.panels import panel
 
 def crash(phase):

@@ -137,7 +137,7 @@ def test_examples_or_another_provider_give_no_warning(embedded, caplog):
 
 
 def test_agent_judges_that_are_made_anew_for_each_case_warn_once(embedded, caplog, monkeypatch):
-    monkeypatch.setattr("jurygraph.judges.agent._said", set(), raising=False)
+    monkeypatch.setattr("jurygraph.judges.agent.judge._said", set(), raising=False)
     for criteria in ("It is kind.", "It is true."):
         AgentJudge(criteria, model="local:").vote(CASE)
     [warning] = caplog.messages

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from jurygraph import Case, InputError, Jury, evaluate
-from jurygraph.files.cases import read_cases
+from jurygraph.datasets.cases import read_cases
 from jurygraph.judges import Contains, Equals, NumericMatch
 
 NAMES = ["Köln", "Cologne"]

@@ -186,7 +186,7 @@ def test_a_changed_jury_may_take_a_new_case_on_an_old_thread():
 def test_a_checkpoint_in_a_newer_format_is_refused(monkeypatch):
     saver, jury = InMemorySaver(), Jury([HumanJudge()])
     with monkeypatch.context() as later:
-        later.setattr("jurygraph.storage.stamps.FORMAT", 2)
+        later.setattr("jurygraph.runtime.stamps.FORMAT", 2)
         jury.compile(saver).invoke({"case": CASE}, THREAD)
     with pytest.raises(InputError, match="format 2"):
         jury.compile(saver).invoke(Command(resume="pass"), THREAD)

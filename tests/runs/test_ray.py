@@ -47,7 +47,7 @@ def cluster():
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # those who join keep to loopback
         import ray
 
-        from jurygraph.runs import cluster
+        from jurygraph.runs.ray import cluster
 
         cluster._connect("local", 2)
         try:

@@ -1,0 +1,1 @@
+"""Figures about juries and their results."""

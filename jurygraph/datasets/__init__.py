@@ -1,0 +1,1 @@
+"""Case, vote and result files."""

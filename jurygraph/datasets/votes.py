@@ -1,0 +1,248 @@
+"""Recorded votes, from a table with a column for each judge or from the results of a run."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from jurygraph.core.case import Label, read_label
+from jurygraph.core.errors import InputError
+from jurygraph.core.judgment import Cause, Judgment, Verdict, errored, read_judgment
+from jurygraph.datasets.cases import _FIELD_OF, _TOTAL, _fold, _frame_rows, _simple
+from jurygraph.datasets.results import _inert
+from jurygraph.datasets.tables import read_rows
+from jurygraph.voting.calibrated import PolicyRules
+from jurygraph.voting.policy import Policy
+
+MOST_COLUMNS = 256
+
+_BLANK = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
+_ABSTAINED = {"abstain", "abstained"}
+_NUMBER = re.compile(r"(\d*[.,]?\d+(?:e[+-]?\d{1,3})?) ?(%?)")
+_EXPORTED = {"status", "decided_by"}
+_UNNAMED = re.compile(r"column 1|Unnamed: \d+")
+
+
+@dataclass(frozen=True)
+class Record:
+    """One case. `skipped` are the judges that weren't asked; `verdict` is the jury's, if known."""
+
+    id: str
+    label: Label | None
+    votes: dict[str, Judgment]
+    skipped: set[str]
+    verdict: Judgment | None = None
+
+
+@dataclass
+class Recorded:
+    """The cases, and every judge named in them with its fingerprint, where that is known."""
+
+    records: list[Record] = field(default_factory=list)
+    seats: dict[str, str | None] = field(default_factory=dict)
+
+
+def read_votes(source: Any) -> Recorded:
+    """The votes in `Results`, a results file, a votes file, a DataFrame or a list of rows."""
+    name, recorded = str(source) if _is_path(source) else "The data", Recorded()
+    columns: dict[str, None] = {}
+    for number, (place, row) in enumerate(_rows(source), 1):
+        try:
+            if isinstance(row.get("verdict"), Mapping | Judgment):
+                record = _result(row, number, recorded.seats)
+            elif row.keys() >= _EXPORTED:
+                record = _result(_unflattened(row), number, recorded.seats)
+            else:
+                record = _table_row(row, number, columns)
+            if len(columns) + len(recorded.seats) > MOST_COLUMNS:
+                raise InputError(f"there are over {MOST_COLUMNS} judges. Is each row one case?")
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
+        recorded.records.append(record)
+    for record in recorded.records:
+        if record.verdict is None:  # in JSON, a key that is left out is an empty cell
+            for seat in columns.keys() - record.votes.keys() - record.skipped:
+                record.votes[seat] = Judgment(judge=seat, status="abstain")
+    recorded.seats = columns | recorded.seats
+    if not recorded.seats:
+        raise InputError(
+            f"{name} has no votes. It needs a row for each case, with the columns id, label and "
+            "one for each judge; or give the results of a jury's run."
+        )
+    return recorded
+
+
+def replay(policy: Policy, source: Any) -> list[Verdict]:
+    """What a jury with this policy would have said of each recorded case."""
+    recorded = read_votes(source)
+    rules = PolicyRules(list(recorded.seats), policy)
+    rules.check_unchanged({seat: recorded.seats[seat] for seat in policy.order})
+    verdicts = []
+    for record in recorded.records:
+        verdict = rules.verdict("policy", record.votes)
+        known: dict[str, Any] = {"metadata": {"id": record.id, "label": record.label}}
+        for seat in rules.next_seats(record.votes):
+            message = f"The policy needs the vote of {seat!r}, who wasn't asked about this case."
+            cause = Cause(kind="not_recorded", message=message)
+            known |= {"status": "error", "error": cause, "reasoning": message}
+            known |= {"score": None, "degraded": False}
+        verdicts.append(verdict.model_copy(update=known))
+    return verdicts
+
+
+def _is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def _rows(source: Any) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    if _is_path(source):
+        yield from read_rows(source, is_header=lambda names: any(map(_role, names)))
+    elif hasattr(source, "itertuples"):
+        yield from _frame_rows(source)
+    elif isinstance(source, Iterable) and not isinstance(source, Mapping | bytes | Judgment):
+        for number, row in enumerate(source, 1):
+            if isinstance(row, Judgment):
+                row = {"verdict": row}
+            elif hasattr(row, "verdict"):
+                row = {"id": row.id, "label": row.label, "verdict": row.verdict}
+            elif not isinstance(row, Mapping):
+                raise InputError(f'Row {number} is {row!r:.40}. Use {{"label": …, "judge": …}}.')
+            yield f"Row {number}", row
+    else:
+        raise InputError(
+            "Votes come from Results, a path, a DataFrame or a list of rows, "
+            f"not from one {type(source).__name__}."
+        )
+
+
+def _role(column: str) -> str | None:
+    role = _FIELD_OF.get(_fold(column)) if len(column) < 1000 else None
+    return role if role in ("id", "label") else None
+
+
+def _label(value: Any) -> Label | None:
+    if (value := _simple(value)) is None or str(value).strip().casefold() in _BLANK:
+        return None
+    if label := read_label(value):
+        return label
+    raise InputError(
+        f"{value!r:.40} is not a label. Use pass/fail, true/false, yes/no or 1/0, or no text."
+    )
+
+
+def _id(value: Any, number: int) -> str:
+    return str(number) if (value := _simple(value)) in (None, "") else str(value).strip()
+
+
+def _result(row: Mapping[str, Any], number: int, seats: dict[str, str | None]) -> Record:
+    verdict = row["verdict"]
+    verdict = verdict if isinstance(verdict, Judgment) else read_judgment(verdict)
+    if isinstance(verdict, Verdict):
+        votes, skipped = {vote.judge: vote for vote in verdict.individual}, verdict.skipped
+    else:
+        votes, skipped = {verdict.judge or "judge": verdict}, []
+    fingerprints = verdict.metadata.get("fingerprints")
+    fingerprints = fingerprints if isinstance(fingerprints, dict) else {}
+    for seat in (*votes, *skipped):
+        before, now = seats.get(seat), fingerprints.get(seat)
+        if before and now and before != now:
+            raise InputError(
+                f"the judge {seat!r} is not the same as in the rows above. "
+                "Calibrate on the results of one jury."
+            )
+        seats[seat] = before or now
+    return Record(_id(row.get("id"), number), _label(row.get("label")), votes, {*skipped}, verdict)
+
+
+def _unflattened(row: Mapping[str, Any]) -> dict[str, Any]:
+    """A result from a row of its CSV or DataFrame, in which a person may have added the label."""
+    cells = {str(column): _cell(cell) for column, cell in row.items()}
+    paths = [column.removesuffix(".status") for column in cells if column.endswith(".status")]
+    votes, skipped = [], []
+    for path in paths:
+        if any(path.startswith(f"{other}/") for other in paths):
+            continue
+        seat = _unescaped(path)
+        if (vote := _vote(seat, cells[f"{path}.status"] or "skipped")) is None:
+            skipped.append(seat)
+            continue
+        scored = _vote(seat, cells.get(f"{path}.score", ""))
+        fields = dict(vote) | {"score": None if scored is None else scored.score}
+        # A nested jury that left seats unasked has a partial score, which a fit must not weigh.
+        unasked = [p for p in paths if p.startswith(f"{path}/") and not cells[f"{p}.status"]]
+        votes.append(Verdict.of(fields | {"skipped": unasked}) if unasked else Judgment.of(fields))
+    status = cells["status"] if cells["status"] in ("pass", "fail", "abstain") else "error"
+    decider = _unescaped(_simple(row["decided_by"]))
+    verdict = Verdict(
+        status=status,
+        score=_score(cells.get("score", "")),
+        individual=votes,
+        skipped=skipped,
+        decided_by=None if decider in (None, "") else str(decider),
+    )
+    return {"id": _unescaped(row.get("id")), "label": row.get("label"), "verdict": verdict}
+
+
+def _score(cell: str) -> float | None:
+    if number := _NUMBER.fullmatch(cell.casefold()):
+        score = float(number[1].replace(",", ".")) / (100 if number[2] else 1)
+        return score if score <= 1 else None
+    return None
+
+
+def _unescaped(cell: Any) -> Any:
+    """Without the apostrophe that kept a spreadsheet from running it as a formula."""
+    return cell[1:] if isinstance(cell, str) and _inert(cell[1:]) == cell else cell
+
+
+def _cell(value: Any) -> str:
+    return "" if (value := _simple(value)) is None else str(value).strip()[:100]
+
+
+def _table_row(row: Mapping[str, Any], number: int, columns: dict[str, None]) -> Record:
+    id_column, label_column, judges = _layout(tuple(row))
+    record = Record(_id(row.get(id_column), number), _label(row.get(label_column)), {}, set())
+    if not record.label and _TOTAL.fullmatch(record.id):
+        raise InputError("this looks like a row of totals. Remove it, or give it another id.")
+    for column, seat in judges.items():
+        columns[seat] = None
+        if (vote := _vote(seat, _cell(row[column]))) is None:
+            record.skipped.add(seat)
+        else:
+            record.votes[seat] = vote
+    return record
+
+
+@lru_cache(maxsize=64)
+def _layout(names: tuple[Any, ...]) -> tuple[Any, Any, dict[Any, str]]:
+    """The columns of the id and the label, and the judge in each other column."""
+    found = {role: [name for name in names if _role(str(name)) == role] for role in ("id", "label")}
+    for role, rivals in found.items():
+        if len(rivals) > 1:
+            raise InputError(f"{rivals[0]!r} and {rivals[1]!r} could each be the {role}. Drop one.")
+    # A first column with no name is the index that pandas and R write.
+    index = [name for name in names if _UNNAMED.fullmatch(str(name))]
+    others = {*found["id"], *found["label"], *index}
+    judges = {name: _simple(str(name)) for name in names if name not in others}
+    return [*found["id"], *index, None][0], [*found["label"], None][0], judges
+
+
+@lru_cache(maxsize=4096)
+def _vote(seat: str, cell: str) -> Judgment | None:
+    word = cell.casefold()
+    if word in _BLANK or word in _ABSTAINED:
+        return Judgment(judge=seat, status="abstain")
+    if word == "error":
+        return errored("recorded", "It is recorded as an error.", judge=seat)
+    if word == "skipped":
+        return None
+    if (score := _score(word)) is not None:
+        return Judgment(judge=seat, passed=score >= 0.5, score=score)
+    if status := read_label(word):
+        return Judgment(judge=seat, status=status)
+    raise InputError(
+        f"{cell!r:.40} under {seat!r:.40} is not a vote. Use pass, fail, abstain, error, a score "
+        "from 0 to 1 or an empty cell, and remove any column that isn't id, label or a judge."
+    )

@@ -1,1 +1,0 @@
-"""Jury files, case files and result files."""

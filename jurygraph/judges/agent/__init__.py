@@ -1,0 +1,1 @@
+"""Models with tools as judges."""

@@ -1,0 +1,121 @@
+"""Any LangChain tools, as an agent judge takes and calls them."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackManager
+from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.runnables import ensure_config
+from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.tools import BaseTool, tool
+from langgraph.constants import TAG_NOSTREAM
+from langgraph.errors import GraphBubbleUp
+
+from jurygraph.core.errors import InputError, RefusedResume
+from jurygraph.core.redact import redact
+from jurygraph.core.values import fix_surrogates
+from jurygraph.models.sections import sections
+from jurygraph.runtime.bridge import in_thread, is_blocking
+
+ToolLike = BaseTool | Callable[..., Any]
+
+_MOST_SHOWN = 20_000
+
+VERDICT = "judge_verdict"
+POOL_KEY = "__jurygraph_tools"
+"""Where a review's tools travel in `config["configurable"]`, down to its agent judges."""
+
+
+def by_name(tools: Iterable[ToolLike]) -> dict[str, BaseTool]:
+    """The tools, checked. A function with a docstring is made into one."""
+    named: dict[str, BaseTool] = {}
+    for item in listed(tools):
+        try:
+            if not (isinstance(item, BaseTool) or callable(item)) or isinstance(item, type):
+                raise ValueError
+            made = item if isinstance(item, BaseTool) else tool(item)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"{item!r:.60} is not a tool. Give a LangChain tool, or a function with a "
+                "docstring that tells the model what it does."
+            ) from None
+        if made.name in (*named, VERDICT):
+            raise InputError(f"The tool name {made.name!r} is taken. Give each tool its own.")
+        named[made.name] = made
+    return named
+
+
+def listed(tools: Any) -> list[Any]:
+    # A single tool is iterable too, as any pydantic model is.
+    if isinstance(tools, str | Mapping | BaseTool) or not isinstance(tools, Iterable):
+        raise InputError(f"tools must be a list, not {tools!r:.60}.")
+    return list(tools)
+
+
+async def use(tools: Mapping[str, BaseTool], call: ToolCall) -> tuple[str, bool]:
+    """What the tool returned or why it couldn't, and whether it worked."""
+    if (chosen := tools.get(call["name"])) is None:
+        return f"You have no such tool. Choose from: {', '.join(tools) or VERDICT}.", False
+    if not isinstance(call["args"], dict):
+        return "The arguments are not a JSON object.", False
+    request = {**call, "id": call["id"] or "call", "type": "tool_call"}
+    try:
+        with unstreamed():
+            result = await (
+                chosen.ainvoke(request) if _awaited(chosen) else in_thread(chosen.invoke, request)
+            )
+    except (GraphBubbleUp, RefusedResume):
+        raise
+    except Exception as error:
+        return fix_surrogates(redact(f"The tool failed. {type(error).__name__}: {error}")), False
+    if isinstance(result, ToolMessage):
+        return fix_surrogates(result.text or str(result.content)), result.status != "error"
+    return fix_surrogates(str(result)), True
+
+
+def for_model(call: ToolCall, result: str, worked: bool) -> ToolMessage:
+    """A tool's result as data, of bounded size."""
+    return ToolMessage(
+        sections({"result": clipped(result, _MOST_SHOWN)}),
+        tool_call_id=call["id"] or "call",
+        name=call["name"],
+        status="success" if worked else "error",
+    )
+
+
+def clipped(result: str, limit: int) -> str:
+    """The start and the end, where a command's summary is."""
+    if len(result) <= limit:
+        return result
+    cut = f"\n[… {len(result) - limit} characters cut …]\n"
+    return result[: limit // 2] + cut + result[-limit // 2 :]
+
+
+def _awaited(chosen: BaseTool) -> bool:
+    """Whether to call the async twin. LangChain's stand-in for one uses a pool, which can clog."""
+    if not hasattr(chosen, "coroutine"):
+        return type(chosen)._arun is not BaseTool._arun and not is_blocking()
+    if chosen.coroutine is None:
+        return False
+    # Ours belong to no loop, and only when awaited can a deadline stop their command.
+    ours = getattr(chosen.coroutine, "__module__", "") == "jurygraph.judges.workspace.tools"
+    return ours or not is_blocking() or getattr(chosen, "func", None) is None
+
+
+@contextmanager
+def unstreamed() -> Iterator[None]:
+    """Keep whatever runs inside out of a host app's message stream. Tracing still sees it."""
+    config = ensure_config()
+    config["tags"] = [*dict.fromkeys([*config["tags"], TAG_NOSTREAM])]
+    if isinstance(callbacks := config["callbacks"], BaseCallbackManager):
+        # The tag silences models alone, not the messages that an inner agent's nodes return.
+        config["callbacks"] = quiet = callbacks.copy()
+        for handler in callbacks.handlers:
+            if type(handler).__name__.startswith("StreamMessagesHandler"):
+                quiet.remove_handler(handler)
+    token = var_child_runnable_config.set(config)
+    try:
+        yield
+    finally:
+        var_child_runnable_config.reset(token)

@@ -1,0 +1,129 @@
+"""The judge interface. A jury is a judge too, so whatever takes one takes the other."""
+
+import asyncio
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, ClassVar
+
+from langchain_core.runnables import RunnableConfig, RunnableLambda
+from langgraph.errors import GraphBubbleUp
+
+from jurygraph.core import identity
+from jurygraph.core.case import Case
+from jurygraph.core.checks import positive, text
+from jurygraph.core.errors import Failure, Incomplete, RefusedResume, SetupError
+from jurygraph.core.judgment import Judgment, errored, to_judgment
+from jurygraph.core.redact import redact
+from jurygraph.runtime.bridge import block, call
+from jurygraph.runtime.deadline import apart, deadline
+from jurygraph.runtime.graphs import Graph
+from jurygraph.runtime.place import Place
+
+CaseLike = Case | Mapping[str, Any]
+
+
+class Judge:
+    """Something that rules on a case. To write your own, subclass it and define `assess`.
+
+    >>> class Polite(Judge):
+    ...     def assess(self, case):
+    ...         return "please" in case.output
+    """
+
+    seats: Mapping[str, "Judge"] = MappingProxyType({})
+    """The judges inside this one, by name."""
+    calls: tuple[int, int] = (0, 0)
+    """The fewest and most model calls that it makes for a case, its seats' aside."""
+    models: Sequence[Any] = ()
+    """The models that it calls, as `jurygraph.models.calling.Model` objects."""
+    volatile: ClassVar[bool] = True
+    """It may read files or run code, so what it said in one run is not reused in another."""
+    _only_reads: ClassVar[bool] = False
+    """Though volatile, it never changes a workspace."""
+    scored: bool = True
+    """False for a judge that only ever passes or fails."""
+    given_name: str | None = None
+    deadline: float | None = 300.0
+
+    def __init__(self, *, name: str | None = None, timeout: float | None = 300.0) -> None:
+        self.given_name = None if name is None else text("A judge's name", name)
+        self.deadline = None if timeout is None else positive("timeout", timeout)
+
+    @property
+    def name(self) -> str:
+        """The name that was given, or one derived from what the judge is."""
+        return self.given_name or self._derive_name()
+
+    def _derive_name(self) -> str:
+        words = type(self).__name__.removesuffix("Judge") or "judge"
+        return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", words).lower()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(name={self.name!r})"
+
+    def assess(self, case: Case) -> Any:
+        """Return a bool, a score from 0 to 1 or a `Judgment`. It may be `async`."""
+        raise NotImplementedError(f"{type(self).__name__} must define assess(case).")
+
+    def settings(self) -> dict[str, Any]:
+        """All that shapes this judge's rulings, as plain JSON. A change here is a changed judge."""
+        simple = str | int | float | None
+        own = {
+            key: value
+            for key, value in vars(self).items()
+            if isinstance(value, simple) and key not in ("given_name", "deadline") and key[0] != "_"
+        }
+        return {"type": type(self).__name__, **own}
+
+    def fingerprint(self) -> str:
+        """A short hash of `settings`."""
+        return identity.fingerprint(self.settings())
+
+    def walk(self) -> Iterator[tuple[tuple[str, ...], "Judge"]]:
+        """Every judge in the tree, from this one down, with its path of seat names."""
+        yield (), self
+        for seat, member in self.seats.items():
+            for path, judge in member.walk():
+                yield (seat, *path), judge
+
+    def is_sure(self, judgment: Judgment) -> bool:
+        """Whether this judgment of its own ends a cascade stage that stops on `sure`."""
+        return judgment.status in ("pass", "fail")
+
+    def _subgraph(self, place: Place) -> Graph | None:
+        """For a judge made of nodes: its graph, from `{"case": …}` to `{"verdict": …}`."""
+        return None
+
+    def vote(self, case: CaseLike, config: RunnableConfig | None = None) -> Judgment:
+        """Judge one case. A crash or a timeout comes back as an `error` judgment."""
+        return block(self.avote(case, config))
+
+    async def avote(self, case: CaseLike, config: RunnableConfig | None = None) -> Judgment:
+        """The async twin of `vote`."""
+        traced = RunnableLambda(self._rule, name=self.name)
+        return await traced.ainvoke(Case.of(case).blind(), config)
+
+    async def _rule(self, case: Case, name: str | None = None) -> Judgment:
+        name = name or self.name
+        try:
+            async with deadline(self.deadline) as clock:
+                work = call(self.assess, case)
+                judgment = to_judgment(
+                    await (apart(work) if self.volatile or self.deadline else work)
+                )
+        except (GraphBubbleUp, Incomplete, RefusedResume):
+            raise
+        except SetupError as error:
+            raise SetupError(f"Judge {name!r}: {error}") from None
+        except Failure as failure:
+            judgment = errored(failure.kind, redact(failure.message), **failure.fields)
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise  # the run is being stopped, which is no fault of the judge's
+            judgment = (
+                errored("timeout", f"No ruling within {self.deadline:g} s. Raise `timeout`.")
+                if clock.expired
+                else errored("exception", redact(f"{type(error).__name__}: {error}"))
+            )
+        return judgment.model_copy(update={"judge": name})

@@ -1,0 +1,108 @@
+"""A model compares the output with the reference."""
+
+import asyncio
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+
+from jurygraph.core.case import Case
+from jurygraph.core.checks import text
+from jurygraph.core.errors import Failure
+from jurygraph.core.judgment import Judgment, Usage
+from jurygraph.core.values import digest
+from jurygraph.judges.base import CaseLike, Judge
+from jurygraph.judges.llm.cautions import Cautions
+from jurygraph.judges.llm.prompts import pairwise_prompt
+from jurygraph.models.calling import Model
+from jurygraph.models.reading import Form
+from jurygraph.models.resolving import ModelLike
+
+
+def _read(fields: dict[str, Any]) -> tuple[str, str]:
+    better = str(fields["better"]).strip().casefold().removeprefix("answer").strip(" _")
+    if better not in ("a", "b", "tie"):
+        raise ValueError(f'"better" must be "A", "B" or "tie", not {fields["better"]!r:.60}.')
+    return better, str(fields.get("reasoning") or "")
+
+
+_FORM = Form(
+    "comparison",
+    {"reasoning": {"type": "string"}, "better": {"type": "string", "enum": ["A", "B", "tie"]}},
+    "better",
+    _read,
+    prose=True,
+)
+
+
+class PairwiseJudge(Judge):
+    """Is the output better than the case's `reference`?
+
+    Models favour one position, so it asks in both orders. It passes or fails when the two
+    answers agree, and abstains when they differ or both call a tie.
+    """
+
+    volatile = False
+    scored = False
+    calls = (2, 2)
+
+    def __init__(
+        self,
+        criteria: str = "The better answer does what the input asks, correctly and completely.",
+        *,
+        model: ModelLike | None = None,
+        name: str | None = None,
+        timeout: float | None = None,
+        retries: int = 3,
+    ) -> None:
+        super().__init__(name=name, timeout=None)
+        self.criteria = text("criteria", criteria)
+        self._model = Model(model, timeout=timeout, retries=retries)
+        self.models = (self._model,)
+        self._cautions = Cautions(self.models)
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            "type": "pairwise",
+            "criteria": self.criteria,
+            "prompt": digest([each.content for each in self.prompt(Case(output=""))])[:12],
+            "model": self._model.settings,
+        }
+
+    def prompt(self, case: CaseLike) -> list[BaseMessage]:
+        """The messages of the first call. The second has the two answers swapped."""
+        case = Case.of(case)
+        return pairwise_prompt(self.criteria, case, case.output, case.reference or "")
+
+    async def assess(self, case: Case) -> Judgment:
+        if case.reference is None:
+            raise Failure("missing_field", "The case has no reference to compare the output with.")
+        self._cautions.warn_once(self.name, case.metadata)
+        swapped = case.model_copy(update={"output": case.reference, "reference": case.output})
+        # Both calls run to their end, so that one's fault doesn't lose the other's paid answer.
+        outcomes = await asyncio.gather(
+            *(self._model.ask(self.prompt(each), _FORM) for each in (case, swapped)),
+            return_exceptions=True,
+        )
+        usage, answers, failures = Usage(), [], []
+        for outcome in outcomes:
+            if isinstance(outcome, Failure):
+                failures.append(outcome)
+                usage += outcome.fields["usage"]
+            elif isinstance(outcome, BaseException):
+                raise outcome
+            else:
+                answers.append(outcome.value)
+                usage += outcome.usage
+        if failures:
+            failures[0].fields["usage"] = usage
+            raise failures[0]
+        (first, why_first), (second, why_second) = answers
+        status = {("a", "b"): "pass", ("b", "a"): "fail"}.get((first, second), "abstain")
+        doubt = "Both orders gave a tie. " if first == second == "tie" else "The orders disagree. "
+        return Judgment(
+            status=status,
+            reasoning=(doubt if status == "abstain" else "")
+            + f"With the output as A: {why_first} With the output as B: {why_second}",
+            usage=usage,
+            metadata={"model": self._model.name, "ruling": [first, second]},
+        )

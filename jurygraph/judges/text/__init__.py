@@ -1,0 +1,1 @@
+"""Judges that check an output with plain code."""

@@ -1,0 +1,103 @@
+"""The judge of whether an output gives the expected number."""
+
+import math
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any, Literal
+
+from jurygraph.core.case import Case
+from jurygraph.core.errors import Failure, InputError, unknown
+from jurygraph.core.judgment import Judgment
+from jurygraph.core.lists import read_list
+from jurygraph.judges.text.checks import TextJudge
+from jurygraph.judges.text.matching import quote, ruling, some
+from jurygraph.judges.text.numbers import find_numbers
+from jurygraph.judges.text.references import HOW_TO_LIST, references_of
+
+
+class NumericMatch(TextJudge):
+    """Passes when the output's number is `expected`, which by default is the case's reference.
+
+    The two may differ by `tolerance`, or by `relative_tolerance` as a share of `expected`. An
+    output with several different numbers fails, unless `pick` says which is the answer. Of a
+    list of references, any will do.
+
+    >>> NumericMatch(1234.5, tolerance=0.01)  # passes "That comes to $1,234.50."
+    """
+
+    def __init__(
+        self,
+        expected: int | float | None = None,
+        *,
+        tolerance: float = 0.0,
+        relative_tolerance: float = 0.0,
+        pick: Literal["only", "first", "last"] = "only",
+        decimal_mark: Literal[".", ","] = ".",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name)
+        self.expected = None if expected is None else _finite("expected", expected)
+        self.tolerance = float(_finite("tolerance", tolerance))
+        self.relative_tolerance = float(_finite("relative_tolerance", relative_tolerance))
+        if tolerance < 0 or relative_tolerance < 0:
+            raise InputError("A tolerance can't be negative.")
+        if pick not in (picks := ("only", "first", "last")):
+            raise unknown("pick", pick, picks)
+        if decimal_mark not in (".", ","):
+            raise InputError(f"decimal_mark must be '.' or ',', not {decimal_mark!r:.40}.")
+        self.pick = pick
+        self.decimal_mark = decimal_mark
+
+    def _targets(self, case: Case) -> list[Fraction]:
+        if self.expected is not None:
+            return [_exact(self.expected)]
+        targets = []
+        for reference in references_of(case, "expected"):
+            values = {number.value for number in find_numbers(reference, self.decimal_mark)}
+            if len(values) == 1 and (value := values.pop()) is not None:
+                targets.append(value)
+        if not targets:
+            written = case.reference or ""
+            hint = f" {HOW_TO_LIST}" if read_list(written) and not case.references else ""
+            raise Failure(
+                "bad_reference", f"The reference {quote(written)} is not one number.{hint}"
+            )
+        return targets
+
+    def assess(self, case: Case) -> Judgment:
+        targets = self._targets(case)
+        numbers = find_numbers(case.output, self.decimal_mark)
+        numbers = {"only": numbers, "first": numbers[:1], "last": numbers[-1:]}[self.pick]
+        readings = {number.value: number.written for number in numbers}
+        if len(readings) != 1:
+            listed = some(list(readings.values()))
+            found = f"several numbers ({listed}), so no clear answer" if listed else "no number"
+            return ruling(False, f"The output has {found}.")
+        value, written = readings.popitem()
+        if value is None:
+            return ruling(False, f"{quote(written)} is not one clear number.")
+        judgments = [self._compare(value, target) for target in targets]
+        return next((each for each in judgments if each.passed), judgments[0])
+
+    def _compare(self, value: Fraction, target: Fraction) -> Judgment:
+        allowed = max(_exact(self.tolerance), _exact(self.relative_tolerance) * abs(target))
+        margin = f" ± {_show(allowed)}" if allowed else ""
+        return ruling(
+            abs(value - target) <= allowed,
+            f"Expected {_show(target)}{margin}, and the output has {_show(value)}.",
+        )
+
+
+def _finite(what: str, value: Any) -> int | float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < math.inf:
+        raise InputError(f"{what} must be a finite number, not {value!r:.40}.")
+    return value
+
+
+def _exact(value: float) -> Fraction:
+    """The decimal that the user wrote, so that 1.1 is within 0.1 of 1."""
+    return Fraction(str(value))
+
+
+def _show(value: Fraction) -> str:
+    return str(Decimal(value.numerator) / value.denominator)

@@ -1,0 +1,1 @@
+"""Judges and tools that look into a case's workspace."""

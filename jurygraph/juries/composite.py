@@ -1,0 +1,264 @@
+"""What a jury and a cascade share: seats, a graph from a case to a verdict, and ways to run it."""
+
+import inspect
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, NotRequired, Self
+
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
+from langgraph.channels import LastValue
+from langgraph.graph import START, StateGraph
+from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
+
+from jurygraph.core.case import Case
+from jurygraph.core.closures import words_in
+from jurygraph.core.errors import InputError
+from jurygraph.core.identity import case_fields, same_fingerprint
+from jurygraph.core.judgment import Judgment, Verdict, read_judgment
+from jurygraph.judges.base import CaseLike, Judge
+from jurygraph.judges.human import HumanJudge
+from jurygraph.juries.seats import Judges, name_seats, node_name, seat_node
+from jurygraph.runtime.graphs import LIMITS, Builder, Graph
+from jurygraph.runtime.job import Job
+from jurygraph.runtime.place import Place
+from jurygraph.runtime.scope import Node, State
+from jurygraph.runtime.stamps import Stamp
+from jurygraph.storage.store import StoreLike
+
+
+def _file_votes(filed: State, new: State | None) -> State:
+    """Votes are kept by seat, so none can count twice. None empties them for a new case."""
+    return {} if new is None else {**filed, **new}
+
+
+class Input(TypedDict):
+    case: dict[str, Any]
+
+
+class Output(TypedDict):
+    passed: bool
+    verdict: dict[str, Any]
+
+
+class _SeatInput(Input):
+    earlier: NotRequired[list[State]]
+
+
+class _SeatOutput(Input, Output):
+    pass
+
+
+class _State(_SeatInput, Output):
+    stamp: State
+    votes: Annotated[State, _file_votes]
+
+
+class _StampChannel(LastValue[State]):
+    """Refuses to load an unfinished run that may be waiting at a node that is gone.
+
+    Nodes refuse all other changes. Here none would run, and LangGraph would call the run finished.
+    """
+
+    def __init__(self, own: Stamp) -> None:
+        super().__init__(dict, "stamp")
+        self.own = own
+
+    def from_checkpoint(self, checkpoint: Any) -> Self:
+        is_unfinished = isinstance(checkpoint, dict) and checkpoint and "ended" not in checkpoint
+        if is_unfinished and _nodes(checkpoint["settings"]) - _nodes(self.own.settings):
+            self.own.check(checkpoint)
+        return LastValue(dict, self.key).from_checkpoint(checkpoint)  # type: ignore[return-value]
+
+
+def _nodes(settings: Mapping[str, Any]) -> set[str]:
+    seats = map(node_name, settings.get("judges") or settings.get("stages") or ())
+    return {*seats, *(["tally"] if settings.get("early_stop") else [])}
+
+
+class Composite(Judge, Job[Verdict]):
+    """A judge made of seats."""
+
+    _kind = "vote"
+    volatile = False
+
+    def __init__(self, judges: Judges, name: str | None) -> None:
+        super().__init__(name=name, timeout=None)
+        self.seats = name_seats(judges)
+
+    @abstractmethod
+    def _place_of(self, seat: str, place: Place) -> Place:
+        """What is needed from a seat, given what is needed from this bench."""
+
+    @abstractmethod
+    def _decide(self, votes: Mapping[str, Judgment]) -> Verdict:
+        """The verdict, when no more seats are to be asked."""
+
+    @abstractmethod
+    def _connect(self, graph: Builder, place: Place) -> None:
+        """Add the edges from `open`, through the seats, to `verdict`."""
+
+    def _stamp(self, place: Place) -> Stamp:
+        judges = [judge for _, judge in self.walk()]
+        asks_a_person = any(isinstance(judge, HumanJudge) for judge in judges)
+        functions = [getattr(each, "function", each.assess) for each in judges if each.volatile]
+        # With an id that is made up for each call, a person would be asked without end.
+        overlooks_id = asks_a_person and not any("id" in words_in(each) for each in functions)
+        # What is around a seat is its top jury's to watch.
+        watches = not place.path and bool(asks_a_person or functions)
+
+        def read(given: State) -> State:
+            # Twice, as a case from `model_copy` was never validated.
+            case = _as_judged(_as_judged(given.get("case")))
+            return case | {"id": None} if overlooks_id else case
+
+        return Stamp(
+            settings=self.settings(),
+            models=[model for judge in judges for model in judge.models],
+            inputs=("case",),
+            result="verdict",
+            read=read,
+            recognises=lambda state, request: self._would_give(state.get("verdict")),
+            workspace=lambda given: read(given)["workspace"] if watches else None,
+            functions=functions if watches else (),
+            writer="judges" if self._may_write else None,
+        )
+
+    @property
+    def _may_write(self) -> bool:
+        """Whether a seat may change the workspace's files, as a build does."""
+        return any(judge.volatile and not judge._only_reads for _, judge in self.walk())
+
+    def _would_give(self, verdict: State | None) -> bool:
+        """Format 1 kept no settings beside a verdict, but its seats and its count tell."""
+        if not verdict:
+            return True
+        given, seats = Verdict.of(verdict), verdict["metadata"]["fingerprints"]
+        if list(seats) != list(self.seats):
+            return False
+        same = (same_fingerprint(seats[seat], self.seats[seat].fingerprint()) for seat in seats)
+        votes = {vote.judge: vote for vote in given.individual}
+        return all(same) and self._decide(votes).reasoning == given.reasoning
+
+    def _build(self, place: Place) -> Builder:
+        stamp = self._stamp(place)
+        fingerprints = {seat: judge.fingerprint() for seat, judge in self.seats.items()}
+
+        def check(state: State) -> None:
+            stamp.check(state["stamp"])
+
+        async def open_case(state: State) -> State:
+            # A thread that is invoked again still holds the votes on its previous case.
+            reset: State = {"votes": None, "passed": False, "verdict": {}}
+            return {"case": _as_judged(state.get("case")), "stamp": stamp.write(state)} | reset
+
+        async def give_verdict(state: State) -> State:
+            check(state)
+            verdict = self._decide(votes_in(state)).to_dict()
+            verdict["metadata"]["fingerprints"] = dict(fingerprints)
+            ended = state["stamp"] | {"ended": True}
+            return {"passed": verdict["passed"], "verdict": verdict, "stamp": ended}
+
+        graph: Builder = StateGraph(
+            _State,
+            input_schema=_SeatInput if place.path else Input,
+            output_schema=_SeatOutput if place.path else Output,
+        )
+        graph.channels["stamp"] = _StampChannel(stamp)
+        graph.add_node("open", Node(open_case))
+        for seat, judge in self.seats.items():
+            graph.add_node(node_name(seat), seat_node(judge, self._place_of(seat, place), check))
+        graph.add_node("verdict", Node(give_verdict))
+        graph.add_edge(START, "open")
+        self._connect(graph, place)
+        graph.set_finish_point("verdict")
+        return graph
+
+    def _subgraph(self, place: Place) -> Graph:
+        return self._compile(place)
+
+    def _read(self, output: State) -> Verdict:
+        return Verdict.of(output["verdict"])
+
+    def _is_final(self, result: Verdict) -> bool:
+        return result.status != "error"
+
+    def _repr_html_(self) -> str:
+        from jurygraph.reports.notebook import jury_html
+
+        return jury_html(self)
+
+    async def assess(self, case: Case) -> Verdict:
+        return await self.avote(case)
+
+    def vote(
+        self,
+        case: CaseLike,
+        config: RunnableConfig | None = None,
+        *,
+        store: StoreLike | None = None,
+        run_id: str | None = None,
+    ) -> Verdict:
+        """Judge one case.
+
+        With a `store`, the run is durable: after a crash, the same call with the same `run_id`
+        goes on from where it stopped. A run that needs a person raises `Paused`.
+        """
+        return self._run({"case": case_fields(Case.of(case))}, config, store, run_id)
+
+    async def avote(
+        self,
+        case: CaseLike,
+        config: RunnableConfig | None = None,
+        *,
+        store: StoreLike | None = None,
+        run_id: str | None = None,
+    ) -> Verdict:
+        """The async twin of `vote`."""
+        return await self._arun({"case": case_fields(Case.of(case))}, config, store, run_id)
+
+    def as_node(
+        self, *, case: Callable[[Any], CaseLike] | None = None, key: str = "verdict"
+    ) -> Runnable[Any, State]:
+        """A node for your own graph, which shares its checkpointer, callbacks and tracing.
+
+        `case` makes the case from your state (by default it is `state["case"]`), and the
+        verdict is written to `key`, as plain JSON. A case that changed during a pause is
+        judged anew.
+        """
+        if case is not None and (not callable(case) or inspect.iscoroutinefunction(case)):
+            raise InputError(
+                f"case must be a sync function of your state, not {case!r:.60}. "
+                'For example: case=lambda state: Case(output=state["draft"]).'
+            )
+        graph = self.compile()
+
+        def request(state: Any, config: RunnableConfig) -> dict[str, Any]:
+            return {
+                "input": {"case": _as_judged((case or _case_in)(state))},
+                "config": {**config, "recursion_limit": LIMITS["recursion_limit"]},
+            }
+
+        def judge(state: Any, config: RunnableConfig) -> State:
+            return {key: graph.invoke(**request(state, config))["verdict"]}
+
+        async def ajudge(state: Any, config: RunnableConfig) -> State:
+            return {key: (await graph.ainvoke(**request(state, config)))["verdict"]}
+
+        return RunnableLambda(judge, ajudge, name=self.name)
+
+
+def _as_judged(case: Any) -> State:
+    return case_fields(Case.of(case).blind())
+
+
+def _case_in(state: Any) -> Any:
+    found = state.get("case") if isinstance(state, Mapping) else getattr(state, "case", None)
+    if found is None:
+        raise InputError(
+            'The state has no "case". Say how to make one: as_node(case=lambda state: Case(…)).'
+        )
+    return found
+
+
+def votes_in(state: State) -> dict[str, Judgment]:
+    return {seat: read_judgment(vote) for seat, vote in state["votes"].items()}

@@ -1,0 +1,1 @@
+"""Juries from YAML and JSON files."""

@@ -1,0 +1,1 @@
+"""Data set runs on Ray."""

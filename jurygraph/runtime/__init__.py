@@ -1,0 +1,1 @@
+"""Running a graph: its context, nodes, deadlines, sync callers and resuming."""

@@ -1,0 +1,19 @@
+"""Where a graph is built to sit."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where in a tree of juries a judge sits, and what those above it need from it."""
+
+    path: tuple[str, ...] = ()
+    reads_score: bool = False
+    reads_sure: bool = False
+    in_review: bool = False
+    """In a review nothing may block the turn, so a set-up fault is one more `error`."""
+    lenient: bool = False
+    """Whoever gives no ruling counts as approving, so a gate stops a cascade only by failing."""
+    twins: Counter[str] = field(default_factory=Counter)
+    """Shared by the whole tree: how many identical judges have been seated so far."""

@@ -1,0 +1,87 @@
+"""What a run writes into its state to say what it is about, and who is judging it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+from langchain_core.runnables import RunnableConfig, ensure_config
+
+from jurygraph.core import identity
+from jurygraph.core.errors import InputError, RefusedResume
+from jurygraph.core.values import FORMAT, check_format, digest
+from jurygraph.runtime.scope import State
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stamp:
+    """A graph's first node `write`s it, and the others `check` it."""
+
+    settings: Mapping[str, Any]
+    models: Sequence[Any]
+    inputs: tuple[str, ...]
+    """The state keys that a caller gives."""
+    result: str
+    """The state key that is empty until the run has ended."""
+    read: Callable[[State], State]
+    """From those keys to all that the result depends on."""
+    recognises: Callable[[State, State], bool] = lambda state, request: True
+    """Whether a state in format 1, whose stamp names no subject, belongs to a request."""
+    workspace: Callable[[State], str | None] = lambda request: None
+    functions: Sequence[Callable[..., Any]] = ()
+    """The user's own code, other than in models."""
+    writer: Literal["judges", "author"] | None = None
+    """Who may change the workspace during the run."""
+
+    def record(self, config: RunnableConfig | None = None) -> State:
+        """The settings as they are kept, with the models that the config chooses, if any."""
+        chosen = self.choices(config)
+        return identity.record(self.settings, chosen) if chosen else self._fixed_record
+
+    def choices(self, config: RunnableConfig | None) -> list[Any]:
+        return [each.choice(ensure_config(config)) for each in self.models if each.is_configurable]
+
+    def captured(self) -> dict[str, tuple[str, bool]]:
+        """What the user's code closes over, which a node that runs again may have changed."""
+        in_models = (function for model in self.models for function in model.functions)
+        return identity.captured_keys([*self.functions, *in_models])
+
+    @cached_property
+    def _fixed_record(self) -> State:
+        return identity.record(self.settings)
+
+    def write(self, given: State) -> State:
+        return {"format": FORMAT, "settings": self.record(), "subject": digest(self.read(given))}
+
+    def check(self, kept: State) -> None:
+        """Refuse to go on from a checkpoint that a different jury, or a later release, wrote."""
+        check_format(kept.get("format"), "This checkpoint", FORMAT)
+        if kept["settings"] != (now := self.record()):
+            refuse_changes(kept["settings"], now, "This thread", RefusedResume)
+
+    def given_in(self, state: State) -> State:
+        return {key: state[key] for key in self.inputs if key in state}
+
+    def is_about(self, state: State, given: State, config: RunnableConfig) -> bool:
+        """Whether the run in `state` is what a call with this input and config would be."""
+        kept, request = state.get("stamp") or {}, self.read(given)
+        if (held := self.given_in(state)) and self.read(held) != request:
+            return False
+        if (
+            state.get(self.result)
+            and kept
+            and identity.changes(kept["settings"], self.record(config))
+        ):
+            return False  # an unfinished run is refused instead, as someone may have answered it
+        if "subject" in kept:
+            return bool(kept["subject"] == digest(request))
+        return self.recognises(state, request)
+
+
+def refuse_changes(before: Any, now: Any, what: str, kind: type[InputError] = InputError) -> None:
+    if changes := identity.changes(before, now):
+        more = f"; and {len(changes) - 8} more" if len(changes) > 8 else ""
+        raise kind(
+            f"{what} was started under other settings: {'; '.join(changes[:8])}{more}. "
+            "Restore them to go on, or start a new run."
+        )

@@ -1,0 +1,58 @@
+"""What a result depends on besides its input: the workspace's files, and what code closes over."""
+
+from jurygraph.core.values import digest
+from jurygraph.core.workspaces import Files, changed_file, files_in, note_judges_work
+from jurygraph.runtime.bridge import in_thread
+from jurygraph.runtime.scope import State
+from jurygraph.runtime.stamps import Stamp
+
+_judges_own: set[str] = set()
+"""What judges close over and have been seen to change themselves, such as a list of calls."""
+
+
+class Surroundings:
+    """As they are at the start of one call of a graph."""
+
+    def __init__(self, stamp: Stamp, workspace: str | None, files: Files) -> None:
+        self._stamp, self.workspace, self._files = stamp, workspace, files
+        self._captured = stamp.captured()
+
+    @classmethod
+    async def of(cls, stamp: Stamp, given: State) -> "Surroundings":
+        workspace = stamp.workspace(given)
+        return cls(stamp, workspace, await in_thread(files_in, workspace) if workspace else {})
+
+    @property
+    def values_key(self) -> str:
+        """A hash of all closed-over data, for a call that is killed before it can keep more."""
+        return digest(self._captured)
+
+    def values(self) -> dict[str, str]:
+        """The hashes of the closed-over data that this call has left as it was."""
+        now, values = self._stamp.captured(), {}
+        for name, (hashed, is_written) in self._captured.items():
+            if now.get(name) == (hashed, is_written):
+                values[name] = hashed
+            elif is_written:
+                _judges_own.add(name)
+        return values
+
+    async def record(self) -> State | None:
+        """What to keep as the call ends, if there is anything."""
+        files, values = [self._files], self.values()
+        if self.workspace and self._stamp.writer == "judges":
+            files.append(await in_thread(note_judges_work, self.workspace, self._files))
+        elif self.workspace and self._stamp.writer == "author":  # the panel has a record of its own
+            files = [await in_thread(files_in, self.workspace)]
+        return {"files": files, "values": values} if self.workspace or values else None
+
+    def changed_file(self, record: State) -> str | None:
+        file = self.workspace and changed_file(self.workspace, record["files"], self._files)
+        return f"{file} in {self.workspace}" if file else None
+
+    def changed_values(self, record: State) -> list[str]:
+        return [
+            name.rpartition("#")[0]
+            for name in sorted(record["values"].keys() - _judges_own)
+            if name not in self._captured or self._captured[name][0] != record["values"][name]
+        ]
