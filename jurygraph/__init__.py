@@ -3,8 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from jurygraph.core import display as _display
+
 if TYPE_CHECKING:
     from jurygraph.calibration import calibrate as calibrate
+    from jurygraph.calibration.policy import Policy as Policy
     from jurygraph.core.case import Case as Case
     from jurygraph.core.errors import Incomplete as Incomplete
     from jurygraph.core.errors import InputError as InputError
@@ -33,7 +36,6 @@ if TYPE_CHECKING:
     from jurygraph.runs.evaluate import evaluate as evaluate
     from jurygraph.runs.results import Results as Results
     from jurygraph.storage.store import Store as Store
-    from jurygraph.voting.policy import Policy as Policy
 
 # A name is loaded when it is first used: importing LangGraph takes about a second.
 _HOMES = {
@@ -65,7 +67,7 @@ _HOMES = {
     "Decision": "deliberation.record",
     "Deliberation": "deliberation.deliberation",
     "tally": "deliberation.tally",
-    "Policy": "voting.policy",
+    "Policy": "calibration.policy",
     "calibrate": "calibration",
 }
 __all__ = list(_HOMES)
@@ -79,3 +81,12 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def _as_html(value: object) -> str:
+    from jurygraph.reports.notebook import as_html
+
+    return as_html(value)
+
+
+_display.render_with(_as_html)

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
+from jurygraph.calibration.policy import Policy
 from jurygraph.core.checks import positive
 from jurygraph.core.errors import InputError, require
 from jurygraph.datasets.votes import read_votes
-from jurygraph.voting.policy import Policy
 
 __all__ = ["calibrate"]
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.stats import mannwhitneyu
 
-from jurygraph.calibration.diagnosis import Diagnosis, disagreement, jury_votes
+from jurygraph.analysis.diagnosis import Diagnosis
+from jurygraph.calibration.diagnosis import disagreement, jury_votes
 from jurygraph.calibration.statistics import BLOC_CORRELATION, correlations, differ
 from jurygraph.calibration.table import Table
 from jurygraph.datasets.votes import Record

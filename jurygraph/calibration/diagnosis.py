@@ -4,43 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jurygraph.analysis.diagnosis import Diagnosis
 from jurygraph.calibration import statistics
-from jurygraph.calibration.statistics import Matrix, Scorecard, scorecard
+from jurygraph.calibration.statistics import scorecard
 from jurygraph.calibration.table import Floats, Table, as_number
-from jurygraph.core.values import Text, Value
 from jurygraph.datasets.votes import Record
 
 _MOST_TO_LABEL = 20
-
-
-class Diagnosis(Value):
-    """The figures behind a policy, as `policy.diagnosis`.
-
-    `jury` is the recorded verdict or, in a votes file, the majority of all. `baseline` always gives
-    the commoner label. `correlations` is in the order of `judges`: of their errors or, if too few
-    cases are labelled, of their votes. `effective_judges` is out of the `compared` judges that
-    have correlations. `worth_labelling` has the ids of the unlabelled cases that split the judges
-    most. The rest is cross-validated: `best_single` is the accuracy of the judge that was best on
-    the other folds, `by_calls` has pairs of mean calls and accuracy, and `by_coverage` pairs of the
-    share decided and the error among those.
-    """
-
-    cases: int
-    labelled: int
-    judges: list[Scorecard]
-    jury: Scorecard
-    baseline: Scorecard
-    alpha: float | None
-    correlations: Matrix
-    correlations_of: str
-    compared: int
-    effective_judges: float | None
-    blocs: list[list[Text]]
-    worth_labelling: list[Text]
-    best_single: float | None = None
-    by_calls: tuple[tuple[float, float], ...] = ()
-    by_coverage: tuple[tuple[float, float], ...] = ()
-    advice: tuple[Text, ...] = ()
 
 
 def diagnose(table: Table, records: Sequence[Record]) -> Diagnosis:

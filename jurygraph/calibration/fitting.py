@@ -6,11 +6,12 @@ import numpy as np
 from scipy.special import bdtr, expit, ndtr, ndtri
 from scipy.stats import binom
 
+from jurygraph.calibration.policy import Policy
 from jurygraph.calibration.table import Flags, Floats, Table
 from jurygraph.calibration.trace import Trace
 from jurygraph.calibration.weights import fit_members, mean_costs, short
 from jurygraph.voting.evidence import log_odds
-from jurygraph.voting.policy import Certificate, Policy
+from jurygraph.voting.policy import Certificate
 
 FIT_SHARE = 1 / 3
 """Of the labels, when an error rate is to be certified. The rest test it."""
@@ -117,7 +118,7 @@ def _certify(policy: Policy, steps: list[float], test: Table, goal: Goal) -> Pol
             decided=len(wrong),
             errors=int(wrong.sum()),
         )
-        seal = certificate._seal_for(candidate)
+        seal = certificate.seal_for(candidate)
         best = revised(candidate, certificate=dict(certificate) | {"seal": seal})
     return best
 

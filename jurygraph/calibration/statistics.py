@@ -8,37 +8,12 @@ import networkx
 import numpy as np
 from scipy.stats import binomtest
 
+from jurygraph.analysis.diagnosis import Estimate, Matrix, Scorecard
+from jurygraph.analysis.rates import wilson_interval
 from jurygraph.calibration.table import Floats
-from jurygraph.core.values import Text, Value
 
 BLOC_CORRELATION = 0.5
 _FEWEST_SHARED = 10
-_Z = 1.959964
-
-Matrix = list[list[float | None]]
-
-
-class Estimate(Value):
-    """A figure and its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-
-class Scorecard(Value):
-    """A judge against the labels, on the `answered` labelled cases that it passed or failed.
-
-    `false_pass` is the share of the cases labelled fail that it passed; `false_fail` the reverse.
-    """
-
-    name: Text
-    answered: int
-    accuracy: Estimate | None
-    balanced_accuracy: Estimate | None
-    false_pass: Estimate | None
-    false_fail: Estimate | None
-    kappa: Estimate | None
 
 
 def scorecard(name: str, votes: Floats, labels: Floats) -> Scorecard:
@@ -61,9 +36,7 @@ def share(hits: int, total: int) -> Estimate | None:
     """A proportion with Wilson's interval."""
     if not total:
         return None
-    middle = (hits + _Z**2 / 2) / (total + _Z**2)
-    half = _Z * math.sqrt(hits * (total - hits) / total + _Z**2 / 4) / (total + _Z**2)
-    return _estimate(hits / total, max(middle - half, 0), min(middle + half, 1))
+    return _estimate(hits / total, *wilson_interval(hits, total))
 
 
 def _estimate(value: float, low: float, high: float) -> Estimate:

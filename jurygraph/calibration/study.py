@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from jurygraph.analysis.diagnosis import Diagnosis
 from jurygraph.calibration.advice import advise, listed
-from jurygraph.calibration.diagnosis import Diagnosis, diagnose
+from jurygraph.calibration.diagnosis import diagnose
 from jurygraph.calibration.fitting import FIT_SHARE, Goal, allowance, fit_policy, revised
+from jurygraph.calibration.policy import Policy
 from jurygraph.calibration.requirements import cautions, completed, required_seats
 from jurygraph.calibration.table import Table, check_prices, tabulate
 from jurygraph.calibration.validation import FOLDS, cross_validate
 from jurygraph.calibration.weights import mean_costs
 from jurygraph.core.errors import InputError
 from jurygraph.datasets.votes import Recorded
-from jurygraph.voting.policy import Policy
 
 _FEWEST_LABELS, _FEWEST_OF_A_CLASS = 20, 5
 _OVER_BUDGET = 1.1

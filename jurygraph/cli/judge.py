@@ -113,10 +113,11 @@ def _less(budget: dict[str, Any], results: "Results") -> dict[str, Any]:
 
 
 def _check(options: dict[str, Any], store: str) -> None:
+    from jurygraph.analysis.rates import check_rate
     from jurygraph.datasets.cases import read_cases
     from jurygraph.datasets.overwriting import check_replaceable
     from jurygraph.datasets.writing import check_writable
-    from jurygraph.runs.results import check_rate, file_kind
+    from jurygraph.runs.results import file_kind
 
     if options["min_pass_rate"] is not None:
         check_rate(options["min_pass_rate"])

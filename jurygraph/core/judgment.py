@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, Tag, computed_field, model_validator
 
+from jurygraph.core.display import Displayed
 from jurygraph.core.errors import Failure
 from jurygraph.core.values import FORMAT, Metadata, Text, Value, check_format
 
@@ -45,7 +46,7 @@ class Cause(Value):
     message: Text
 
 
-class Judgment(Value):
+class Judgment(Value, Displayed):
     """One judge's ruling on one case. It is true only if it passed.
 
     >>> Judgment(status="abstain", reasoning="Not my field.")
@@ -71,11 +72,6 @@ class Judgment(Value):
 
     def __bool__(self) -> bool:
         return self.passed
-
-    def _repr_html_(self) -> str:
-        from jurygraph.reports.notebook import judgment_html
-
-        return judgment_html(self)
 
     @model_validator(mode="before")
     @classmethod

@@ -9,12 +9,10 @@ from typing import Any
 
 from jurygraph.core.case import Label, read_label
 from jurygraph.core.errors import InputError
-from jurygraph.core.judgment import Cause, Judgment, Verdict, errored, read_judgment
+from jurygraph.core.judgment import Judgment, Verdict, errored, read_judgment
 from jurygraph.datasets.cases import _FIELD_OF, _TOTAL, _fold, _frame_rows, _simple
 from jurygraph.datasets.results import _inert
 from jurygraph.datasets.tables import read_rows
-from jurygraph.voting.calibrated import PolicyRules
-from jurygraph.voting.policy import Policy
 
 MOST_COLUMNS = 256
 
@@ -72,24 +70,6 @@ def read_votes(source: Any) -> Recorded:
             "one for each judge; or give the results of a jury's run."
         )
     return recorded
-
-
-def replay(policy: Policy, source: Any) -> list[Verdict]:
-    """What a jury with this policy would have said of each recorded case."""
-    recorded = read_votes(source)
-    rules = PolicyRules(list(recorded.seats), policy)
-    rules.check_unchanged({seat: recorded.seats[seat] for seat in policy.order})
-    verdicts = []
-    for record in recorded.records:
-        verdict = rules.verdict("policy", record.votes)
-        known: dict[str, Any] = {"metadata": {"id": record.id, "label": record.label}}
-        for seat in rules.next_seats(record.votes):
-            message = f"The policy needs the vote of {seat!r}, who wasn't asked about this case."
-            cause = Cause(kind="not_recorded", message=message)
-            known |= {"status": "error", "error": cause, "reasoning": message}
-            known |= {"score": None, "degraded": False}
-        verdicts.append(verdict.model_copy(update=known))
-    return verdicts
 
 
 def _is_path(source: Any) -> bool:

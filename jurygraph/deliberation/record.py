@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from jurygraph.core.display import Displayed
 from jurygraph.core.judgment import Cause, Usage
 from jurygraph.core.values import Text, Value
 from jurygraph.deliberation.ballots import Grade
@@ -101,7 +102,7 @@ class Record(Value):
     tally: Tally
 
 
-class Decision(Value):
+class Decision(Value, Displayed):
     """One committed choice, why, and what could overturn it.
 
     At PIVOT most jurors found the question mis-framed: `choice` is then the least bad option,
@@ -120,8 +121,3 @@ class Decision(Value):
     caveats: list[Text]
     usage: Usage
     record: Record
-
-    def _repr_html_(self) -> str:
-        from jurygraph.reports.notebook import decision_html
-
-        return decision_html(self)

@@ -12,6 +12,7 @@ from typing_extensions import TypedDict  # pydantic can't describe typing's befo
 
 from jurygraph.core.case import Case
 from jurygraph.core.closures import words_in
+from jurygraph.core.display import Displayed
 from jurygraph.core.errors import InputError
 from jurygraph.core.identity import case_fields, same_fingerprint
 from jurygraph.core.judgment import Judgment, Verdict, read_judgment
@@ -75,7 +76,7 @@ def _nodes(settings: Mapping[str, Any]) -> set[str]:
     return {*seats, *(["tally"] if settings.get("early_stop") else [])}
 
 
-class Composite(Judge, Job[Verdict]):
+class Composite(Judge, Job[Verdict], Displayed):
     """A judge made of seats."""
 
     _kind = "vote"
@@ -181,11 +182,6 @@ class Composite(Judge, Job[Verdict]):
 
     def _is_final(self, result: Verdict) -> bool:
         return result.status != "error"
-
-    def _repr_html_(self) -> str:
-        from jurygraph.reports.notebook import jury_html
-
-        return jury_html(self)
 
     async def assess(self, case: Case) -> Verdict:
         return await self.avote(case)

@@ -13,11 +13,11 @@ from jurygraph.runtime.graphs import MAX_SEATS, Builder
 from jurygraph.runtime.place import Place
 from jurygraph.runtime.scope import Node, State
 from jurygraph.voting.calibrated import PolicyRules
-from jurygraph.voting.policy import Policy
+from jurygraph.voting.policy import FittedPolicy
 from jurygraph.voting.rules import OnError, Rules
 from jurygraph.voting.strategies import AllMustPass, Strategy, as_strategy
 
-StrategyLike = str | Strategy | Policy | Mapping[str, Any] | Callable[..., Any]
+StrategyLike = str | Strategy | FittedPolicy | Mapping[str, Any] | Callable[..., Any]
 
 
 class Jury(Composite):
@@ -46,7 +46,7 @@ class Jury(Composite):
     ) -> None:
         super().__init__(judges, name)
         self._rules: Rules | PolicyRules
-        if isinstance(strategy, Policy):
+        if isinstance(strategy, FittedPolicy):
             given = {"weights": weights, "quorum": quorum is not None, "veto": veto}
             options = [key for key in given if given[key]] + ["on_error"] * (on_error != "unknown")
             prints = {seat: judge.fingerprint() for seat, judge in self.seats.items()}

@@ -16,6 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, create_model
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from jurygraph import judges, voting
+from jurygraph.calibration.policy import Policy
 from jurygraph.core.checks import text
 from jurygraph.core.errors import InputError
 from jurygraph.deliberation.deliberation import Deliberation
@@ -23,7 +24,6 @@ from jurygraph.judges.base import Judge
 from jurygraph.juries.cascade import Cascade, StopOn
 from jurygraph.juries.jury import Jury
 from jurygraph.jury_files.importing import REFERENCE, import_object
-from jurygraph.voting.policy import Policy
 from jurygraph.voting.strategies import Strategy, as_strategy
 
 

@@ -2,19 +2,16 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rich.cells import cell_len
 
+from jurygraph.analysis.diagnosis import Diagnosis, Estimate, Scorecard
 from jurygraph.datasets.writing import PathLike, replacing
 from jurygraph.reports import charts
 from jurygraph.reports.rendering import render
 from jurygraph.reports.text import count, money, one_line
-from jurygraph.voting.policy import Policy
-
-if TYPE_CHECKING:  # a saved policy is shown without NumPy
-    from jurygraph.calibration.diagnosis import Diagnosis
-    from jurygraph.calibration.statistics import Estimate, Scorecard
+from jurygraph.voting.policy import FittedPolicy
 
 _FIGURES = ["judge", "answered", "accuracy", "balanced", "false pass", "false fail", "kappa"]
 _KEY = (
@@ -23,7 +20,7 @@ _KEY = (
 )
 
 
-def as_text(policy: Policy, found: "Diagnosis | None") -> str:
+def as_text(policy: FittedPolicy, found: Diagnosis | None) -> str:
     """The report for a terminal."""
     blocks = []
     if found:
@@ -37,7 +34,7 @@ def as_text(policy: Policy, found: "Diagnosis | None") -> str:
     return "\n\n".join(filter(None, blocks))
 
 
-def as_html(policy: Policy, found: "Diagnosis | None", frame: str = "fragment.html") -> str:
+def as_html(policy: FittedPolicy, found: Diagnosis | None, frame: str = "fragment.html") -> str:
     """The report with its pictures, for a notebook unless `frame` is the whole page."""
     values: dict[str, Any] = {
         "frame": frame,
@@ -61,12 +58,12 @@ def as_html(policy: Policy, found: "Diagnosis | None", frame: str = "fragment.ht
     return render("calibration.html", **values)
 
 
-def write_page(path: PathLike, policy: Policy, found: "Diagnosis | None") -> None:
+def write_page(path: PathLike, policy: FittedPolicy, found: Diagnosis | None) -> None:
     with replacing(path) as file:
         file.write(as_html(policy, found, "page.html"))
 
 
-def _curves(policy: Policy, found: "Diagnosis") -> dict[str, Any]:
+def _curves(policy: FittedPolicy, found: Diagnosis) -> dict[str, Any]:
     if not found.by_coverage:
         return {"by_coverage": None, "by_calls": None}
     measured, certificate = policy.measured, policy.certificate
@@ -81,20 +78,18 @@ def _curves(policy: Policy, found: "Diagnosis") -> dict[str, Any]:
     }
 
 
-def _headline(found: "Diagnosis") -> str:
+def _headline(found: Diagnosis) -> str:
     judges, cases = count(len(found.judges), "judge"), count(found.cases, "case")
     return f"{judges} on {cases}, {found.labelled:,} with a label."
 
 
-def _cards(found: "Diagnosis") -> list["Scorecard"]:
+def _cards(found: Diagnosis) -> list[Scorecard]:
     judges = sorted(found.judges, key=lambda card: -card.accuracy.value if card.accuracy else 1)
     return [*judges, found.jury, found.baseline]
 
 
-def _figures(card: "Scorecard") -> list[str]:
-    def shown(
-        figure: "Estimate | None", form: str = "{:.1f} ({:.0f}-{:.0f})", by: int = 100
-    ) -> str:
+def _figures(card: Scorecard) -> list[str]:
+    def shown(figure: Estimate | None, form: str = "{:.1f} ({:.0f}-{:.0f})", by: int = 100) -> str:
         return form.format(figure.value * by, figure.low * by, figure.high * by) if figure else "-"
 
     rates = card.accuracy, card.balanced_accuracy, card.false_pass, card.false_fail
@@ -102,7 +97,7 @@ def _figures(card: "Scorecard") -> list[str]:
     return [card.name, f"{card.answered:,}", *map(shown, rates), kappa]
 
 
-def _agreement(found: "Diagnosis") -> Iterator[str]:
+def _agreement(found: Diagnosis) -> Iterator[str]:
     if found.alpha is not None:
         yield f"Krippendorff's alpha: {found.alpha:z.2f} (1 is full agreement, 0 is chance)."
     if found.effective_judges is not None:
@@ -115,7 +110,7 @@ def _agreement(found: "Diagnosis") -> Iterator[str]:
         yield "Those tell judges apart soonest. For a certified error rate, label a random sample."
 
 
-def _about(policy: Policy, found: "Diagnosis | None") -> Iterator[str]:
+def _about(policy: FittedPolicy, found: Diagnosis | None) -> Iterator[str]:
     if not policy.judges:
         yield policy.note
         return
@@ -160,7 +155,7 @@ def _about(policy: Policy, found: "Diagnosis | None") -> Iterator[str]:
     )
 
 
-def _members(policy: Policy) -> list[list[str]]:
+def _members(policy: FittedPolicy) -> list[list[str]]:
     return [
         ["judge", "reads its", "weight", f"{policy.cost_unit} if asked"],
         *([m.name, m.reads, f"{m.weight:+z.2f}", f"{m.cost:,.5g}"] for m in policy.judges),

@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-if TYPE_CHECKING:
-    from jurygraph.calibration.diagnosis import Diagnosis
+from jurygraph.analysis.diagnosis import Diagnosis
 
 Point = tuple[float, float]
 
@@ -55,7 +54,7 @@ def curve(
     }
 
 
-def heat_map(found: "Diagnosis") -> dict[str, Any] | None:
+def heat_map(found: Diagnosis) -> dict[str, Any] | None:
     """The correlations of the judges that have any, with each bloc's members side by side."""
     names, matrix = [card.name for card in found.judges], found.correlations
     grouped = dict.fromkeys([*(name for bloc in found.blocs for name in bloc), *names])

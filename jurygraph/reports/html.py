@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TextIO
 
+from jurygraph.analysis.results import JudgedCases
 from jurygraph.analysis.topology import shape
 from jurygraph.core.case import Case
 from jurygraph.core.judgment import Judgment
@@ -22,7 +23,6 @@ from jurygraph.judges.llm.pairwise import PairwiseJudge
 from jurygraph.reports.rendering import clipped, macros, templates
 from jurygraph.reports.rows import jury_name, marks, preview
 from jurygraph.reports.text import visible
-from jurygraph.runs.results import Results
 
 PAGE = 50
 _PACK_CHARACTERS = 2_000_000
@@ -32,7 +32,7 @@ _UNSENT = ("missing_field", "no_workspace", "exception")
 Messages = tuple[tuple[str, str], ...]
 
 
-def write_html(results: Results, file: TextIO) -> None:
+def write_html(results: JudgedCases, file: TextIO) -> None:
     """The summary, each judge's figures, the jury's shape, and every case."""
     prompts = _Prompts(results.jury)
     page = templates().get_template("report.html")
@@ -93,7 +93,7 @@ class _Pack:
         return b64encode(gzip.compress(cases.encode(), compresslevel=6, mtime=0)).decode()
 
 
-def _packs(results: Results, prompts: _Prompts) -> Iterator[_Pack]:
+def _packs(results: JudgedCases, prompts: _Prompts) -> Iterator[_Pack]:
     seats = {seat: f"seat{number}" for number, seat in enumerate(results.judges)}
     draw = macros("results.html").case
     pack, size = _Pack(), 0

@@ -5,18 +5,18 @@ from typing import TextIO
 from xml.etree.ElementTree import Element, SubElement, tostring
 from xml.sax.saxutils import quoteattr
 
+from jurygraph.analysis.results import JudgedCases
 from jurygraph.core.values import fix_surrogates
 from jurygraph.datasets.results import Result, reasons
 from jurygraph.reports.rendering import clipped
 from jurygraph.reports.rows import jury_name
 from jurygraph.reports.text import one_line, visible, vote_tree
-from jurygraph.runs.results import Results
 
 _MOST_OF_A_TEXT = 2_000
 _NONCHARACTERS = {0xFFFE: r"\ufffe", 0xFFFF: r"\uffff"}
 
 
-def write_junit(results: Results, file: TextIO) -> None:
+def write_junit(results: JudgedCases, file: TextIO) -> None:
     """One test a case. A case without a pass, a fail or an error is a skipped test."""
     name = jury_name(results)
     skipped = results.abstained + results.waiting + results.not_run

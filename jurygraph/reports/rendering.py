@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from jurygraph.core.errors import InputError
 from jurygraph.core.values import fix_surrogates
+from jurygraph.deliberation.record import Decision
 from jurygraph.reports.text import count, money, one_line, usage_line, visible
 
 MOST_CHARACTERS = 50_000
@@ -86,8 +87,6 @@ def _as_decision(value: object) -> object:
     """The decision that a deliberation in a seat keeps in its metadata, if this is one."""
     if not isinstance(value, dict):
         return None
-    from jurygraph.deliberation.record import Decision
-
     try:
         return Decision.of(value)
     except InputError:

@@ -1,12 +1,12 @@
 """What the reports and the notebook display say of a run and its cases at a glance."""
 
+from jurygraph.analysis.results import JudgedCases
 from jurygraph.core.judgment import Judgment, Verdict
 from jurygraph.datasets.results import Result, reasons
-from jurygraph.runs.results import Results
 from jurygraph.voting.rules import is_degraded
 
 
-def jury_name(results: Results) -> str:
+def jury_name(results: JudgedCases) -> str:
     """Results that were read back have no jury, but each verdict bears its name."""
     if results.jury:
         return results.jury.name

@@ -8,10 +8,10 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from jurygraph.analysis.results import JudgedCases
 from jurygraph.core.judgment import Verdict
 from jurygraph.datasets.results import Result, reasons
 from jurygraph.reports.text import both_ends, count, money, one_line, usage_line
-from jurygraph.runs.results import Results
 
 MOST_ROWS = 100
 
@@ -32,12 +32,12 @@ def table(*headers: str, numbers_from: int | None = None) -> Table:
     )
 
 
-def results_view(results: Results) -> RenderableType:
+def results_view(results: JudgedCases) -> RenderableType:
     """Each case with its votes, each judge's figures, and the totals."""
     return Group(*_cases(results), "", _judges(results), "", *map(Text, _totals(results)))
 
 
-def _cases(results: Results) -> Iterator[RenderableType]:
+def _cases(results: JudgedCases) -> Iterator[RenderableType]:
     labelled, many = results.labelled > 0, results.total > MOST_ROWS
     rows = (row for row in results if not many or row.outcome not in ("pass", "not_run"))
     cases = table("case", *["label"] * labelled, "verdict", "votes and reasons")
@@ -66,7 +66,7 @@ def _votes(row: Result) -> Text:
     return Text("\n").join(lines + [Text(both_ends(why), "dim") for why in reasons(row.verdict)])
 
 
-def _judges(results: Results) -> Table:
+def _judges(results: JudgedCases) -> Table:
     labelled = results.labelled > 0
     headers = ["judge", "pass", "fail", "abstain", "error", *["correct"] * labelled]
     judges = table(*headers, "calls", "tokens", "cost", numbers_from=1)
@@ -88,7 +88,7 @@ def _judges(results: Results) -> Table:
     return judges
 
 
-def _totals(results: Results) -> Iterator[str]:
+def _totals(results: JudgedCases) -> Iterator[str]:
     yield f"{results.headline()}."
     if results.interval:
         low, high = results.interval

@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from jurygraph.core.display import Displayed
 from jurygraph.core.judgment import Judgment, Usage, Verdict
 from jurygraph.core.values import Text, Value
 
@@ -45,7 +46,7 @@ class Round(Value):
         )
 
 
-class Reviewed(Value):
+class Reviewed(Value, Displayed):
     """The last answer, whatever the panel made of it, and how it came about.
 
     `rounds` holds every draft that was reviewed. `warnings` says what failed along the way.
@@ -57,11 +58,6 @@ class Reviewed(Value):
     rounds: list[Round] = Field(default_factory=list)
     warnings: list[Text] = Field(default_factory=list)
     usage: Usage = Usage()
-
-    def _repr_html_(self) -> str:
-        from jurygraph.reports.notebook import reviewed_html
-
-        return reviewed_html(self)
 
 
 def _inside(vote: Judgment) -> list[Judgment]:

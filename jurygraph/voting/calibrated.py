@@ -9,7 +9,7 @@ from jurygraph.core.errors import InputError
 from jurygraph.core.identity import same_fingerprint
 from jurygraph.core.judgment import Judgment, Status, Usage, Verdict
 from jurygraph.voting.evidence import Member, Said, Standing, log_odds, probability
-from jurygraph.voting.policy import Policy
+from jurygraph.voting.policy import FittedPolicy
 from jurygraph.voting.rules import Votes, cause_of, is_degraded, summarise
 
 _log = logging.getLogger(__name__)
@@ -18,7 +18,7 @@ _log = logging.getLogger(__name__)
 class PolicyRules:
     """Asks one judge at a time, in the policy's order, whatever the order of the seats."""
 
-    def __init__(self, seats: Sequence[str], policy: Policy) -> None:
+    def __init__(self, seats: Sequence[str], policy: FittedPolicy) -> None:
         self.seats, self.policy = list(seats), policy
         self._bar = log_odds(policy.min_probability)
         if missing := [name for name in policy.order if name not in seats]:
@@ -29,10 +29,10 @@ class PolicyRules:
 
     @classmethod
     def of_jury(
-        cls, fingerprints: Mapping[str, str], policy: Policy, options: Sequence[str]
+        cls, fingerprints: Mapping[str, str], policy: FittedPolicy, options: Sequence[str]
     ) -> "PolicyRules":
         """The rules for these judges, if they are the ones that the policy was fitted on."""
-        policy._check_fitted()
+        policy.check_fitted()
         if options:
             raise InputError(
                 f"A jury with a policy takes no {' or '.join(options)}: the policy weighs votes, "
@@ -77,7 +77,7 @@ class PolicyRules:
             )
 
     def settings(self) -> dict[str, Any]:
-        return {"strategy": {"type": "policy", "order": self.policy.order, "id": self.policy._id}}
+        return {"strategy": {"type": "policy", "order": self.policy.order, "id": self.policy.id}}
 
     def reads_score(self, seat: str) -> bool:
         return any(m.name == seat and m.reads == "score" for m in self.policy.judges)
@@ -139,7 +139,7 @@ class PolicyRules:
 
     def _follow(self, votes: Votes) -> tuple[Standing, bool]:
         """How far these votes take the policy, and whether it stops there."""
-        evidence, standing = self.policy._evidence, Standing(0, (), 0.0, False)
+        evidence, standing = self.policy.evidence, Standing(0, (), 0.0, False)
         present = takewhile(lambda member: member.name in votes, evidence.members)
         for standing in evidence.standings(_said(m, votes[m.name]) for m in present):
             margin = evidence.margin(standing.asked, standing.heard, self.policy.min_gain)

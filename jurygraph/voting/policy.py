@@ -1,22 +1,17 @@
-"""A fitted policy: what it holds, and how it is saved, read and replayed."""
+"""The numbers of a fitted policy, and the certificate that is sealed to them."""
 
-import json
-import os
 from collections.abc import Mapping
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from jurygraph.core.errors import InputError
-from jurygraph.core.judgment import Verdict
 from jurygraph.core.values import Text, Value, check_format, digest
 from jurygraph.voting.evidence import Evidence, Member
 
 MOST_JUDGES = 12
-_FORMAT = 1
-_MOST_BYTES = 1_000_000
+POLICY_FORMAT = 1
 
 CostUnit = Literal["dollars", "tokens", "calls"]
 
@@ -36,8 +31,8 @@ class Certificate(Value):
     errors: int = 0
     seal: str = ""
 
-    def _seal_for(self, policy: "Policy") -> str:
-        return digest(policy._id, self.model_dump(exclude={"seal"}))[:12]
+    def seal_for(self, policy: "FittedPolicy") -> str:
+        return digest(policy.id, self.model_dump(exclude={"seal"}))[:12]
 
 
 class Measured(Value):
@@ -61,19 +56,13 @@ class Measured(Value):
     cost: float
 
 
-class Policy(Value):
+class FittedPolicy(Value):
     """Whom to ask, in what order, how to weigh their votes, and when to stop.
 
-    `calibrate` fits one. It asks its `judges` in turn until more would add less than `min_gain`
-    of accuracy for a unit of cost, and decides if either outcome has `min_probability`.
-    Before them it asks the `required` seats, and passes no case unless each of those does.
-    `seats` has every judge seen at the fit, with its fingerprint where that was known.
-
-    >>> calibrate("votes.csv").save("policy.json")
-    >>> Jury(judges, strategy=Policy.load("policy.json"))
+    Users meet it as `Policy`, which describes the fields and adds files, replay and reports.
     """
 
-    format: int = _FORMAT
+    format: int = POLICY_FORMAT
     note: Text = ""
     """Why the policy has no judges, if it has none."""
     certificate: Certificate | None = None
@@ -91,7 +80,7 @@ class Policy(Value):
     @classmethod
     def _check_format(cls, fields: Any) -> Any:
         if isinstance(fields, Mapping):
-            check_format(fields.get("format", _FORMAT), "This policy", _FORMAT)
+            check_format(fields.get("format", POLICY_FORMAT), "This policy", POLICY_FORMAT)
         return fields
 
     @model_validator(mode="after")
@@ -102,8 +91,8 @@ class Policy(Value):
         for size, member in enumerate(self.judges, 1):
             if len(member.covariance) != size:
                 raise ValueError(f"judge {size}, {member.name!r}, needs {size} covariances")
-        _ = self._evidence  # which refuses an impossible covariance
-        if (proof := self.certificate) and proof.certified and proof.seal != proof._seal_for(self):
+        _ = self.evidence  # which refuses an impossible covariance
+        if (proof := self.certificate) and proof.certified and proof.seal != proof.seal_for(self):
             raise ValueError(
                 "its numbers were edited after it was certified. Calibrate again, or remove the "
                 "certificate"
@@ -116,16 +105,11 @@ class Policy(Value):
         return list(dict.fromkeys([*self.required, *(member.name for member in self.judges)]))
 
     @cached_property
-    def diagnosis(self) -> Any:
-        """The `Diagnosis` of the votes that it was fitted on. A saved policy doesn't keep it."""
-        return None
-
-    @cached_property
-    def _evidence(self) -> Evidence:
+    def evidence(self) -> Evidence:
         return Evidence(self.judges, self.bias)
 
     @property
-    def _id(self) -> str:
+    def id(self) -> str:
         members = [(m.reads, m.weight, m.cost, m.mean, m.covariance) for m in self.judges]
         numbers = [self.bias, self.min_gain, self.min_probability]
         parts: list[Any] = [members, [float(number) for number in numbers]]
@@ -133,69 +117,6 @@ class Policy(Value):
             parts.append(self.required)
         return digest(*parts)[:12]
 
-    def replay(self, votes: Any) -> list[Verdict]:
-        """One verdict for each row of recorded votes, just as a jury would have given it.
-
-        `votes` is whatever `calibrate` takes, with or without labels.
-        """
-        from jurygraph.datasets.votes import replay
-
-        return replay(self, votes)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the policy as JSON."""
-        from jurygraph.datasets.writing import replacing
-
-        self._check_fitted()
-        with replacing(path) as file:
-            print(json.dumps(self.to_dict(), indent=2, ensure_ascii=False), file=file)
-
-    @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a policy that `save` wrote. It needs neither NumPy nor scikit-learn."""
-        try:
-            with Path(path).expanduser().open("rb") as file:
-                data = file.read(_MOST_BYTES + 1)
-            if len(data) > _MOST_BYTES:
-                raise ValueError("it is over 1 MB")
-            fields = json.loads(data)
-            if not (isinstance(fields, dict) and "format" in fields):
-                raise ValueError("it has no format")
-        except OSError as error:
-            raise InputError(f"{path} can't be read ({error.strerror}). Check the path.") from None
-        except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"{path} is not a policy ({error!s:.100}). Make one with `jurygraph calibrate`."
-            ) from None
-        check_format(fields["format"], f"The policy {path}", _FORMAT)
-        try:
-            return cls.of(fields)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-
-    def report(self, path: str | os.PathLike[str]) -> None:
-        """Write the policy and its diagnosis as one HTML page, which needs no network."""
-        from jurygraph.reports.calibration import write_page
-
-        write_page(path, self, self.diagnosis)
-
-    def _check_fitted(self) -> None:
+    def check_fitted(self) -> None:
         if not self.judges and not self.certificate:
             raise InputError(f"This policy has no judges to ask. {self.note}".strip())
-
-    def __repr__(self) -> str:
-        if not self.judges:
-            return f"Policy(abstains on every case: {self.note})"
-        bound = f", max_error={self.certificate.max_error}" if self.certificate else ""
-        required = f", required={list(self.required)}" if self.required else ""
-        return f"Policy(order={self.order}{required}{bound})"
-
-    def __str__(self) -> str:
-        from jurygraph.reports.calibration import as_text
-
-        return as_text(self, self.diagnosis)
-
-    def _repr_html_(self) -> str:
-        from jurygraph.reports.calibration import as_html
-
-        return as_html(self, self.diagnosis)

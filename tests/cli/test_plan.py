@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from jurygraph.calibration.policy import Policy
 from jurygraph.cli import app
-from jurygraph.voting.policy import Policy
 
 DOCS = Path(__file__).parents[2] / "docs"
 NAMES = [
