@@ -8,7 +8,7 @@ from typing import Any
 from jurygraph.core.errors import InputError
 from jurygraph.core.identity import same_fingerprint
 from jurygraph.core.judgment import Judgment, Status, Usage, Verdict
-from jurygraph.voting.evidence import Member, Said, Standing, log_odds, probability
+from jurygraph.voting.evidence import Evidence, Member, Said, Standing, log_odds, probability
 from jurygraph.voting.policy import FittedPolicy
 from jurygraph.voting.rules import Votes, cause_of, is_degraded, summarise
 
@@ -20,6 +20,7 @@ class PolicyRules:
 
     def __init__(self, seats: Sequence[str], policy: FittedPolicy) -> None:
         self.seats, self.policy = list(seats), policy
+        self._evidence = Evidence(policy.judges, policy.bias)
         self._bar = log_odds(policy.min_probability)
         if missing := [name for name in policy.order if name not in seats]:
             raise InputError(
@@ -139,7 +140,7 @@ class PolicyRules:
 
     def _follow(self, votes: Votes) -> tuple[Standing, bool]:
         """How far these votes take the policy, and whether it stops there."""
-        evidence, standing = self.policy.evidence, Standing(0, (), 0.0, False)
+        evidence, standing = self._evidence, Standing(0, (), 0.0, False)
         present = takewhile(lambda member: member.name in votes, evidence.members)
         for standing in evidence.standings(_said(m, votes[m.name]) for m in present):
             margin = evidence.margin(standing.asked, standing.heard, self.policy.min_gain)

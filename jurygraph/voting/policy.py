@@ -1,7 +1,6 @@
 """The numbers of a fitted policy, and the certificate that is sealed to them."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -91,7 +90,7 @@ class FittedPolicy(Value):
         for size, member in enumerate(self.judges, 1):
             if len(member.covariance) != size:
                 raise ValueError(f"judge {size}, {member.name!r}, needs {size} covariances")
-        _ = self.evidence  # which refuses an impossible covariance
+        Evidence(self.judges, self.bias)  # which refuses an impossible covariance
         if (proof := self.certificate) and proof.certified and proof.seal != proof.seal_for(self):
             raise ValueError(
                 "its numbers were edited after it was certified. Calibrate again, or remove the "
@@ -103,10 +102,6 @@ class FittedPolicy(Value):
     def order(self) -> list[str]:
         """The names of the judges that it may ask, first to last."""
         return list(dict.fromkeys([*self.required, *(member.name for member in self.judges)]))
-
-    @cached_property
-    def evidence(self) -> Evidence:
-        return Evidence(self.judges, self.bias)
 
     @property
     def id(self) -> str:
