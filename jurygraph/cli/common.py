@@ -114,8 +114,9 @@ def resume_hint(store: "Store", run_id: str) -> str:
 
 def read_input(path: str, *, limit: int) -> tuple[str, str]:
     """The name and the text of a file, or for `-` of standard input."""
+    from jurygraph.core.decoding import decode
     from jurygraph.core.errors import InputError
-    from jurygraph.datasets.tables import decode, read_text
+    from jurygraph.datasets.tables import read_text
 
     if path != "-":
         return path, read_text(path, limit=limit)

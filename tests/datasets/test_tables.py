@@ -7,8 +7,9 @@ import zipfile
 import openpyxl
 import pytest
 
+from jurygraph.core.decoding import decode
 from jurygraph.core.errors import InputError
-from jurygraph.datasets.tables import decode, read_rows, read_text
+from jurygraph.datasets.tables import read_rows, read_text
 
 TEXT = "id,label\r\n007,“Où” ça — 5 €\r\n"
 ROWS = [{"id": "007", "label": "a, b; c"}, {"id": "8", "label": ""}]

@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Literal, get_args
 
 from jurygraph.core.case import Case
 from jurygraph.core.checks import positive
+from jurygraph.core.decoding import Decoded
 from jurygraph.core.errors import Failure, InputError, unknown
 from jurygraph.core.judgment import Judgment
 from jurygraph.core.redact import redact
 from jurygraph.judges.base import Judge
-from jurygraph.judges.text.decoding import Decoded
 from jurygraph.judges.text.matching import (
     check_contains,
     check_equals,

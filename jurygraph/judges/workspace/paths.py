@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from jurygraph.core.decoding import Decoded, decode_leniently
 from jurygraph.core.errors import Failure, InputError
-from jurygraph.judges.text.decoding import Decoded, decode
 from jurygraph.judges.text.matching import quote
 
 MAX_BYTES = 10_000_000
@@ -103,7 +103,7 @@ def read_text(root: Path, path: str, inodes: Inodes = private_inodes) -> Decoded
         data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise Failure("too_large", f"{quote(path)} is over the limit of {MAX_BYTES // 10**6} MB.")
-    decoded = decode(data)
+    decoded = decode_leniently(data)
     if "\0" in decoded.text:
         raise NotText(f"{quote(path)} is not a text file, or is UTF-16 with no byte order mark.")
     return decoded

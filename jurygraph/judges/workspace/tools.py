@@ -14,9 +14,9 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import ValidationError
 
 from jurygraph.core.checks import positive
+from jurygraph.core.decoding import Decoded
 from jurygraph.core.errors import Failure, explain
 from jurygraph.core.values import fix_surrogates
-from jurygraph.judges.text.decoding import Decoded
 from jurygraph.judges.text.matching import canonical, quote
 from jurygraph.judges.workspace import process
 from jurygraph.judges.workspace.paths import (
