@@ -78,12 +78,9 @@ def using_model(model: str | None) -> Iterator[list[str]]:
 
 
 def open_store(location: str, *, create: bool = True) -> "Store":
-    from jurygraph.core.errors import InputError
-    from jurygraph.storage.store import _URL, Store
+    from jurygraph.storage.store import Store, open_backend
 
-    if not (create or _URL.search(location) or Path(location).expanduser().exists()):
-        raise InputError(f"There is no store at {location}. Run from its folder, or pass --store.")
-    store = Store(location)
+    store = Store(open_backend(location, create=create))
     ignore = Path(location).with_name(".gitignore")
     if location == DEFAULT_STORE and not ignore.exists():  # it holds cases and answers
         ignore.write_text("*\n")
@@ -92,22 +89,13 @@ def open_store(location: str, *, create: bool = True) -> "Store":
 
 def remember(store: "Store", run_id: str, command: str, options: dict[str, Any]) -> None:
     """Keep what `jurygraph resume` needs: it calls `go_on` in the command's module with these."""
-    from jurygraph.storage.store import COMMANDS
-
-    store._put(COMMANDS, run_id, {"command": command, "folder": str(Path.cwd()), **options})
-
-
-def remembered(store: "Store", run_id: str) -> dict[str, Any] | None:
-    from jurygraph.storage.store import COMMANDS
-
-    found: dict[str, Any] | None = store._get(COMMANDS, run_id)
-    return found
+    store.log.keep_command(run_id, {"command": command, "folder": str(Path.cwd()), **options})
 
 
 def resume_hint(store: "Store", run_id: str) -> str:
     elsewhere = [] if store.name == DEFAULT_STORE else ["--store", store.name]
     hint = shlex.join(["jurygraph", "resume", run_id, *elsewhere])
-    if store._database and store._database.needs_password():
+    if store.backend.needs_password():
         return f"{hint}\nThat command needs the store's password in PGPASSWORD or ~/.pgpass."
     return hint
 

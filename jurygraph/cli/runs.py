@@ -126,7 +126,7 @@ def resume(
     budget = {name: limit for name, limit in limits.items() if limit is not None}
     with common.open_store(store, create=False) as kept:
         record = kept.run(run)
-        options = common.remembered(kept, run)
+        options = kept.log.command(run)
         if options is None:
             raise InputError(
                 f"Run {run} was started from Python, where its judges are. Go on with it there: "

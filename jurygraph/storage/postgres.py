@@ -1,19 +1,16 @@
-"""LangGraph's own PostgreSQL store and checkpointer, on one pool that outlasts a restart."""
+"""The backend for PostgreSQL: LangGraph's tables, on one pool that outlasts a restart."""
 
-import logging
 import os
 import re
 import time
 from collections import UserString
 from collections.abc import Callable
-from contextlib import ExitStack, nullcontext
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
 import psycopg
 from langgraph.checkpoint.postgres import PostgresSaver
-from langgraph.store.base import Item
 from langgraph.store.postgres import PostgresStore
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import DictRow, dict_row
@@ -22,7 +19,8 @@ from tenacity import RetryCallState, Retrying, retry_if_exception, wait_random
 
 from jurygraph.core.errors import InputError, SetupError, StoreFault
 from jurygraph.core.forking import PerProcess
-from jurygraph.storage.backends import ConnectedPerProcess, Threaded
+from jurygraph.storage.backends import Backend, BackendSaver
+from jurygraph.storage.records import RUNS
 
 T = TypeVar("T")
 Connection = psycopg.Connection[DictRow]
@@ -30,7 +28,8 @@ Connection = psycopg.Connection[DictRow]
 PATIENCE = 60.0
 """How many seconds a server may be away before a run gives up."""
 _CONNECTIONS = 4
-_ITEMS = "SELECT key, value, created_at, updated_at FROM store WHERE"
+_SELECT = "SELECT key, value::text FROM store WHERE"
+_INSERT = "INSERT INTO store (prefix, key, value) VALUES (%s, %s, %s) ON CONFLICT (prefix, key)"
 _SETUP_LOCK = int.from_bytes(b"jurygrph")
 _DEFAULTS = {
     "connect_timeout": 5,
@@ -57,23 +56,24 @@ _FIXES = {
     "": "Check the URL, and that the server is running and takes connections from here.",
 }
 
-# The pool logs each connection that it replaces. Apps that set up logging still see that.
-logging.getLogger("psycopg").addHandler(logging.NullHandler())
 
+class PostgresBackend(Backend):
+    """An open database. `name` is its URL without secrets.
 
-class Database:
-    """An open database. `name` is its URL without secrets, and `stack` closes it."""
+    Without `create`, a database that holds no runs is left as it is, and reads as empty.
+    """
 
-    def __init__(self, url: str, stack: ExitStack) -> None:
-        self.name, self.url = _public(url), url
-        if url == self.name:  # as in a printed hint, whose password may be in the environment
-            self.url = _with_password(url)
+    def __init__(self, url: str, *, create: bool) -> None:
+        super().__init__()
+        self.name = _public(url)
+        # A printed hint has no password, but the environment may.
+        self.address = _with_password(url) if url == self.name else url
         defaults = _DEFAULTS.copy()
         if "PGCONNECT_TIMEOUT" in os.environ:
             del defaults["connect_timeout"]
         options: dict[str, Any] = {
             **defaults,
-            **conninfo_to_dict(self.url),
+            **conninfo_to_dict(self.address),
             "client_encoding": "UTF8",
             "autocommit": True,
             "row_factory": dict_row,
@@ -81,7 +81,9 @@ class Database:
         }
         try:
             with Connection.connect(**options) as connection:
-                self._set_up(connection)
+                self._is_ours = create or _has_runs(connection)
+                if self._is_ours:
+                    self._set_up(connection)
         except (psycopg.Error, UnicodeError) as error:
             cause = _cause(error)
             fix = next(fix for sign, fix in _FIXES.items() if re.search(sign, cause))
@@ -98,12 +100,8 @@ class Database:
             open=True,
         )
         self._pools = PerProcess(lambda own: own.enter_context(pool()), close_inherited=False)
-        stack.callback(self._pools.close)
-        self.records, self.saver = _Records(self), _Saver(self)
-
-    @property
-    def pool(self) -> ConnectionPool[Connection]:
-        return self._pools.get()
+        self._opened.callback(self._pools.close)
+        self.checkpointer = _Saver(self, self._pools.get)
 
     def _set_up(self, connection: Connection) -> None:
         if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
@@ -128,105 +126,94 @@ class Database:
             time.sleep(0.05)
 
     def needs_password(self) -> bool:
-        """Whether `name` lacks a secret that the environment wouldn't make up for."""
-        return self.url != _with_password(self.name)
+        return self.address != _with_password(self.name)
 
-    def patiently(self, operation: Callable[..., T], *args: Any, **kwargs: Any) -> T:
-        """Do something that is safe to repeat, again if the server was away."""
-
+    def call(self, operation: Callable[..., T], *args: object) -> T:
         def enough(state: RetryCallState) -> bool:
             now = time.monotonic()
             if now - state.start_time > PATIENCE:
                 self._gave_up = now
             # Those who queued behind the one that gave up don't each wait as long again.
-            return self.pool.closed or now - self._gave_up < PATIENCE / 2
+            return self._pools.get().closed or now - self._gave_up < PATIENCE / 2
 
         retrying = Retrying(
-            retry=retry_if_exception(_is_passing),
+            retry=retry_if_exception(_is_transient),
             stop=enough,
             wait=wait_random(0.05, 0.3),
             reraise=True,
         )
         try:
-            return retrying(operation, *args, **kwargs)
+            return retrying(operation, *args)
         except (psycopg.DataError, psycopg.errors.ProgramLimitExceeded) as error:
             raise InputError(
                 f"The store {self.name} refused a value: {_cause(error)}. A run's id must be "
                 "short and without NULs, and one case or answer under 250 MB."
             ) from None
         except psycopg.Error as error:
-            cause = "the server can't be reached" if _is_passing(error) else _cause(error)
+            cause = "the server can't be reached" if _is_transient(error) else _cause(error)
+            if self._pools.get().closed:
+                cause = "it is closed"
             raise StoreFault(
-                f"The store {self.name} failed: {'it is closed' if self.pool.closed else cause}. "
-                "What it holds is safe. Mend the cause and run again to go on."
+                f"The store {self.name} failed: {cause}. "
+                "What it holds is safe. Fix the cause and run again to resume."
             ) from None
 
-    # LangGraph's search sorts a whole namespace by time of update for every page. That is
-    # quadratic, and rows that are updated meanwhile move between pages.
+    def get(self, namespace: str, key: str) -> str | None:
+        # The planner takes a new run's namespace for empty, and would read all of it for every
+        # key. The subquery hides which namespace it is.
+        rows = self._execute(f"{_SELECT} prefix = (SELECT %s::text) AND key = %s", namespace, key)
+        return rows[0]["value"] if rows else None
 
-    def items(self, space: tuple[str, ...]) -> list[Item]:
-        """All of a namespace, as of one moment."""
-        rows = self._ask(f"{_ITEMS} prefix = %s", ".".join(space))
-        return [Item(namespace=space, **row) for row in rows]
+    def items(self, namespace: str) -> dict[str, str]:
+        rows = self._execute(f"{_SELECT} prefix = %s", namespace)
+        return {row["key"]: row["value"] for row in rows}
 
-    def item(self, space: tuple[str, ...], key: str) -> Item | None:
-        # The planner takes a new run's namespace for empty, and with LangGraph's query reads all
-        # of it for every key. The subquery hides which namespace it is.
-        rows = self._ask(f"{_ITEMS} prefix = (SELECT %s::text) AND key = %s", ".".join(space), key)
-        return Item(namespace=space, **rows[0]) if rows else None
+    def put(self, namespace: str, key: str, value: str) -> None:
+        upsert = f"{_INSERT} DO UPDATE SET value = excluded.value, updated_at = now()"
+        self._execute(upsert, namespace, key, value)
 
-    def add(self, space: tuple[str, ...], key: str, value: str) -> None:
-        """Put a JSON value where there is none yet, in one step, which LangGraph's store can't."""
-        insert = "INSERT INTO store (prefix, key, value) VALUES (%s, %s, %s) ON CONFLICT DO NOTHING"
-        self._ask(insert, ".".join(space), key, value)
+    def put_if(self, namespace: str, key: str, value: str, expected: str | None) -> bool:
+        if expected is None:
+            return bool(self._execute(f"{_INSERT} DO NOTHING RETURNING key", namespace, key, value))
+        update = (
+            "UPDATE store SET value = %s, updated_at = now()"
+            " WHERE prefix = %s AND key = %s AND value = %s::jsonb RETURNING key"
+        )
+        return bool(self._execute(update, value, namespace, key, expected))
 
-    def clear(self, space: tuple[str, ...]) -> None:
-        self._ask("DELETE FROM store WHERE prefix = %s", ".".join(space))
+    def delete(self, namespace: str, key: str) -> None:
+        self._execute("DELETE FROM store WHERE prefix = %s AND key = %s", namespace, key)
 
-    def _ask(self, query: str, *values: str) -> list[DictRow]:
-        def ask() -> list[DictRow]:
-            with self.pool.connection() as connection:
-                cursor = connection.execute(query, values)
-                return cursor.fetchall() if cursor.description else []
+    def clear(self, namespace: str) -> None:
+        self._execute("DELETE FROM store WHERE prefix = %s", namespace)
 
-        return self.patiently(ask)
-
-
-class _Records(ConnectedPerProcess, PostgresStore):
-    def __init__(self, database: Database) -> None:
-        super().__init__(lambda: database.pool)
-        self._database = database
-        # It guards a lone connection, and would let only one of the pool's work at a time.
-        self.lock = nullcontext()  # type: ignore[assignment]
-
-    def batch(self, ops: Any) -> Any:
-        return self._database.patiently(super().batch, list(ops))
-
-    def get(self, namespace: tuple[str, ...], key: str, **_: Any) -> Item | None:
-        return self._database.item(namespace, key)
+    def _execute(self, query: str, *values: str) -> list[DictRow]:
+        if not self._is_ours:
+            return []
+        with self._pools.get().connection() as connection:
+            cursor = connection.execute(query, values)
+            return cursor.fetchall() if cursor.description else []
 
 
-class _Saver(ConnectedPerProcess, Threaded, PostgresSaver):
-    def __init__(self, database: Database) -> None:
-        super().__init__(lambda: database.pool)
-        self._patiently = database.patiently
-        for name in ("get_tuple", "put_writes", "delete_thread"):
-            setattr(self, name, partial(database.patiently, getattr(self, name)))
+class _AnyStringSaver(PostgresSaver):
+    """LangGraph puts a string into jsonb, which refuses a NUL. Any other object becomes a blob."""
 
     def put(self, config: Any, checkpoint: Any, metadata: Any, new_versions: Any) -> Any:
-        # A string would go into jsonb, which refuses a NUL. Any other object becomes a blob.
         values = {
             key: UserString(value) if isinstance(value, str) and not value.isprintable() else value
             for key, value in checkpoint["channel_values"].items()
         }
-        checkpoint = {**checkpoint, "channel_values": values}
-        return self._patiently(super().put, config, checkpoint, metadata, new_versions)
+        return super().put(config, checkpoint | {"channel_values": values}, metadata, new_versions)
 
     def _dump_blobs(self, thread_id: str, checkpoint_ns: str, values: Any, versions: Any) -> Any:
         bare = {
             key: each.data if type(each) is UserString else each for key, each in values.items()
         }
         return super()._dump_blobs(thread_id, checkpoint_ns, bare, versions)
+
+
+class _Saver(BackendSaver, _AnyStringSaver):
+    pass
 
 
 def _public(url: str) -> str:
@@ -255,6 +242,14 @@ def _with_password(name: str) -> str:
         return name
 
 
+def _has_runs(connection: Connection) -> bool:
+    try:
+        found = connection.execute("SELECT 1 FROM store WHERE prefix = %s LIMIT 1", [RUNS])
+    except (psycopg.errors.UndefinedTable, psycopg.errors.UndefinedColumn):
+        return False
+    return found.fetchone() is not None
+
+
 def _is_set_up(connection: Connection) -> bool:
     """Found out by reading alone, so that a user who may not create tables can use them."""
     try:
@@ -268,7 +263,7 @@ def _is_set_up(connection: Connection) -> bool:
     return bool(done["done"])
 
 
-def _is_passing(error: BaseException) -> bool:
+def _is_transient(error: BaseException) -> bool:
     """A lost connection, a server that is shutting down or starting, or a deadlock."""
     return isinstance(error, psycopg.OperationalError) and (
         error.sqlstate is None or error.sqlstate.startswith(("08", "57P", "40"))

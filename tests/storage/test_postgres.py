@@ -132,6 +132,11 @@ def test_a_lookup_in_a_new_run_does_not_read_the_whole_run(cli, url):
     assert 0 < rows_read() - before < 5000
 
 
+def test_listing_runs_makes_no_tables(cli, url):
+    assert cli("runs", "--store", url)[0] == 0
+    assert sql(url, "SELECT 1 FROM pg_tables WHERE schemaname = 'public'") == []
+
+
 def test_many_can_set_up_a_new_database_at_once(url):
     together = threading.Barrier(6)
 

@@ -170,7 +170,7 @@ def test_many_runs_share_one_new_file(path):
 
 def test_a_record_in_a_newer_format_is_refused(path, monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr("jurygraph.storage.store.FORMAT", 2)
+        later.setattr("jurygraph.storage.records.FORMAT", 2)
         Jury([Fixed("P")]).vote(CASE, store=path, run_id="r")
     with pytest.raises(InputError, match=r"runs\.db has format 2"):
         Jury([Fixed("P")]).resume("r", store=path)
