@@ -1,3 +1,4 @@
+import importlib
 import json
 import re
 import sys
@@ -306,6 +307,15 @@ def test_code_comes_from_the_files_folder_and_then_the_current_one():
         {"own_checks.py": "from own_base import rule", "own_base.py": None},
         {"own_checks/__init__.py": "from .inner import rule", "own_checks/inner.py": None},
         {"own_checks.py": "from own_folder.inner import rule", "own_folder/inner.py": None},
+        {
+            "own_checks.py": "import own_folder.inner\nrule = own_folder.inner.rule",
+            "own_folder/inner.py": "import own_base as base\nrule = base.rule",
+            "own_base.py": None,
+        },
+        {
+            "own_checks.py": "import importlib\nrule = importlib.import_module('own_base').rule",
+            "own_base.py": None,
+        },
     ],
 )
 def test_modules_of_one_name_in_two_folders_are_kept_apart(layout):
@@ -317,6 +327,39 @@ def test_modules_of_one_name_in_two_folders_are_kept_apart(layout):
     both = load(write(jury_of(include("a/jury.yaml"), include("b/jury.yaml"))))
     assert [vote.status for vote in both.vote({"output": "x"}).individual] == ["pass", "fail"]
     assert "There is no module 'own_checks'" in fault(USES_RULE, "c/jury.yaml")
+
+
+def test_a_namesake_takes_no_modules_place_and_has_its_own_neighbours():
+    for folder, rule in {"a": PASSES, "b": FAILS}.items():
+        write(rule, f"{folder}/own_base.py")
+        write("from own_base import rule", f"{folder}/own_{folder}.py")
+        write(f"{{type: python, function: 'own_{folder}:rule'}}", f"{folder}/jury.yaml")
+    assert passes("a/jury.yaml")
+    before = dict(sys.modules)
+    assert not passes("b/jury.yaml")
+    assert before.items() <= sys.modules.items()
+
+
+def test_a_jury_file_hides_no_module_that_the_app_has_yet_to_import(monkeypatch):
+    write(FAILS, "app/own_base.py")
+    monkeypatch.syspath_prepend("app")
+    write(PASSES, "a/own_base.py")
+    write("from own_base import rule", "a/own_checks.py")
+    assert passes(write(USES_RULE, "a/jury.yaml"))
+    assert importlib.import_module("own_base").rule(None) is False
+
+
+def test_other_threads_do_not_see_the_folder_of_a_jury_that_is_loading():
+    write("", "a/own_base.py")
+    source = """\
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+with ThreadPoolExecutor(1) as pool:
+    is_hidden = find_spec("own_base") and not pool.submit(find_spec, "own_base").result()
+rule = lambda case: bool(is_hidden)
+"""
+    write(source, "a/own_checks.py")
+    assert passes(write(USES_RULE, "a/jury.yaml"))
 
 
 def test_a_module_is_imported_once():

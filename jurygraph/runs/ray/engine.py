@@ -27,7 +27,7 @@ from jurygraph.core.errors import Incomplete, InputError, JurygraphError, SetupE
 from jurygraph.core.judgment import Usage
 from jurygraph.core.redact import redact
 from jurygraph.juries.composite import Composite
-from jurygraph.jury_files import importing
+from jurygraph.jury_files import folders
 from jurygraph.runs import collector
 from jurygraph.runs.budget import Budget, Limits
 from jurygraph.runs.ray.cluster import connected
@@ -89,7 +89,7 @@ class _Order:
     listening: bool
     host: str
     folder: str
-    jury_folders: list[str]
+    jury_modules: dict[str, folders.Folders]
     path: list[str]
 
 
@@ -103,9 +103,6 @@ def _order(jury: Composite, scope: Scope, config: RunnableConfig) -> _Order:
     if config.get("callbacks"):
         raise InputError("Callbacks can't follow a run onto Ray's workers. Use on_event instead.")
     work = _pickled(jury, {**config, "configurable": callers_own(config)})
-    # The modules that a jury file named were found beside it, and not on any path.
-    named = [module for name, module in importing._ours.items() if name.encode() in work]
-    homes = [Path(importing._home(module.__spec__)) for module in named]
     return _Order(
         work=work,
         scope=replace(scope, answers=None, on_event=None),
@@ -113,7 +110,7 @@ def _order(jury: Composite, scope: Scope, config: RunnableConfig) -> _Order:
         listening=scope.on_event is not None,
         host=socket.gethostname(),
         folder=str(Path.cwd()),
-        jury_folders=[str(home.parents[home.stem == "__init__"]) for home in homes],
+        jury_modules=folders.origins(),
         path=list(sys.path),
     )
 
@@ -248,7 +245,7 @@ class _Remote:
 
 
 def _unpickled(order: _Order) -> Any:
-    sys.path[:0] = order.jury_folders
+    folders.adopt(order.jury_modules)
     if socket.gethostname() == order.host:  # relative paths and imports mean what they did
         sys.path += order.path
         with suppress(OSError):
