@@ -47,7 +47,7 @@ def _in_jury(jury: Judge) -> Iterator[tuple[str, str]]:
     }
     checklist = isinstance(strategy, AllMustPass | WeightedAverage) and len(questions) == len(seats)
     if not (is_repeat(jury) or checklist):
-        if (size := sum(bool(seat.models) for seat in seats)) > _LARGEST_PANEL:
+        if (size := sum(bool(seat.called_models) for seat in seats)) > _LARGEST_PANEL:
             yield (
                 "large_panel",
                 (
@@ -86,8 +86,12 @@ def _only_model(judges: list[Judge]) -> str | None:
         # Two servers may offer different models under one name.
         return model.name, str(model.settings.get("endpoint") or model.settings.get("base_url"))
 
-    models = {identity(model) for judge in judges for model in judge.models}
-    return models.pop()[0] if len(models) == 1 and all(judge.models for judge in judges) else None
+    models = {identity(model) for judge in judges for model in judge.called_models}
+    return (
+        models.pop()[0]
+        if len(models) == 1 and all(judge.called_models for judge in judges)
+        else None
+    )
 
 
 def _can_tie(rules: Rules) -> bool:
@@ -106,7 +110,7 @@ def _in_cascade(cascade: Cascade) -> Iterator[tuple[str, str]]:
         # Only gates can change places. What follows a `pass` or `sure` stage is its fallback.
         if cascade._stop_on[name] != "fail" and name != last:
             costly = None
-        elif any(leaf.calls[1] or isinstance(leaf, HumanJudge) for leaf in _leaves(stage)):
+        elif any(leaf.call_range[1] or isinstance(leaf, HumanJudge) for leaf in _leaves(stage)):
             costly = costly or name
         elif costly:
             yield (

@@ -39,7 +39,7 @@ def tree(jury: Judge) -> "DiGraph[SeatPath]":
         table = prices(judge, place, seats)
         # Splits, abstentions or errors can keep an outcome open until the last seat is heard.
         asked = [(*place.path, seat) for seat in _askable(judge)]
-        most = judge.calls[1] + sum(graph.nodes[path]["most"] for path in asked)
+        most = judge.call_range[1] + sum(graph.nodes[path]["most"] for path in asked)
         graph.add_node(place.path, fewest=min(table.values()), most=most)
         return table
 
@@ -86,7 +86,7 @@ def shape(jury: Judge, graph: "DiGraph[SeatPath] | None" = None) -> dict[str, An
             "type": _type_of(judge),
             **seating,
             **rules,
-            "models": list(dict.fromkeys(model.name for model in judge.models)),
+            "models": list(dict.fromkeys(model.name for model in judge.called_models)),
             "calls": {key: nodes[path][key] for key in ("fewest", "most")},
             "seats": [describe((*path, seat), _seating(judge, seat)) for seat in judge.seats],
         }
@@ -130,7 +130,7 @@ def _calls_in_turn(judge: Judge) -> int:
     """A judge that makes some of its calls together can say so in `calls_in_turn`."""
     if isinstance(judge, PairwiseJudge):
         return 1
-    return int(getattr(judge, "calls_in_turn", judge.calls[1]))
+    return int(getattr(judge, "calls_in_turn", judge.call_range[1]))
 
 
 def _turns(judge: Judge, place: Place) -> list[list[str]]:

@@ -26,6 +26,7 @@ from jurygraph.judges.agent.toolbox import for_model, use
 from jurygraph.models.calling import Model
 from jurygraph.reports.text import one_line, visible
 from jurygraph.review import Review
+from jurygraph.runtime.context import CallSite, RunContext
 
 HELP = """\
 /judges                     show the roster
@@ -61,7 +62,7 @@ class Chat:
         # cancellation, which stops a model or a command that is at work.
         with asyncio.Runner() as runner:
             for model in (self.model, Model(self.judge_model)):
-                runner.run(model.client())
+                runner.run(model.client(RunContext()))
             read = _reader(typed)
             say(f"{self.model.name}, with {', '.join(self.tools)}. /help lists the commands.")
             while True:
@@ -104,7 +105,11 @@ class Chat:
         messages = [SystemMessage(_ROLE), *request]
         for _ in range(_MOST_STEPS):
             try:
-                reply = (await self.model.converse(messages, tools=[*self.tools.values()])).value
+                reply = (
+                    await self.model.converse(
+                        CallSite.current(), messages, tools=[*self.tools.values()]
+                    )
+                ).value
             except Failure as failure:
                 hint = " /new forgets the conversation." if failure.kind == "too_long" else ""
                 raise Failure(failure.kind, failure.message + hint) from None
@@ -117,7 +122,7 @@ class Chat:
             for call in calls:
                 arguments = json.dumps(call["args"], ensure_ascii=False)
                 say(one_line(f"[tool] {call['name']} {arguments}"), style="dim")
-                result, worked = await use(self.tools, call)
+                result, worked = await use(CallSite.current(), self.tools, call)
                 if not worked:
                     say(one_line(f"[tool] {result}"), style="dim")
                 messages.append(for_model(call, result, worked))

@@ -138,10 +138,10 @@ def _run(
 
     from jurygraph.core.errors import Incomplete, SetupError
     from jurygraph.core.question import Paused
-    from jurygraph.runtime.scope import SCOPE_KEY, Scope
+    from jurygraph.runtime.context import RUN_KEY, RunContext
 
-    scope = Scope(on_event=_show_progress, since=how["since"])
-    kept: dict[str, Any] = {"store": store, "config": {"configurable": {SCOPE_KEY: scope}}}
+    context = RunContext(on_event=_show_progress, since=how["since"])
+    kept: dict[str, Any] = {"store": store, "config": {"configurable": {RUN_KEY: context}}}
     hint = f"To go on: {common.resume_hint(store, run_id)}"
     work = (
         jury.adecide(**request, run_id=run_id, **kept) if request else jury.aresume(run_id, **kept)

@@ -98,7 +98,7 @@ def _parts(whole: Part) -> Iterator[Part]:
         yield from (whole._replace(value=each) for each in _as_pickled(value))
     elif package(kind) == "jurygraph" and hasattr(kind, "assess"):
         yield part(A_JUDGE, digest(plain(value.settings())))
-        yield part("functions", [model.functions for model in value.models])
+        yield part("functions", [model.functions for model in value.called_models])
         yield from (part(key, each, in_a_service=True) for key, each in _attributes(value))
     elif not whole.in_a_service and package(kind) not in ("jurygraph", "logging"):
         yield from (part(key, each, in_a_service=True) for key, each in _attributes(value))

@@ -10,6 +10,9 @@ from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from jurygraph.core.errors import InputError, explain
 
+Json = dict[str, Any]
+"""A JSON object."""
+
 FORMAT = 1
 """The version of what we store: records in a store, checkpoints and result files."""
 

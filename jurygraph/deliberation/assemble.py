@@ -7,12 +7,12 @@ from typing import Any, get_args
 from jurygraph.core.checks import text
 from jurygraph.core.errors import Failure, InputError, unknown
 from jurygraph.core.judgment import Usage
+from jurygraph.core.values import Json
 from jurygraph.deliberation.ballots import fold
 from jurygraph.deliberation.chamber import SIZES, Chamber, add_usage, spent_on
 from jurygraph.deliberation.forms import panel_form
 from jurygraph.deliberation.prompts import panel_prompt
 from jurygraph.deliberation.record import Frame, Role
-from jurygraph.runtime.scope import State
 
 Seat = dict[str, str]
 
@@ -20,13 +20,13 @@ _CORE_ROLES = ("proponent", "skeptic", "integrator")
 _FIELDS = ("persona", "role", "lens", "concern")
 
 
-async def assemble(chamber: Chamber, state: State) -> State:
+async def assemble(chamber: Chamber, state: Json) -> Json:
     frame = Frame.of(state["frame"])
     seats, usage, caveats = chamber.jurors, Usage(), state["caveats"]
     if not seats:
         personas, lenses = list(chamber.personas), list(chamber.lenses)
         size = chamber.size
-        if size is None and (await chamber.models[0].client()).embedded:
+        if size is None and (await chamber.models[0].client(chamber.site.run)).is_embedded:
             size = 3  # it is no judge of stakes, and five jurors would take twice as long
         try:
             proposal, usage = await chamber.ask_foreman(

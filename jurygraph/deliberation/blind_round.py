@@ -4,29 +4,31 @@ from langgraph.graph import END, START
 
 from jurygraph.core.errors import Failure
 from jurygraph.core.judgment import Usage
+from jurygraph.core.values import Json
 from jurygraph.deliberation.chamber import Chamber
 from jurygraph.deliberation.forms import opinion_form
 from jurygraph.deliberation.prompts import opinion_prompt
 from jurygraph.deliberation.record import Frame, Juror
 from jurygraph.deliberation.rounds import NODES, Brief, announce, lose, round_graph
+from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.graphs import Graph
-from jurygraph.runtime.scope import Node, State
+from jurygraph.runtime.nodes import Node
 
 
 class _Blind(Brief):
     """No key here ever holds an opinion, on a first try, a retry or a resume."""
 
-    panel: list[State]
+    panel: list[Json]
 
 
 def blind_round(chamber: Chamber) -> Graph:
-    async def unheard(state: State) -> list[str]:
-        chamber.emit(state, "round_started", round=0)
+    async def unheard(state: Json, site: CallSite) -> list[str]:
+        chamber.at(site).emit(state, "round_started", round=0)
         heard = [turn["seat"] for turn in state.get("turns", {}).values() if turn["opinion"]]
         return [NODES[juror["seat"]] for juror in state["panel"] if juror["seat"] not in heard]
 
-    async def end_or_retry(state: State) -> list[str]:
-        return [END] if state["jurors"] else await unheard(state)
+    async def end_or_retry(state: Json, site: CallSite) -> list[str]:
+        return [END] if state["jurors"] else await unheard(state, site)
 
     graph = round_graph(chamber, _Blind, _opine, _close)
     graph.add_conditional_edges(START, Node(unheard), list(NODES.values()))
@@ -34,7 +36,7 @@ def blind_round(chamber: Chamber) -> Graph:
     return graph.compile(name="blind_round")
 
 
-async def _opine(chamber: Chamber, state: State, seat: int) -> Juror:
+async def _opine(chamber: Chamber, state: Json, seat: int) -> Juror:
     frame, juror = Frame.of(state["frame"]), Juror.of(state["panel"][seat - 1])
     messages = opinion_prompt(frame, juror, chamber.lenses)
     try:
@@ -45,7 +47,7 @@ async def _opine(chamber: Chamber, state: State, seat: int) -> Juror:
     return announce(chamber, state, juror, 0)
 
 
-async def _close(chamber: Chamber, state: State) -> State:
+async def _close(chamber: Chamber, state: Json) -> Json:
     jurors = [Juror.of(state["turns"][str(juror["seat"])]) for juror in state["panel"]]
     causes = [juror.error for juror in jurors if juror.error]
     too_long = [cause for cause in causes if cause.kind == "too_long"]

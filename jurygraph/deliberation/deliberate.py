@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from langgraph.graph import START
 
 from jurygraph.core.errors import Failure
-from jurygraph.core.values import digest
+from jurygraph.core.values import Json, digest
 from jurygraph.deliberation.ballots import is_filler
 from jurygraph.deliberation.chamber import Chamber
 from jurygraph.deliberation.forms import response_form
@@ -14,8 +14,9 @@ from jurygraph.deliberation.positions import masker, position_of, words_of
 from jurygraph.deliberation.prompts import response_prompt
 from jurygraph.deliberation.record import Frame, Juror
 from jurygraph.deliberation.rounds import NODES, Brief, announce, lose, round_graph
+from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.graphs import Graph
-from jurygraph.runtime.scope import Node, State
+from jurygraph.runtime.nodes import Node
 
 # A label opens the citation or an item of it, or is called one: "the test on 1B rows" has none.
 _LABEL = re.compile(
@@ -26,12 +27,12 @@ _FEWEST_QUOTED_WORDS = 4
 
 
 class _Open(Brief):
-    jurors: list[State]
+    jurors: list[Json]
 
 
 def deliberate(chamber: Chamber) -> Graph:
-    async def those_left(state: State) -> list[str]:
-        chamber.emit(state, "round_started", round=state["rounds"] + 1)
+    async def those_left(state: Json, site: CallSite) -> list[str]:
+        chamber.at(site).emit(state, "round_started", round=state["rounds"] + 1)
         return [NODES[juror["seat"]] for juror in state["jurors"] if not juror["error"]]
 
     graph = round_graph(chamber, _Open, _respond, _close)
@@ -39,7 +40,7 @@ def deliberate(chamber: Chamber) -> Graph:
     return graph.set_finish_point("close").compile(name="deliberate")
 
 
-async def _respond(chamber: Chamber, state: State, seat: int) -> Juror:
+async def _respond(chamber: Chamber, state: Json, seat: int) -> Juror:
     frame, jurors = Frame.of(state["frame"]), [Juror.of(each) for each in state["jurors"]]
     juror, mask = jurors[seat - 1], masker(frame, jurors)
     others = [position_of(each, mask) for each in jurors if each.opinion and each is not juror]
@@ -86,6 +87,6 @@ def _find(citation: str, arguments: Mapping[str, str]) -> str | None:
     return None
 
 
-async def _close(chamber: Chamber, state: State) -> State:
+async def _close(chamber: Chamber, state: Json) -> Json:
     jurors = [state["turns"].get(str(juror["seat"]), juror) for juror in state["jurors"]]
     return {"jurors": jurors, "rounds": state["rounds"] + 1}

@@ -8,7 +8,7 @@ from langchain_core.runnables import RunnableConfig
 
 from jurygraph.core.checks import text, whole
 from jurygraph.core.errors import InputError
-from jurygraph.core.values import digest
+from jurygraph.core.values import Json, digest
 from jurygraph.deliberation import prompts
 from jurygraph.deliberation.assemble import read_catalogue, read_jurors
 from jurygraph.deliberation.catalogue import LENSES, PERSONAS
@@ -24,7 +24,6 @@ from jurygraph.models.resolving import ModelLike
 from jurygraph.runtime.graphs import Builder
 from jurygraph.runtime.job import Job
 from jurygraph.runtime.place import Place
-from jurygraph.runtime.scope import State
 from jurygraph.runtime.stamps import Stamp
 from jurygraph.storage.store import StoreLike
 
@@ -114,7 +113,7 @@ class Deliberation(Job[Decision]):
     def _build(self, place: Place) -> Builder:
         return build(self._chamber)
 
-    def _read(self, output: State) -> Decision:
+    def _read(self, output: Json) -> Decision:
         return Decision.of(output["decision"])
 
     def decide(
@@ -162,6 +161,6 @@ class Deliberation(Job[Decision]):
         return DeliberationJudge(self._chamber, criteria, name=named if name is None else name)
 
 
-def _request(question: str, options: Any, evidence: Any, rubric: Any, clarify: bool) -> State:
+def _request(question: str, options: Any, evidence: Any, rubric: Any, clarify: bool) -> Json:
     given = {"question": question, "options": options, "evidence": evidence, "rubric": rubric}
     return {**read_request(given), "clarify": bool(clarify)}

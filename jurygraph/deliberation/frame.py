@@ -6,15 +6,15 @@ from langgraph.types import interrupt
 
 from jurygraph.core.errors import Failure
 from jurygraph.core.judgment import Usage
+from jurygraph.core.values import Json
 from jurygraph.deliberation.chamber import Chamber, add_usage, spent_on
 from jurygraph.deliberation.forms import PLAIN_RUBRIC, frame_form
 from jurygraph.deliberation.prompts import frame_prompt
 from jurygraph.deliberation.record import Frame
 from jurygraph.deliberation.request import read_request
-from jurygraph.runtime.scope import State
 
 
-async def frame(chamber: Chamber, state: State) -> State:
+async def frame(chamber: Chamber, state: Json) -> Json:
     """Runs a second time for a clarifying question, so that a pause repeats no call."""
     if "question" in state or not state.get("ask"):
         update = await _open(chamber, state)
@@ -27,10 +27,10 @@ async def frame(chamber: Chamber, state: State) -> State:
     return update
 
 
-async def _open(chamber: Chamber, given: State) -> State:
+async def _open(chamber: Chamber, given: Json) -> Json:
     request = read_request(given)
     # A thread that is invoked again still holds all of its previous question.
-    state: State = {
+    state: Json = {
         "stamp": chamber.stamp.write(given),
         "case_id": given.get("case_id"),
         "ask": None,
@@ -60,7 +60,7 @@ async def _open(chamber: Chamber, given: State) -> State:
     return state | {"frame": found.to_dict(), "usage": usage.to_dict()}
 
 
-async def _clarify(chamber: Chamber, state: State) -> State:
+async def _clarify(chamber: Chamber, state: Json) -> Json:
     draft, ask = state["frame"], state["ask"]
     question = {"judge": "foreman", "text": ask["text"]}
     while not isinstance(answer := interrupt(question), str):

@@ -12,6 +12,7 @@ from jurygraph.core.case import Case
 from jurygraph.core.checks import text
 from jurygraph.core.errors import Failure, SetupError
 from jurygraph.core.judgment import Judgment, errored, read_judgment
+from jurygraph.core.values import Json
 from jurygraph.deliberation.chamber import SIZES, Chamber
 from jurygraph.deliberation.graph import build
 from jurygraph.deliberation.record import Decision
@@ -24,15 +25,15 @@ from jurygraph.runtime.bridge import sync_or_async
 from jurygraph.runtime.graphs import LIMITS, Builder, Graph
 from jurygraph.runtime.place import Place
 from jurygraph.runtime.resumable import Resumable
-from jurygraph.runtime.scope import State
+from jurygraph.runtime.user_code import built_in
 
 _QUESTION = "Does the evidence named output meet the rubric? If so it passes, else it fails."
 
 
 class _State(TypedDict):
-    case: State
-    earlier: NotRequired[list[State]]
-    verdict: NotRequired[State]
+    case: Json
+    earlier: NotRequired[list[Json]]
+    verdict: NotRequired[Json]
 
 
 class DeliberationJudge(Judge):
@@ -46,10 +47,10 @@ class DeliberationJudge(Judge):
         self.criteria = text("criteria", criteria)
         self._brief = read_criteria(criteria)
         self._chamber = chamber
-        self.models = tuple(chamber.models)
+        self.called_models = tuple(chamber.models)
         foreman = 1 if chamber.jurors else 2
         fewest, most = chamber.size or min(SIZES), chamber.size or max(SIZES)
-        self.calls = (foreman + 2 * fewest, foreman + (1 + MAX_ROUNDS) * most)
+        self.call_range = (foreman + 2 * fewest, foreman + (1 + MAX_ROUNDS) * most)
         self.calls_in_turn = foreman + 1 + MAX_ROUNDS
 
     def settings(self) -> dict[str, Any]:
@@ -58,6 +59,7 @@ class DeliberationJudge(Judge):
     def is_sure(self, judgment: Judgment) -> bool:
         return super().is_sure(judgment) and judgment.metadata.get("confidence") == "HIGH"
 
+    @built_in
     async def assess(self, case: Case) -> Judgment:
         hearing = self._hearing(Place())
         output = await sync_or_async(hearing.invoke, hearing.ainvoke, {"case": case.to_dict()})
@@ -67,25 +69,25 @@ class DeliberationJudge(Judge):
         graph: Builder = StateGraph(_State).add_node("hearing", self._hearing(place))
         return graph.set_entry_point("hearing").set_finish_point("hearing").compile(name=self.name)
 
-    def _hearing(self, place: Place) -> Runnable[Any, State]:
+    def _hearing(self, place: Place) -> Runnable[Any, Json]:
         chamber = replace(self._chamber, seat=identify(self, place), path=place.path)
         phases = Resumable.of(build(chamber).compile(name=self.name), chamber.stamp)
         phases = phases.with_config(LIMITS)
 
         # Closures, because LangGraph finds the subgraph in them and draws it.
-        def hear(state: Any, config: RunnableConfig) -> State:
+        def hear(state: Any, config: RunnableConfig) -> Json:
             with _failures_as_judgments(place) as update:
                 update["verdict"] = _rule(phases.invoke(self._request(state), config))
             return update
 
-        async def ahear(state: Any, config: RunnableConfig) -> State:
+        async def ahear(state: Any, config: RunnableConfig) -> Json:
             with _failures_as_judgments(place) as update:
                 update["verdict"] = _rule(await phases.ainvoke(self._request(state), config))
             return update
 
         return RunnableLambda(hear, ahear, name="hearing")
 
-    def _request(self, state: State) -> State:
+    def _request(self, state: Json) -> Json:
         case = Case.of(state["case"])
         for field in self._brief.needs:
             if not getattr(case, field):
@@ -106,8 +108,8 @@ class DeliberationJudge(Judge):
 
 
 @contextmanager
-def _failures_as_judgments(place: Place) -> Iterator[State]:
-    update: State = {}
+def _failures_as_judgments(place: Place) -> Iterator[Json]:
+    update: Json = {}
     try:
         yield update
     except Failure as failure:
@@ -120,7 +122,7 @@ def _failures_as_judgments(place: Place) -> Iterator[State]:
             raise SetupError(f"{where}{error}") from None
 
 
-def _rule(output: State) -> State:
+def _rule(output: Json) -> Json:
     decision = Decision.of(output["decision"])
     kept = decision.to_dict()
     kept["record"]["frame"]["evidence"] = {}  # it is the case, which the caller has

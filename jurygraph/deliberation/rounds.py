@@ -8,10 +8,11 @@ from langgraph.graph import StateGraph
 
 from jurygraph.core.errors import Failure
 from jurygraph.core.judgment import Cause
+from jurygraph.core.values import Json
 from jurygraph.deliberation.chamber import SIZES, Chamber, spent_on
 from jurygraph.deliberation.record import Juror
 from jurygraph.runtime.graphs import Builder
-from jurygraph.runtime.scope import Node, State
+from jurygraph.runtime.nodes import Node
 
 NODES = {seat: f"juror_{seat}" for seat in range(1, max(SIZES) + 1)}
 
@@ -19,21 +20,21 @@ NODES = {seat: f"juror_{seat}" for seat in range(1, max(SIZES) + 1)}
 class Brief(TypedDict):
     """What every juror may see."""
 
-    stamp: State
+    stamp: Json
     case_id: str | None
-    frame: State
+    frame: Json
     rounds: int
 
 
 class _Output(TypedDict):
-    jurors: list[State]
+    jurors: list[Json]
     rounds: int
 
 
 class _State(Brief, _Output):
-    panel: list[State]
-    usage: State
-    turns: Annotated[State, lambda filed, new: {**filed, **new}]
+    panel: list[Json]
+    usage: Json
+    turns: Annotated[Json, lambda filed, new: {**filed, **new}]
     heard_now: Annotated[bool, UntrackedValue(bool, guard=False)]
     """Never checkpointed, so it is missing if the jurors spoke before the run was resumed."""
 
@@ -41,13 +42,13 @@ class _State(Brief, _Output):
 def round_graph(
     chamber: Chamber,
     sees: type,
-    speak: Callable[[Chamber, State, int], Awaitable[Juror]],
-    close: Callable[[Chamber, State], Awaitable[Any]],
+    speak: Callable[[Chamber, Json, int], Awaitable[Juror]],
+    close: Callable[[Chamber, Json], Awaitable[Any]],
 ) -> Builder:
     """A node for each seat, which gets only the keys of `sees`, and after them `close`."""
 
     def juror_node(seat: int) -> Node:
-        async def juror(chamber: Chamber, state: State) -> State:
+        async def juror(chamber: Chamber, state: Json) -> Json:
             spoken = await speak(chamber, state, seat)
             return {"turns": {str(seat): spoken.to_dict()}, "heard_now": True}
 
@@ -65,9 +66,9 @@ def lose(juror: Juror, failure: Failure) -> Juror:
     return juror.model_copy(update={"error": cause, "usage": juror.usage + spent_on(failure)})
 
 
-def announce(chamber: Chamber, state: State, juror: Juror, round_number: int) -> Juror:
+def announce(chamber: Chamber, state: Json, juror: Juror, round_number: int) -> Juror:
     """Tell the stream that a juror has finished. Round 0 is the blind one."""
-    said: State = {"error": juror.error and juror.error.message}
+    said: Json = {"error": juror.error and juror.error.message}
     if not juror.error:
         said |= juror.stances[-1].model_dump(include={"choice", "confidence", "earned"})
     chamber.emit(state, "juror_finished", round=round_number, seat=juror.seat, **said)

@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 from jurygraph.core.errors import Failure, SetupError
 from jurygraph.core.judgment import Usage
-from jurygraph.core.values import digest
+from jurygraph.core.values import Json, digest
 from jurygraph.deliberation.chamber import Chamber, add_usage, spent_on
 from jurygraph.deliberation.forms import WORDING_FORM
 from jurygraph.deliberation.positions import Position, masker, position_of
@@ -13,17 +13,16 @@ from jurygraph.deliberation.prompts import wording_prompt
 from jurygraph.deliberation.record import Decision, Frame, Juror, Record
 from jurygraph.deliberation.rules import votes_of
 from jurygraph.deliberation.tally import Tally, tally
-from jurygraph.runtime.scope import State
 
 
-async def count(chamber: Chamber, state: State) -> State:
+async def count(chamber: Chamber, state: Json) -> Json:
     votes = votes_of(Frame.of(state["frame"]), [Juror.of(each) for each in state["jurors"]])
     counted = tally(votes, chasing_flips=chamber.chasing_flips).to_dict()
     chamber.emit(state, "tallied", tally=counted)
     return {"tally": counted}
 
 
-async def verdict(chamber: Chamber, state: State) -> State:
+async def verdict(chamber: Chamber, state: Json) -> Json:
     frame, jurors = Frame.of(state["frame"]), [Juror.of(each) for each in state["jurors"]]
     record = Record(
         frame=frame,
@@ -70,8 +69,8 @@ def _strongest(record: Record) -> list[Juror]:
 
 
 async def _word(
-    chamber: Chamber, state: State, record: Record, better_question: str | None
-) -> tuple[State, Usage, list[str]]:
+    chamber: Chamber, state: Json, record: Record, better_question: str | None
+) -> tuple[Json, Usage, list[str]]:
     """The decision's wording, what that cost, and a caveat if the model failed at it."""
     winner, voters = record.tally.winner, _strongest(record)
     mask = masker(record.frame, record.jurors)
@@ -105,7 +104,7 @@ async def _word(
 
 def _from_opinions(
     winner: str, positions: Sequence[Position], objections: Sequence[str], triggers: Sequence[str]
-) -> State:
+) -> Json:
     """The decision without a model. `positions` come strongest first."""
     ours = [position for position in positions if position.choice == winner]
     theirs = [position.arguments[0] for position in positions if position.choice != winner]

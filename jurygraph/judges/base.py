@@ -15,10 +15,12 @@ from jurygraph.core.checks import positive, text
 from jurygraph.core.errors import Failure, Incomplete, RefusedResume, SetupError
 from jurygraph.core.judgment import Judgment, errored, to_judgment
 from jurygraph.core.redact import redact
-from jurygraph.runtime.bridge import block, call
-from jurygraph.runtime.deadline import apart, deadline
+from jurygraph.runtime.bridge import block
+from jurygraph.runtime.context import CallSite
+from jurygraph.runtime.deadline import deadline
 from jurygraph.runtime.graphs import Graph
 from jurygraph.runtime.place import Place
+from jurygraph.runtime.user_code import call, is_users_async, on_lasting_loop
 
 CaseLike = Case | Mapping[str, Any]
 
@@ -33,9 +35,9 @@ class Judge:
 
     seats: Mapping[str, "Judge"] = MappingProxyType({})
     """The judges inside this one, by name."""
-    calls: tuple[int, int] = (0, 0)
+    call_range: tuple[int, int] = (0, 0)
     """The fewest and most model calls that it makes for a case, its seats' aside."""
-    models: Sequence[Any] = ()
+    called_models: Sequence[Any] = ()
     """The models that it calls, as `jurygraph.models.calling.Model` objects."""
     volatile: ClassVar[bool] = True
     """It may read files or run code, so what it said in one run is not reused in another."""
@@ -54,6 +56,10 @@ class Judge:
     def name(self) -> str:
         """The name that was given, or one derived from what the judge is."""
         return self.given_name or self._derive_name()
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self.given_name = text("A judge's name", name)
 
     def _derive_name(self) -> str:
         words = type(self).__name__.removesuffix("Judge") or "judge"
@@ -101,17 +107,26 @@ class Judge:
 
     async def avote(self, case: CaseLike, config: RunnableConfig | None = None) -> Judgment:
         """The async twin of `vote`."""
-        traced = RunnableLambda(self._rule, name=self.name)
-        return await traced.ainvoke(Case.of(case).blind(), config)
+        site = CallSite.current()
 
-    async def _rule(self, case: Case, name: str | None = None) -> Judgment:
-        name = name or self.name
+        async def rule(case: Case) -> Judgment:
+            return await self.rule_at(site, case)
+
+        return await RunnableLambda(rule, name=self.name).ainvoke(Case.of(case).blind(), config)
+
+    async def rule_at(self, site: CallSite, case: Case, name: str | None = None) -> Judgment:
+        """`assess` under its deadline, with whatever goes wrong in it turned into a judgment."""
+        ruling = self._rule(site, case, name or self.name)
+        # The deadline goes along, so that another judge that blocks that loop costs it no time.
+        return await (on_lasting_loop(ruling) if self._runs_users_async_code() else ruling)
+
+    def _runs_users_async_code(self) -> bool:
+        return is_users_async(self.assess)
+
+    async def _rule(self, site: CallSite, case: Case, name: str) -> Judgment:
         try:
             async with deadline(self.deadline) as clock:
-                work = call(self.assess, case)
-                judgment = to_judgment(
-                    await (apart(work) if self.volatile or self.deadline else work)
-                )
+                judgment = to_judgment(await call(site.under(clock), self.assess, case))
         except (GraphBubbleUp, Incomplete, RefusedResume):
             raise
         except SetupError as error:
@@ -121,9 +136,9 @@ class Judge:
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise  # the run is being stopped, which is no fault of the judge's
-            judgment = (
-                errored("timeout", f"No ruling within {self.deadline:g} s. Raise `timeout`.")
-                if clock.expired
-                else errored("exception", redact(f"{type(error).__name__}: {error}"))
-            )
+            if clock.expired:
+                late = f"No ruling within {self.deadline:g} s. Raise `timeout`."
+                judgment = errored("timeout", late)
+            else:
+                judgment = errored("exception", redact(f"{type(error).__name__}: {error}"))
         return judgment.model_copy(update={"judge": name})

@@ -9,7 +9,8 @@ from jurygraph.core.checks import text
 from jurygraph.core.errors import InputError
 from jurygraph.core.identity import describe_code
 from jurygraph.judges.base import Judge
-from jurygraph.runtime.bridge import call
+from jurygraph.runtime.context import CallSite
+from jurygraph.runtime.user_code import built_in, call, is_users_async
 
 JudgeLike = Judge | Callable[[Case], Any]
 
@@ -58,8 +59,12 @@ class FunctionJudge(Judge):
             return {"type": "python", "version": self._version}
         return {"type": "python", **describe_code(self.function)}
 
+    @built_in
     async def assess(self, case: Case) -> Any:
-        return await call(self.function, case)
+        return await call(CallSite.current(), self.function, case)
+
+    def _runs_users_async_code(self) -> bool:
+        return is_users_async(self.function) or super()._runs_users_async_code()
 
 
 def as_judge(judge: JudgeLike) -> Judge:

@@ -14,7 +14,8 @@ from jurygraph.core.judgment import Judgment
 from jurygraph.core.workspaces import files_in
 from jurygraph.judges.base import Judge
 from jurygraph.runtime.bridge import in_thread
-from jurygraph.runtime.scope import Scope, current, entered
+from jurygraph.runtime.context import CallSite, DatasetRun, RunContext
+from jurygraph.runtime.user_code import built_in
 
 
 class HumanJudge(Judge):
@@ -34,50 +35,51 @@ class HumanJudge(Judge):
     def settings(self) -> dict[str, Any]:
         return {"type": "human", "question": self.question}
 
+    @built_in
     async def assess(self, case: Case) -> Judgment:
-        scope = current()
-        if not scope.path:
+        site = CallSite.current()
+        if not site.path:
             raise InputError("A HumanJudge needs a jury to pause: Jury([HumanJudge()]).")
         asked: dict[str, Any] = {
-            "judge": "/".join(scope.path),
+            "judge": "/".join(site.path),
             "text": self.question,
             "case": case.to_dict(),
-            "votes": list(scope.earlier),
+            "votes": list(site.earlier),
         }
-        if scope.row is not None:
+        if site.run.dataset:
             # A data set run has no checkpoints. The answer will be in the store, under this id.
-            *earlier, asked["id"] = await _question_ids(case, scope)
-            if (answer := await _answer_to(asked["id"], earlier, scope)) is not None:
+            *earlier, asked["id"] = await _question_ids(case, site, site.run.dataset)
+            if (answer := await _answer_to(asked["id"], earlier, site.run)) is not None:
                 return read_answer(answer)
         while True:
             try:
-                with entered(replace(scope, question=asked)):
+                with replace(site, question=asked).entered():
                     return read_answer(interrupt(asked))
             except InputError as error:
                 asked = {**asked, "problem": str(error)}
 
 
-async def _question_ids(case: Case, scope: Scope) -> list[str]:
+async def _question_ids(case: Case, site: CallSite, dataset: DatasetRun) -> list[str]:
     """One for each edition that the workspace has had in this run."""
     fields = case_fields(case)
-    editions = scope.editions.get(path := fields["workspace"])
-    if editions is None and path and scope.answers:  # a judge's own jury, which the run didn't see
+    editions = dataset.editions.get(path := fields["workspace"])
+    if editions is None and path and site.run.answers:  # a judge's own jury, unseen by the run
         editions = [files_key(path, await in_thread(files_in, path))]
-    return [question_key(scope.seat, "/".join(scope.path), fields, at) for at in editions or [""]]
+    return [question_key(site.seat, "/".join(site.path), fields, at) for at in editions or [""]]
 
 
-async def _answer_to(question: str, earlier: list[str], scope: Scope) -> Any:
+async def _answer_to(question: str, earlier: list[str], run: RunContext) -> Any:
     """The latest stored answer that holds. Otherwise the store is told that one is awaited."""
-    if scope.answers is None:
+    if run.answers is None:
         return None
-    records = [await scope.answers.recall(each) for each in (question, *reversed(earlier))]
+    records = [await run.answers.recall(each) for each in (question, *reversed(earlier))]
     for kept in records:
-        if kept and "answer" in kept and kept["time"] >= scope.since:
+        if kept and "answer" in kept and kept["time"] >= run.since:
             return kept["answer"]
     kept = records[0]
     # A blind write could wipe out an answer that another process has just kept.
     if kept is None or "answer" in kept:
-        await scope.answers.keep(question, {"replaces": kept["time"] if kept else 0})
+        await run.answers.keep(question, {"replaces": kept["time"] if kept else 0})
     return None
 
 

@@ -7,12 +7,13 @@ from typing import Any, Literal
 
 from jurygraph.core.errors import unknown
 from jurygraph.core.judgment import Judgment, Usage, Verdict, read_judgment
+from jurygraph.core.values import Json
 from jurygraph.judges.function import JudgeLike
 from jurygraph.juries.composite import Composite
 from jurygraph.juries.seats import node_name
 from jurygraph.runtime.graphs import Builder
+from jurygraph.runtime.nodes import PureNode
 from jurygraph.runtime.place import Place
-from jurygraph.runtime.scope import Node, State
 from jurygraph.voting.rules import is_degraded
 
 StopOn = Literal["fail", "pass", "sure"]
@@ -102,12 +103,12 @@ class Cascade(Composite):
         )
 
     def _connect(self, graph: Builder, place: Place) -> None:
-        def gate(seat: str, following: str) -> Node:
-            async def stop_or_go(state: State) -> str:
+        def gate(seat: str, following: str) -> PureNode:
+            def stop_or_go(state: Json) -> str:
                 vote = read_judgment(state["votes"][seat])
                 return "verdict" if self._stops(seat, vote, place) else following
 
-            return Node(stop_or_go)
+            return PureNode(stop_or_go)
 
         seats = list(self.seats)
         graph.add_edge("open", node_name(seats[0]))

@@ -16,18 +16,20 @@ from jurygraph.core.display import Displayed
 from jurygraph.core.errors import InputError
 from jurygraph.core.identity import case_fields, same_fingerprint
 from jurygraph.core.judgment import Judgment, Verdict, read_judgment
+from jurygraph.core.values import Json
 from jurygraph.judges.base import CaseLike, Judge
 from jurygraph.judges.human import HumanJudge
 from jurygraph.juries.seats import Judges, name_seats, node_name, seat_node
 from jurygraph.runtime.graphs import LIMITS, Builder, Graph
 from jurygraph.runtime.job import Job
+from jurygraph.runtime.nodes import PureNode
 from jurygraph.runtime.place import Place
-from jurygraph.runtime.scope import Node, State
 from jurygraph.runtime.stamps import Stamp
+from jurygraph.runtime.user_code import built_in
 from jurygraph.storage.store import StoreLike
 
 
-def _file_votes(filed: State, new: State | None) -> State:
+def _file_votes(filed: Json, new: Json | None) -> Json:
     """Votes are kept by seat, so none can count twice. None empties them for a new case."""
     return {} if new is None else {**filed, **new}
 
@@ -42,7 +44,7 @@ class Output(TypedDict):
 
 
 class _SeatInput(Input):
-    earlier: NotRequired[list[State]]
+    earlier: NotRequired[list[Json]]
 
 
 class _SeatOutput(Input, Output):
@@ -50,11 +52,11 @@ class _SeatOutput(Input, Output):
 
 
 class _State(_SeatInput, Output):
-    stamp: State
-    votes: Annotated[State, _file_votes]
+    stamp: Json
+    votes: Annotated[Json, _file_votes]
 
 
-class _StampChannel(LastValue[State]):
+class _StampChannel(LastValue[Json]):
     """Refuses to load an unfinished run that may be waiting at a node that is gone.
 
     Nodes refuse all other changes. Here none would run, and LangGraph would call the run finished.
@@ -107,14 +109,14 @@ class Composite(Judge, Job[Verdict], Displayed):
         # What is around a seat is its top jury's to watch.
         watches = not place.path and bool(asks_a_person or functions)
 
-        def read(given: State) -> State:
+        def read(given: Json) -> Json:
             # Twice, as a case from `model_copy` was never validated.
             case = _as_judged(_as_judged(given.get("case")))
             return case | {"id": None} if overlooks_id else case
 
         return Stamp(
             settings=self.settings(),
-            models=[model for judge in judges for model in judge.models],
+            models=[model for judge in judges for model in judge.called_models],
             inputs=("case",),
             result="verdict",
             read=read,
@@ -129,7 +131,7 @@ class Composite(Judge, Job[Verdict], Displayed):
         """Whether a seat may change the workspace's files, as a build does."""
         return any(judge.volatile and not judge._only_reads for _, judge in self.walk())
 
-    def _would_give(self, verdict: State | None) -> bool:
+    def _would_give(self, verdict: Json | None) -> bool:
         """Format 1 kept no settings beside a verdict, but its seats and its count tell."""
         if not verdict:
             return True
@@ -144,15 +146,15 @@ class Composite(Judge, Job[Verdict], Displayed):
         stamp = self._stamp(place)
         fingerprints = {seat: judge.fingerprint() for seat, judge in self.seats.items()}
 
-        def check(state: State) -> None:
+        def check(state: Json) -> None:
             stamp.check(state["stamp"])
 
-        async def open_case(state: State) -> State:
+        def open_case(state: Json) -> Json:
             # A thread that is invoked again still holds the votes on its previous case.
-            reset: State = {"votes": None, "passed": False, "verdict": {}}
+            reset: Json = {"votes": None, "passed": False, "verdict": {}}
             return {"case": _as_judged(state.get("case")), "stamp": stamp.write(state)} | reset
 
-        async def give_verdict(state: State) -> State:
+        def give_verdict(state: Json) -> Json:
             check(state)
             verdict = self._decide(votes_in(state)).to_dict()
             verdict["metadata"]["fingerprints"] = dict(fingerprints)
@@ -165,10 +167,10 @@ class Composite(Judge, Job[Verdict], Displayed):
             output_schema=_SeatOutput if place.path else Output,
         )
         graph.channels["stamp"] = _StampChannel(stamp)
-        graph.add_node("open", Node(open_case))
+        graph.add_node("open", PureNode(open_case))
         for seat, judge in self.seats.items():
             graph.add_node(node_name(seat), seat_node(judge, self._place_of(seat, place), check))
-        graph.add_node("verdict", Node(give_verdict))
+        graph.add_node("verdict", PureNode(give_verdict))
         graph.add_edge(START, "open")
         self._connect(graph, place)
         graph.set_finish_point("verdict")
@@ -177,12 +179,13 @@ class Composite(Judge, Job[Verdict], Displayed):
     def _subgraph(self, place: Place) -> Graph:
         return self._compile(place)
 
-    def _read(self, output: State) -> Verdict:
+    def _read(self, output: Json) -> Verdict:
         return Verdict.of(output["verdict"])
 
     def _is_final(self, result: Verdict) -> bool:
         return result.status != "error"
 
+    @built_in
     async def assess(self, case: Case) -> Verdict:
         return await self.avote(case)
 
@@ -214,7 +217,7 @@ class Composite(Judge, Job[Verdict], Displayed):
 
     def as_node(
         self, *, case: Callable[[Any], CaseLike] | None = None, key: str = "verdict"
-    ) -> Runnable[Any, State]:
+    ) -> Runnable[Any, Json]:
         """A node for your own graph, which shares its checkpointer, callbacks and tracing.
 
         `case` makes the case from your state (by default it is `state["case"]`), and the
@@ -234,16 +237,16 @@ class Composite(Judge, Job[Verdict], Displayed):
                 "config": {**config, "recursion_limit": LIMITS["recursion_limit"]},
             }
 
-        def judge(state: Any, config: RunnableConfig) -> State:
+        def judge(state: Any, config: RunnableConfig) -> Json:
             return {key: graph.invoke(**request(state, config))["verdict"]}
 
-        async def ajudge(state: Any, config: RunnableConfig) -> State:
+        async def ajudge(state: Any, config: RunnableConfig) -> Json:
             return {key: (await graph.ainvoke(**request(state, config)))["verdict"]}
 
         return RunnableLambda(judge, ajudge, name=self.name)
 
 
-def _as_judged(case: Any) -> State:
+def _as_judged(case: Any) -> Json:
     return case_fields(Case.of(case).blind())
 
 
@@ -256,5 +259,5 @@ def _case_in(state: Any) -> Any:
     return found
 
 
-def votes_in(state: State) -> dict[str, Judgment]:
+def votes_in(state: Json) -> dict[str, Judgment]:
     return {seat: read_judgment(vote) for seat, vote in state["votes"].items()}

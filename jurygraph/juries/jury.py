@@ -6,12 +6,13 @@ from typing import Any, Self
 
 from jurygraph.core.checks import whole
 from jurygraph.core.judgment import Judgment, Verdict
+from jurygraph.core.values import Json
 from jurygraph.judges.function import JudgeLike, as_judge
 from jurygraph.juries.composite import Composite, votes_in
 from jurygraph.juries.seats import Judges, node_name
 from jurygraph.runtime.graphs import MAX_SEATS, Builder
+from jurygraph.runtime.nodes import PureNode
 from jurygraph.runtime.place import Place
-from jurygraph.runtime.scope import Node, State
 from jurygraph.voting.calibrated import PolicyRules
 from jurygraph.voting.policy import FittedPolicy
 from jurygraph.voting.rules import OnError, Rules
@@ -108,14 +109,14 @@ class Jury(Composite):
                 graph.add_edge("open", node).add_edge(node, "verdict")
             return
 
-        async def gather(state: State) -> None:
+        def gather(state: Json) -> None:
             """Waits for a whole wave: an edge from a seat would see that seat's vote alone."""
 
-        async def next_wave(state: State) -> list[str]:
+        def next_wave(state: Json) -> list[str]:
             seats = self._rules.next_seats(votes_in(state), until_doubt=place.reads_sure)
             return [node_name(seat) for seat in seats] or ["verdict"]
 
-        graph.add_node("tally", Node(gather))
+        graph.add_node("tally", PureNode(gather))
         for node in ("open", *nodes):
             graph.add_edge(node, "tally")
-        graph.add_conditional_edges("tally", Node(next_wave), [*nodes, "verdict"])
+        graph.add_conditional_edges("tally", PureNode(next_wave), [*nodes, "verdict"])

@@ -12,13 +12,15 @@ from jurygraph.core.case import Case
 from jurygraph.core.checks import text
 from jurygraph.core.errors import Incomplete, InputError, SetupError, StoreFault
 from jurygraph.core.identity import seat_key
-from jurygraph.core.judgment import errored
+from jurygraph.core.judgment import Judgment, errored
+from jurygraph.core.values import Json
 from jurygraph.judges.agent.toolbox import unstreamed
 from jurygraph.judges.base import Judge
 from jurygraph.judges.function import JudgeLike, as_judge
+from jurygraph.runtime.context import CallSite, holding
 from jurygraph.runtime.graphs import MAX_SEATS
+from jurygraph.runtime.nodes import Node
 from jurygraph.runtime.place import Place
-from jurygraph.runtime.scope import Node, State, current, emit, entered, slot
 
 MAX_DEPTH = 16
 
@@ -63,35 +65,35 @@ def node_name(seat: str) -> str:
     return re.sub(pattern, lambda hit: f"%{ord(hit[0]):02X}", seat)
 
 
-def seat_node(judge: Judge, place: Place, check: Callable[[State], None]) -> Runnable[Any, Any]:
+def seat_node(judge: Judge, place: Place, check: Callable[[Json], None]) -> Runnable[Any, Any]:
     """The node that asks `judge` and files its vote under the last name in `place.path`."""
     name, path = place.path[-1], list(place.path)
 
-    def start(state: State) -> list[State]:
+    def start(state: Json, site: CallSite) -> list[Json]:
         check(state)
-        emit("judge_started", judge=name, path=path, case=state["case"].get("id"))
+        site.run.emit("judge_started", judge=name, path=path, case=state["case"].get("id"))
         return [*state.get("earlier", ()), *state["votes"].values()]
 
-    def finish(vote: State, case_id: str | None) -> State:
-        emit("judge_finished", judge=name, path=path, case=case_id, status=vote["status"])
+    def finish(vote: Json, case_id: str | None, site: CallSite) -> Json:
+        site.run.emit("judge_finished", judge=name, path=path, case=case_id, status=vote["status"])
         return {"votes": {name: {**vote, "judge": name}}}
 
     if (subgraph := judge._subgraph(place)) is not None:
 
-        async def enter(state: State) -> State:
-            return {"case": state["case"], "earlier": start(state)}
+        async def enter(state: Json, site: CallSite) -> Json:
+            return {"case": state["case"], "earlier": start(state, site)}
 
-        async def leave(output: State) -> State:
-            return finish(output["verdict"], output.get("case", {}).get("id"))
+        async def leave(output: Json, site: CallSite) -> Json:
+            return finish(output["verdict"], output.get("case", {}).get("id"), site)
 
         # In a pipe, unlike in a wrapper object, LangGraph finds the subgraph and draws it.
         return Node(enter) | subgraph | Node(leave)
 
     identity = identify(judge, place)
 
-    async def ask(state: State) -> State:
-        earlier, case, outer = start(state), Case.of(state["case"]), current()
-        scope = replace(
+    async def ask(state: Json, outer: CallSite) -> Json:
+        earlier, case = start(state, outer), Case.of(state["case"])
+        site = replace(
             outer,
             seat=outer.seat + identity,
             volatile=outer.volatile or judge.volatile,
@@ -100,12 +102,12 @@ def seat_node(judge: Judge, place: Place, check: Callable[[State], None]) -> Run
             earlier=earlier,
         )
         try:
-            with entered(scope):
-                return finish(await _vote(judge, case, place), case.id)
+            return finish(await _remembered_vote(site, judge, case, place), case.id, site)
         except SetupError as error:
-            if outer.halt is None or outer.seat:  # a judge may catch its own jury's fault
+            in_flight = site.run.in_flight
+            if in_flight is None or outer.seat:  # a judge may catch its own jury's fault
                 raise
-            raise await outer.halt.after_calls(error) from None
+            raise await in_flight.drain(error) from None
 
     return Node(ask)
 
@@ -120,24 +122,30 @@ def identify(judge: Judge, place: Place) -> str:
     return f"/{kind}-{place.twins[kind]}"
 
 
-async def _vote(judge: Judge, case: Case, place: Place) -> State:
-    scope = current()
-    # A data set run has no checkpoints, so the store remembers what a build or a function said.
-    memory = scope.answers if scope.row is not None and judge.volatile else None
-    key = f"vote-{scope.row}{scope.seat}"
-    if memory and (kept := await memory.recall(key, run=scope.run_id)):
+async def _remembered_vote(site: CallSite, judge: Judge, case: Case, place: Place) -> Json:
+    """A data set run has no checkpoints, so the store remembers what a build or a function said."""
+    run = site.run
+    if not (run.dataset and run.answers and judge.volatile):
+        return (await _vote(site, judge, case, place)).to_dict()
+    key = f"vote-{run.dataset.row}{site.seat}"
+    if kept := await run.answers.recall(key, run=run.run_id):
         return dict(kept)
+    vote = (await _vote(site, judge, case, place)).to_dict()
+    # A function may have turned its own model's refused call into a pass or a fail.
+    was_refused = run.meter is not None and run.meter.refused
+    if vote["status"] != "error" and not was_refused:
+        await run.answers.keep(key, vote, run=run.run_id)
+    return vote
+
+
+async def _vote(site: CallSite, judge: Judge, case: Case, place: Place) -> Judgment:
+    # A model call takes its own slot. Users' code may call models too, which must not stream.
+    slot = nullcontext(site) if judge.called_models else holding(site, "slot", site.run.slots)
     try:
-        async with nullcontext() if judge.models else slot():  # a model call takes its own slot
-            # Users' code may call models too.
+        async with slot as site:
             with unstreamed() if judge.volatile else nullcontext():
-                judgment = await judge._rule(case, "/".join(place.path))
+                return await judge.rule_at(site, case, "/".join(place.path))
     except (SetupError, Incomplete) as error:
         if not place.in_review or isinstance(error, StoreFault):
             raise
-        judgment = errored("setup" if isinstance(error, SetupError) else "exception", str(error))
-    vote = judgment.to_dict()
-    # A function may have turned its own model's refused call into a pass or a fail.
-    if memory and judgment.status != "error" and not (scope.meter and scope.meter.refused):
-        await memory.keep(key, vote, run=scope.run_id)
-    return vote
+        return errored("setup" if isinstance(error, SetupError) else "exception", str(error))

@@ -1,11 +1,8 @@
-"""The one path of every model call: stored answers, limits, deadline, retries and usage."""
+"""The one path of every model call: `cached`, then `retrying`, then `limited`, then the client."""
 
-import asyncio
-import random
-import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import nullcontext
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeVar, cast
 
 from langchain_core.messages import (
     AIMessage,
@@ -15,46 +12,39 @@ from langchain_core.messages import (
     messages_from_dict,
 )
 from langchain_core.runnables import RunnableConfig, RunnableLambda
+from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt
 
 from jurygraph.core.checks import positive, whole
 from jurygraph.core.errors import Failure, JurygraphError, SetupError
-from jurygraph.core.identity import request_key
 from jurygraph.core.judgment import Usage
-from jurygraph.core.values import digest, fix_surrogates, plain
+from jurygraph.core.values import Json, fix_surrogates, plain
 from jurygraph.models import resolving
-from jurygraph.models.clients import Client, pool_for
+from jurygraph.models.caching import Answer, Request, cached
+from jurygraph.models.clients import Client
 from jurygraph.models.describing import describe_options
-from jurygraph.models.faults import TransientFailure, interpret, is_stale_connection
+from jurygraph.models.faults import TransientFailure, interpret, reply_in
+from jurygraph.models.limiting import keep_quiet, limited
+from jurygraph.models.pool import pool_for
 from jurygraph.models.pricing import usage_of
 from jurygraph.models.reading import Form, check_complete, read_reply
 from jurygraph.models.resolving import Chat, ModelLike
-from jurygraph.runtime.bridge import sync_or_async
+from jurygraph.models.retrying import retrying
+from jurygraph.runtime.context import CallSite, RunContext
 from jurygraph.runtime.deadline import deadline
-from jurygraph.runtime.scope import current
 
 T = TypeVar("T")
 
 FIRST_WAIT = 0.5
 _TIMEOUT, _EMBEDDED_TIMEOUT = 120.0, 900.0
-_MOST_STALE_CONNECTIONS = 1000
-_quiet_until: dict[tuple[str, str | None], float] = {}
-"""After a 429, when each model may be called again, by anyone in this process."""
-
-
-class Answer(NamedTuple, Generic[T]):
-    value: T
-    usage: Usage
 
 
 class Model:
     """A chat model as judges, jurors and authors call it.
 
     Its methods raise `SetupError` for a bad key or name, and `Failure` for all else.
-    `timeout` is for each try, and `retries` is how many more follow a passing fault.
+    `timeout` is for each try, and `retries` is how many more follow a transient error.
     """
 
     def __init__(
@@ -72,7 +62,7 @@ class Model:
 
     def _connect(self) -> None:
         source = self._source
-        self._from = pool_for(source) if isinstance(source, Mapping) else Client(source)
+        self._from = pool_for(source) if isinstance(source, Mapping) else Client(source, self.name)
 
     @property
     def functions(self) -> list[Callable[..., Any]]:
@@ -92,224 +82,138 @@ class Model:
         vars(self).update(state)
         self._connect()
 
-    async def client(self) -> Client:
+    async def client(self, run: RunContext) -> Client:
         """The model, built if need be. A missing extra or key shows here, before any call."""
-        return self._from if isinstance(self._from, Client) else await self._from.client()
+        if isinstance(self._from, Client):
+            return self._from
+        return await self._from.client(for_many_calls=run.dataset is not None)
 
-    async def ask(self, messages: Sequence[BaseMessage], form: Form[T]) -> Answer[T]:
+    async def ask(
+        self, site: CallSite, messages: Sequence[BaseMessage], form: Form[T]
+    ) -> Answer[T]:
         """Have the form filled in. A reply that can't be read is asked for once more."""
-
-        async def fill_in(client: Client) -> Answer[Any]:
-            sent, usage = list(messages), Usage()
-            while True:
-                reply = None
-                try:
-                    reply, used = await self._send_form(client, sent, form)
-                    usage += used
-                    return Answer(read_reply(reply, form, shown=messages[-1].text), usage)
-                except Failure as failure:
-                    said = _spelled_out(reply) if reply else ""
-                    if failure.kind not in ("unreadable", "empty") or len(sent) > len(messages):
-                        kept = {"model": self.name} | ({"reply": said} if reply else {})
-                        raise Failure(
-                            failure.kind, failure.message, usage=usage, metadata=kept
-                        ) from None
-                    again = f"{failure.message} Reply with one JSON object and nothing else."
-                    sent += [AIMessage(said.strip() or "(nothing)"), HumanMessage(again)]
-
-        fields, usage = await self._once(messages, form.id, fill_in, form.read)
+        client = await self.client(site.run)
+        request = Request(client.key, self.settings, messages, form.id, form.read)
+        fetch = partial(self._fill_in, site, client, messages, form)
+        fields, usage = await cached(site, request, fetch)
         return Answer(form.read(fields), usage)
 
     async def converse(
-        self, messages: Sequence[BaseMessage], *, tools: Sequence[Any] = (), prose: bool = True
+        self,
+        site: CallSite,
+        messages: Sequence[BaseMessage],
+        *,
+        tools: Sequence[BaseTool | Json] = (),
+        prose: bool = True,
     ) -> Answer[AIMessage]:
         """The model's next message, which may call `tools`. A cut-off one is a `Failure`.
 
         Without `prose`, the embedded model has to call one. Some hosted models refuse to be forced.
         """
+        client = await self.client(site.run)
         offered = [convert_to_openai_tool(tool) for tool in tools]
 
-        async def speak(client: Client) -> Answer[Any]:
-            chat: Any = client.plain()
-            forced = {"tool_choice": "any"} if client.embedded and not prose else {}
-            try:
-                chat = chat.bind_tools(offered, **forced) if offered else chat
-            except (AttributeError, NotImplementedError):
-                raise SetupError(
-                    f"The model {self.name} can't call tools. Use one that can."
-                ) from None
-            reply, usage = await self._send(client, chat, messages)
+        async def speak() -> Answer[Json]:
+            chat = client.with_tools(offered, must_call=client.is_embedded and not prose)
+            reply, usage = await self._send(site, client, chat, messages)
             try:
                 check_complete(reply)
             except Failure as failure:
                 raise Failure(failure.kind, failure.message, usage=usage) from None
             return Answer(plain(message_to_dict(reply)), usage)
 
-        def read(kept: dict[str, Any]) -> Any:
-            return messages_from_dict([kept])[0]
+        request = Request(client.key, self.settings, messages, offered, _check_reusable)
+        kept, usage = await cached(site, request, speak)
+        return Answer(_message_from(kept), usage)
 
-        def usable(kept: dict[str, Any]) -> None:
-            check_complete(read(kept))
-            if not (read(kept).text.strip() or read(kept).tool_calls):
-                raise ValueError("An empty reply is an error, and errors are never reused.")
-
-        kept, usage = await self._once(messages, offered, speak, usable)
-        return Answer(read(kept), usage)
-
-    async def _once(
-        self,
-        messages: Sequence[BaseMessage],
-        shape: Any,
-        fetch: Callable[[Client], Awaitable[Answer[Any]]],
-        check: Callable[[Any], object],
-    ) -> Answer[Any]:
-        """The stored answer to this very request, or else a new one, stored as it arrives."""
-        client, scope = await self.client(), current()
-        if scope.answers is None:
-            return await fetch(client)
-        model = client.key()
-        for_this_run = scope.volatile or model is None
-        # What a model that can't be described said is like what code said: only a resume keeps it.
-        model = model or f"{digest(self.settings)}{scope.attempt}?"
-        said = [(each.type, each.content, getattr(each, "tool_calls", None)) for each in messages]
-        request = request_key(model, said, shape, scope.seat, scope.case_id)
-        if request is None or (for_this_run and scope.run_id is None):
-            return await fetch(client)
-        run = scope.run_id if for_this_run else None
-        scope.asked[request] += 1
-        key = f"{request}-{scope.asked[request]}"
-        recall = scope.answers.recall
-
-        async def stored() -> Answer[Any] | None:
-            kept = await recall(key, run=run)
-            if kept and kept["time"] >= scope.since and _passes(check, kept["answer"]):
-                return Answer(kept["answer"], Usage.of(kept["usage"]))
-            return None
-
-        if answer := await stored():
-            if scope.meter:
-                scope.meter.record(answer.usage, reused=True)
-            return answer
-        with scope.halt.paying() if scope.halt else nullcontext():
-            answer = await fetch(client)
-            # A twin row or another process may have been quicker. Were its answer overwritten,
-            # the next run would give it another verdict.
-            if first := await stored():
-                return first
-            record = {"answer": answer.value, "usage": answer.usage.to_dict(), "time": time.time()}
-            await scope.answers.keep(key, record, run=run)
-        return answer
+    async def _fill_in(
+        self, site: CallSite, client: Client, messages: Sequence[BaseMessage], form: Form[T]
+    ) -> Answer[Json]:
+        sent, usage = list(messages), Usage()
+        while True:
+            reply = None
+            try:
+                reply, used = await self._send_form(site, client, sent, form)
+                usage += used
+                return Answer(read_reply(reply, form, shown=messages[-1].text), usage)
+            except Failure as failure:
+                said = _spelled_out(reply) if reply else ""
+                has_asked_again = len(sent) > len(messages)
+                if has_asked_again or failure.kind not in ("unreadable", "empty"):
+                    metadata = {"model": self.name}
+                    if reply:
+                        metadata["reply"] = said
+                    raise Failure(
+                        failure.kind, failure.message, usage=usage, metadata=metadata
+                    ) from None
+                again = f"{failure.message} Reply with one JSON object and nothing else."
+                sent += [AIMessage(said.strip() or "(nothing)"), HumanMessage(again)]
 
     async def _send_form(
-        self, client: Client, messages: Sequence[BaseMessage], form: Form[Any]
+        self, site: CallSite, client: Client, messages: Sequence[BaseMessage], form: Form[T]
     ) -> Answer[AIMessage]:
         if (structured := client.structured(form)) is not None:
             try:
-                return await self._send(client, structured, messages)
+                return await self._send(site, client, structured, messages)
             except Failure as failure:
                 if failure.kind != "bad_request":
                     raise
-        answer = await self._send(client, client.plain(), messages)
+        answer = await self._send(site, client, client.plain(), messages)
         client.refused.add(form.id)  # only now is it known that the schema was the trouble
         return answer
 
     async def _send(
-        self, client: Client, chat: Chat, messages: Sequence[BaseMessage]
+        self, site: CallSite, client: Client, chat: Chat, messages: Sequence[BaseMessage]
     ) -> Answer[AIMessage]:
-        def wait(state: RetryCallState) -> float:
-            fault: Any = state.outcome and state.outcome.exception()
-            jitter = random.uniform(0.5, 1) * min(FIRST_WAIT * 2 ** (state.attempt_number - 1), 30)
-            seconds: float = jitter if fault.wait is None else fault.wait + jitter / 4
-            if fault.kind == "rate_limit":
-                who = (self.name, client.endpoint)
-                _quiet_until[who] = max(_quiet_until.get(who, 0), time.monotonic() + seconds)
-            return seconds
+        async def attempt() -> AIMessage:
+            async with limited(site, client) as admitted:
+                return await self._invoke(admitted, client, chat, messages)
 
-        retrying = AsyncRetrying(
-            retry=retry_if_exception_type(TransientFailure),
-            stop=stop_after_attempt(self._retries + 1),
-            wait=wait,
-            reraise=True,
+        reply = await retrying(
+            attempt,
+            retries=self._retries,
+            first_wait=FIRST_WAIT,
+            on_rate_limit=partial(keep_quiet, client),
         )
-        answer: Answer[AIMessage] = await retrying(self._try, client, chat, messages)
-        return answer
-
-    async def _try(
-        self, client: Client, chat: Chat, messages: Sequence[BaseMessage]
-    ) -> Answer[AIMessage]:
-        meter = current().meter
-        seconds = self._timeout or (_EMBEDDED_TIMEOUT if client.embedded else _TIMEOUT)
-        async with client.ready():
-            if (halt := current().halt) and halt.fault:
-                raise halt.fault
-            if meter:
-                await meter.admit(self.name)
-            while (
-                left := _quiet_until.get((self.name, client.endpoint), 0) - time.monotonic()
-            ) > 0:
-                await asyncio.sleep(left)
-            try:
-                async with deadline(seconds, may_block=client.description.has_own_code) as clock:
-                    reply = await _invoke(chat, messages, **client.arguments)
-            except (GraphBubbleUp, JurygraphError):
-                raise
-            except Exception as error:
-                if clock.expired:
-                    late = f"{self.name} gave no reply within {seconds:g} s. Raise `timeout`."
-                    raise TransientFailure("timeout", late) from None
-                if (salvaged := _reply_in(error)) is None:
-                    fault = interpret(error, self.name, client.secrets, client.key_variable)
-                    if isinstance(fault, SetupError) and not isinstance(self._from, Client):
-                        self._from.forget()
-                    raise fault from None
-                reply = salvaged
-        usage = usage_of(reply, model=self.name, endpoint=client.endpoint, free=client.embedded)
-        if meter:
-            meter.record(usage, reused=False)
+        usage = usage_of(reply, model=self.name, endpoint=client.endpoint, free=client.is_embedded)
+        if site.run.meter:
+            site.run.meter.record(usage, reused=False)
         return Answer(reply, usage)
 
-
-async def _invoke(chat: Chat, messages: Sequence[BaseMessage], **arguments: Any) -> AIMessage:
-    tries = 0
-    while True:
+    async def _invoke(
+        self, site: CallSite, client: Client, chat: Chat, messages: Sequence[BaseMessage]
+    ) -> AIMessage:
+        """One try under its deadline, with whatever the client raises turned into our own."""
+        seconds = self._timeout or (_EMBEDDED_TIMEOUT if client.is_embedded else _TIMEOUT)
         try:
-            # The tag keeps judges' replies and rejected drafts out of a host app's message stream.
-            reply = await sync_or_async(
-                chat.invoke, chat.ainvoke, list(messages), {"tags": [TAG_NOSTREAM]}, **arguments
-            )
+            async with deadline(seconds, may_block=client.description.has_own_code) as clock:
+                with site.under(clock).entered():
+                    return await client.invoke(chat, messages, seconds)
+        except (GraphBubbleUp, JurygraphError):
+            raise
         except Exception as error:
-            if not is_stale_connection(error) or (tries := tries + 1) > _MOST_STALE_CONNECTIONS:
-                raise
-        else:
-            return reply if isinstance(reply, AIMessage) else AIMessage(reply)
+            if clock.expired:
+                late = f"{self.name} gave no reply within {seconds:g} s. Raise `timeout`."
+                raise TransientFailure("timeout", late) from None
+            if (reply := reply_in(error)) is not None:
+                return reply
+            fault = interpret(error, self.name, client.secrets, client.key_variable)
+            if isinstance(fault, SetupError) and not isinstance(self._from, Client):
+                self._from.forget()
+            raise fault from None
 
 
-def _reply_in(error: Exception) -> AIMessage | None:
-    """OpenAI's client raises on a cut-off structured reply, which was paid for all the same."""
-    completion = getattr(error, "completion", None)
-    if not (completion and completion.choices):
-        return None
-    choice, used = completion.choices[0], completion.usage
-    return AIMessage(
-        choice.message.content or "",
-        response_metadata={"finish_reason": choice.finish_reason, "model_name": completion.model},
-        usage_metadata=used
-        and {
-            "input_tokens": used.prompt_tokens,
-            "output_tokens": used.completion_tokens,
-            "total_tokens": used.total_tokens,
-        },
-    )
+def _message_from(kept: Json) -> AIMessage:
+    return cast(AIMessage, messages_from_dict([kept])[0])
+
+
+def _check_reusable(kept: Json) -> None:
+    reply = _message_from(kept)
+    check_complete(reply)
+    if not (reply.text.strip() or reply.tool_calls):
+        raise ValueError("An empty reply is an error, and errors are never reused.")
 
 
 def _spelled_out(reply: AIMessage) -> str:
     calls = [str(call["args"]) for call in (*reply.tool_calls, *reply.invalid_tool_calls)]
     return fix_surrogates("\n".join(filter(None, [reply.text, *calls])))
-
-
-def _passes(check: Callable[[Any], object], answer: Any) -> bool:
-    try:
-        check(answer)
-    except (Failure, ValueError):
-        return False
-    return True

@@ -1,18 +1,14 @@
-"""One client for each model, shared by every judge that names it."""
+"""A chat model that is ready to call, in each of the forms in which we call it."""
 
-import asyncio
 import inspect
-import json
-import os
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, nullcontext
-from contextvars import ContextVar
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from functools import partial
 from operator import itemgetter
 from typing import Any
-from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from langchain_core.globals import get_llm_cache
 from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import (
     RunnableConfig,
     RunnableSequence,
@@ -21,68 +17,98 @@ from langchain_core.runnables import (
 )
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.config import merge_configs
-from pydantic import SecretStr
+from langgraph.constants import TAG_NOSTREAM
 
-from jurygraph.core.values import digest
+from jurygraph.core.errors import SetupError
+from jurygraph.core.values import Json
 from jurygraph.models import resolving
 from jurygraph.models.describing import Description
+from jurygraph.models.faults import is_stale_connection
+from jurygraph.models.providers import provider_of
 from jurygraph.models.reading import Form
 from jurygraph.models.resolving import Chat
-from jurygraph.runtime.bridge import in_thread
-from jurygraph.runtime.deadline import loading
-from jurygraph.runtime.scope import slot
+from jurygraph.runtime.bridge import current_bridge, in_thread
 
-Loop = asyncio.AbstractEventLoop
-
-_pools: WeakValueDictionary[str, "Pool"] = WeakValueDictionary()
-_cpu: WeakKeyDictionary[Loop, asyncio.Lock] = WeakKeyDictionary()
-_has_turn: ContextVar[bool] = ContextVar("jurygraph_has_turn", default=False)
+_MOST_STALE_CONNECTIONS = 1000
+# The tag keeps judges' replies and rejected drafts out of a host app's message stream.
+_CONFIG: RunnableConfig = {"tags": [TAG_NOSTREAM]}
 
 
 class Client:
-    """A chat model that is ready to call, and what we have learned about it."""
+    """A chat model, and what we have learned about it."""
 
-    def __init__(self, chat: Chat, *, is_ours: bool = False) -> None:
-        self.chat = chat
-        inner = resolving.unwrap(chat)[0]
+    def __init__(self, chat: Chat, name: str, *, is_ours: bool = False) -> None:
+        self.chat, self.name = chat, name
+        self._inner = inner = resolving.unwrap(chat)[0]
+        self.provider = provider_of(inner)
+        self.is_embedded = self.provider.is_embedded
         self.description = described = Description(chat)
         # Nobody else holds a model that we built, so nobody can change it.
         self._key = described.key({}) if is_ours and not described.is_configurable else None
         self.endpoint = resolving.endpoint(inner)
         self.secrets = resolving.secrets_of(chat)
         self.key_variable = next(iter(getattr(inner, "lc_secrets", {}).values()), None)
-        # A host app that streams messages would switch these calls to streaming too, where
-        # OpenAI-compatible servers report no usage, and some take no schema.
-        openai = hasattr(inner, "root_client") and isinstance(inner, BaseChatModel)
-        self.arguments = {"stream": False} if openai and not vars(inner).get("streaming") else {}
-        self.embedded = type(inner).__module__.startswith("jurygraph.models.local")
+        self._arguments = self.provider.arguments(inner)
         self.refused: set[str] = set()
         """The forms whose schemas the server turned down. They are asked for in text."""
         self._forms: dict[str, Chat | None] = {}
+        self._closer: AsyncGenerator[None] | None = None
 
     def key(self) -> str | None:
         """The model's part in the key of an answer asked for now, if it can be described."""
         return self._key or self.description.key(ensure_config())
 
-    @asynccontextmanager
-    async def ready(self) -> AsyncIterator[None]:
-        """Do all the waiting that is no part of a deadline. Inside, there is none left to do.
+    def load(self) -> None:
+        """Download and load the embedded model."""
+        self._inner.prepare()  # type: ignore[attr-defined]
 
-        That is for a slot, and for the embedded model's download and its turn: it takes every core.
-        """
-        async with slot():
-            if not self.embedded:
+    async def close_with_loop(self) -> None:
+        """Give this client to the running loop: awaited there, and closed as that loop ends."""
+
+        # A loop has no hook for its end, but it closes the async generators that it has started.
+        async def closer(close: Callable[[], Awaitable[None]]) -> AsyncGenerator[None]:
+            try:
                 yield
-                return
-            turn = _cpu.setdefault(asyncio.get_running_loop(), asyncio.Lock())
-            async with nullcontext() if _has_turn.get() else turn:
-                with loading():
-                    await in_thread(resolving.unwrap(self.chat)[0].prepare)  # type: ignore[attr-defined]
-                token = _has_turn.set(True)
-                try:
-                    yield
-                finally:
-                    _has_turn.reset(token)
+            finally:
+                await close()
+
+        if self.provider.can_close and self._closer is None:
+            self._closer = closer(partial(self.provider.close, self._inner))
+            await anext(self._closer)
+
+    async def invoke(
+        self, chat: Chat, messages: Sequence[BaseMessage], seconds: float
+    ) -> AIMessage:
+        """Call one of this client's forms, which the caller gives up on after `seconds`."""
+        if current_bridge() and self._closer is None:
+            # A little later than the caller's deadline, which has the better message.
+            chat = _with_each(chat, partial(_with_timeout, seconds=1.1 * seconds), {})
+            reply = await in_thread(chat.invoke, list(messages), _CONFIG, **self._arguments)
+        else:
+            reply = await self._ainvoke(chat, messages)
+        return reply if isinstance(reply, AIMessage) else AIMessage(reply)
+
+    async def _ainvoke(self, chat: Chat, messages: Sequence[BaseMessage]) -> AIMessage | str:
+        stale = 0
+        while True:
+            try:
+                reply: AIMessage | str = await chat.ainvoke(
+                    list(messages), _CONFIG, **self._arguments
+                )
+                return reply
+            except Exception as error:
+                stale += 1
+                if not is_stale_connection(error) or stale > _MOST_STALE_CONNECTIONS:
+                    raise
+
+    def with_tools(self, tools: Sequence[Json], *, must_call: bool) -> Chat:
+        model: Any = self.plain()
+        options = {"tool_choice": "any"} if must_call else {}
+        try:
+            chat: Chat = model.bind_tools(tools, **options) if tools else model
+        except (AttributeError, NotImplementedError):
+            raise SetupError(f"The model {self.name} can't call tools. Use one that can.") from None
+        return chat
 
     def plain(self) -> Chat:
         """The model without LangChain's cache, which would turn N samples into one."""
@@ -114,6 +140,10 @@ def _is_cached(model: Chat) -> bool:
 
 def _uncached(model: Any, config: RunnableConfig) -> Any:
     return model.model_copy(update={"cache": False}) if _is_cached(model) else model
+
+
+def _with_timeout(model: Chat, config: RunnableConfig, *, seconds: float) -> Chat:
+    return provider_of(model).with_timeout(model, seconds)
 
 
 def _chosen(model: Chat, config: RunnableConfig) -> Chat:
@@ -153,38 +183,3 @@ def _bind(chat: Chat, form: Form[Any]) -> Chat | None:
         return _with_each(chat, bind, {})
     except (AttributeError, NotImplementedError, TypeError, ValueError, Warning):
         return None
-
-
-class Pool:
-    """Builds a model once for each event loop, as an async HTTP client can't change loops."""
-
-    def __init__(self, options: Mapping[str, Any]) -> None:
-        self._options = options
-        self._clients: dict[Loop, asyncio.Future[Client]] = {}
-
-    async def client(self) -> Client:
-        loop = asyncio.get_running_loop()
-        known = self._clients.get(loop)
-        if known is None or (known.done() and (known.cancelled() or known.exception())):
-            self._clients = {
-                key: each for key, each in self._clients.items() if not key.is_closed()
-            }
-            known = asyncio.ensure_future(in_thread(self._build))
-            self._clients[loop] = known
-        return known.result() if known.done() else await asyncio.shield(known)
-
-    def _build(self) -> Client:
-        return Client(resolving.build(self._options), is_ours=True)
-
-    def forget(self) -> None:
-        """Build anew next time: the user may have mended a key in the environment by then."""
-        self._clients = {}
-
-
-def pool_for(options: Mapping[str, Any]) -> Pool:
-    """Shared only among the very same options, keys included, in the very same environment."""
-    try:
-        same = json.dumps(options, sort_keys=True, default=SecretStr.get_secret_value)
-    except (AttributeError, TypeError):  # they hold an object, which nothing identifies
-        return Pool(options)
-    return _pools.setdefault(digest(same, dict(os.environ)), Pool(options))

@@ -7,6 +7,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
 from langchain_core import exceptions as typed
+from langchain_core.messages import AIMessage
 
 from jurygraph.core.errors import Failure, SetupError
 from jurygraph.core.redact import redact
@@ -91,6 +92,24 @@ def interpret(error: Exception, model: str, secrets: list[str], variable: str | 
 def is_stale_connection(error: Exception) -> bool:
     """A client that outlived an `asyncio.run` trips once over each connection it had pooled."""
     return any(str(cause) == "Event loop is closed" for cause in _causes(error))
+
+
+def reply_in(error: Exception) -> AIMessage | None:
+    """OpenAI's client raises on a cut-off structured reply, which was paid for all the same."""
+    completion = getattr(error, "completion", None)
+    if not (completion and completion.choices):
+        return None
+    choice, used = completion.choices[0], completion.usage
+    return AIMessage(
+        choice.message.content or "",
+        response_metadata={"finish_reason": choice.finish_reason, "model_name": completion.model},
+        usage_metadata=used
+        and {
+            "input_tokens": used.prompt_tokens,
+            "output_tokens": used.completion_tokens,
+            "total_tokens": used.total_tokens,
+        },
+    )
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

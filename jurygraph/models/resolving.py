@@ -12,7 +12,7 @@ from pydantic import SecretStr
 
 from jurygraph.core.errors import InputError, SetupError, require
 from jurygraph.core.redact import is_secret, redact
-from jurygraph.runtime.scope import callers_own
+from jurygraph.runtime.context import callers_own
 
 Chat = Runnable[Any, Any]
 ModelLike = str | Mapping[str, Any] | Chat

@@ -21,9 +21,10 @@ from jurygraph.models.resolving import ModelLike, unwrap
 from jurygraph.review import conversation
 from jurygraph.review.conversation import Request
 from jurygraph.review.result import Round
-from jurygraph.runtime.bridge import call, sync_or_async
-from jurygraph.runtime.deadline import apart, deadline
-from jurygraph.runtime.scope import current, entered
+from jurygraph.runtime.bridge import current_bridge
+from jurygraph.runtime.context import CallSite
+from jurygraph.runtime.deadline import deadline
+from jurygraph.runtime.user_code import call
 
 AuthorLike = ModelLike | Callable[[Any], Any]
 
@@ -63,16 +64,15 @@ class Author:
         return describe_code(self.source)
 
     async def write(
-        self, request: Request, rejected: Round | None = None, number: int = 0
+        self, site: CallSite, request: Request, rejected: Round | None = None, number: int = 0
     ) -> Draft:
         """A first draft, or a revision of a rejected one. No `number` reuses another's answer."""
         messages = conversation.messages_of(request)
         if rejected:
             messages += conversation.send_back(rejected.answer, rejected.feedback)
         if self.model:
-            scope = current()
-            with entered(replace(scope, seat=f"{scope.seat}/author-{number}")):
-                reply, usage = await self.model.converse(messages)
+            site = replace(site, seat=f"{site.seat}/author-{number}")
+            reply, usage = await self.model.converse(site, messages)
             return Draft(conversation.answer_in([reply]), usage=usage)
         given: Any = {"messages": messages} if self._is_agent else messages
         if isinstance(request, str) and not self._is_agent:
@@ -82,20 +82,20 @@ class Author:
         try:
             async with deadline(self._timeout) as clock:
                 with unstreamed():
-                    return _read(await apart(self._ask(given)))
+                    return _read(await call(site.under(clock), self._function(), given))
         except TimeoutError:
             if not clock.expired:
                 raise
             late = f"The author gave no answer within {self._timeout:g} s. Raise `timeout`."
             raise Failure("timeout", late) from None
 
-    async def _ask(self, given: Any) -> Any:
+    def _function(self) -> Callable[[Any], Any]:
         source = self.source
         if not isinstance(source, Runnable):
-            return await call(source, given)
-        if isinstance(source, RunnableLambda) and not hasattr(source, "func"):  # async alone
-            return await source.ainvoke(given)
-        return await sync_or_async(source.invoke, source.ainvoke, given)
+            function: Callable[[Any], Any] = source
+            return function
+        is_async_alone = isinstance(source, RunnableLambda) and not hasattr(source, "func")
+        return source.invoke if current_bridge() and not is_async_alone else source.ainvoke
 
 
 def _is_model(source: Any) -> bool:

@@ -1,7 +1,6 @@
 """The revise loop, as a graph."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from typing_extensions import TypedDict  # pydantic can't describe typing's befo
 
 from jurygraph.core.checks import text
 from jurygraph.core.errors import Failure, Incomplete, RefusedResume, StoreFault
+from jurygraph.core.values import Json
 from jurygraph.judges.agent.toolbox import ToolLike
 from jurygraph.judges.function import JudgeLike
 from jurygraph.juries.seats import Judges
@@ -20,10 +20,11 @@ from jurygraph.review.authors import Author, AuthorLike, Draft
 from jurygraph.review.conversation import Request, joined, messages_of, read_request, setting
 from jurygraph.review.panel import OnError, Panel, Turn, cause_of, new_turn, spent, usage_in
 from jurygraph.review.result import Reviewed, Round
+from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.graphs import Builder
 from jurygraph.runtime.job import Job
+from jurygraph.runtime.nodes import Node, PureNode
 from jurygraph.runtime.place import Place
-from jurygraph.runtime.scope import Node, State
 from jurygraph.runtime.stamps import Stamp
 from jurygraph.storage.store import StoreLike
 
@@ -37,7 +38,7 @@ class Output(TypedDict):
 
 
 class _State(Input, Output, Turn):
-    stamp: State
+    stamp: Json
     revised: bool
     """Whether the latest revision gave a new draft to review."""
 
@@ -119,7 +120,7 @@ class Review(Job[Reviewed]):
         """The async twin of `run`."""
         return await self._arun({"request": read_request(request)}, config, store, run_id)
 
-    def _read(self, output: State) -> Reviewed:
+    def _read(self, output: Json) -> Reviewed:
         return Reviewed.of(output["reviewed"])
 
     def _stamp(self, place: Place) -> Stamp:
@@ -140,61 +141,63 @@ class Review(Job[Reviewed]):
     def _build(self, place: Place) -> Builder:
         panel, stamp = self._panel, self._stamp(place)
 
-        def checked(step: Callable[[State], Any]) -> Node:
-            async def node(state: State) -> Any:
+        def checked(step: Callable[[Json, CallSite], Any]) -> Node:
+            async def node(state: Json, site: CallSite) -> Any:
                 stamp.check(state["stamp"])
-                return await step(state)
+                return await step(state, site)
 
             return Node(node)
 
-        async def open_turn(state: State) -> State:
+        def open_turn(state: Json) -> Json:
             # A thread that is invoked again still holds its previous request's rounds.
             request = read_request(state.get("request"))
             turn = new_turn(setting(messages_of(request)))
             opened = {"request": request, "stamp": stamp.write(state)}
             return turn | opened | {"reviewed": {}, "revised": False}
 
-        async def give_result(state: State) -> State:
-            return {"reviewed": await panel.conclude(state)}
+        async def give_result(state: Json, site: CallSite) -> Json:
+            return {"reviewed": await panel.conclude(site, state)}
 
-        async def if_seated(state: State) -> str:
+        def if_seated(state: Json) -> str:
             return "panel" if panel.sits(state) else "result"
 
-        async def if_rejected(state: State) -> str:
+        def if_rejected(state: Json) -> str:
             return "revise" if panel.sends_back(state) else "result"
 
-        async def if_revised(state: State) -> str:
-            return "panel" if state["revised"] else await if_rejected(state)
+        def if_revised(state: Json) -> str:
+            return "panel" if state["revised"] else if_rejected(state)
 
         graph: Builder = StateGraph(_State, input_schema=Input, output_schema=Output)
-        graph.add_node("open", Node(open_turn))
+        graph.add_node("open", PureNode(open_turn))
         graph.add_node("draft", checked(self._draft))
         graph.add_node("roster", checked(self._roster))
         graph.add_node("panel", _panel_node(panel, checked))
         graph.add_node("revise", checked(self._revise))
         graph.add_node("result", checked(give_result))
         graph.add_edge(START, "open").add_edge("open", "draft").add_edge("draft", "roster")
-        graph.add_conditional_edges("roster", Node(if_seated), ["panel", "result"])
-        graph.add_conditional_edges("panel", Node(if_rejected), ["revise", "result"])
-        graph.add_conditional_edges("revise", Node(if_revised), ["panel", "revise", "result"])
+        graph.add_conditional_edges("roster", PureNode(if_seated), ["panel", "result"])
+        graph.add_conditional_edges("panel", PureNode(if_rejected), ["revise", "result"])
+        graph.add_conditional_edges("revise", PureNode(if_revised), ["panel", "revise", "result"])
         graph.set_finish_point("result")
         return graph
 
-    async def _draft(self, state: State) -> State:
+    async def _draft(self, state: Json, site: CallSite) -> Json:
         try:
-            return _taken(state, await self._author.write(state["request"]))
+            return _taken(state, await self._author.write(site, state["request"]))
         except Failure as failure:
             raise Incomplete(f"There is no answer to review. {cause_of(failure)}") from None
 
-    async def _roster(self, state: State) -> State:
+    async def _roster(self, state: Json, site: CallSite) -> Json:
         # Without what the author's tools found: the roster is the request's, not the answer's.
-        return await self._panel.choose(state | {"case": setting(messages_of(state["request"]))})
+        return await self._panel.choose(
+            site, state | {"case": setting(messages_of(state["request"]))}
+        )
 
-    async def _revise(self, state: State) -> State:
-        update = await self._panel.request_revision(state)
+    async def _revise(self, state: Json, site: CallSite) -> Json:
+        update = await self._panel.request_revision(site, state)
         try:
             rejected = Round.of(state["rounds"][-1])
-            draft = await self._author.write(state["request"], rejected, update["revisions"])
+            draft = await self._author.write(site, state["request"], rejected, update["revisions"])
             cause, usage = None, draft.usage
             if draft.answer.strip():
                 return update | _taken(state, draft) | {"revised": True}
@@ -202,11 +205,11 @@ class Review(Job[Reviewed]):
             raise
         except Exception as error:
             cause, usage = cause_of(error), usage_in(error)
-        update |= await self._panel.revision_failed(state | update, cause)
+        update |= await self._panel.revision_failed(site, state | update, cause)
         return update | spent(state, usage) | {"revised": False}
 
 
-def _taken(state: State, draft: Draft) -> State:
+def _taken(state: Json, draft: Draft) -> Json:
     case = state["case"] | {"context": joined(state["case"]["context"], draft.findings)}
     return {"answer": draft.answer, "case": case, **spent(state, draft.usage)}
 
@@ -215,12 +218,12 @@ def _panel_node(panel: Panel, checked: Callable[..., Node]) -> Runnable[Any, Any
     seated = panel.subgraph(panel.bench) if panel.bench else None
 
     # LangGraph finds a subgraph, to draw it and show its state, in the closure of a function.
-    def hear(state: State, config: RunnableConfig) -> Any:
-        node = checked(partial(panel.hear, graph=seated))
+    def hear(state: Json, config: RunnableConfig) -> Any:
+        node = checked(lambda turn, site: panel.hear(site, turn, seated))
         return node.invoke(state, config)
 
-    async def ahear(state: State, config: RunnableConfig) -> Any:
-        node = checked(partial(panel.hear, graph=seated))
+    async def ahear(state: Json, config: RunnableConfig) -> Any:
+        node = checked(lambda turn, site: panel.hear(site, turn, seated))
         return await node.ainvoke(state, config)
 
     return RunnableLambda(hear, ahear, name="hear")

@@ -35,14 +35,15 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
 from jurygraph.core.errors import unknown
-from jurygraph.core.values import fix_surrogates, plain
+from jurygraph.core.values import Json, fix_surrogates, plain
 from jurygraph.judges.agent.toolbox import ToolLike, unstreamed
 from jurygraph.judges.function import JudgeLike
 from jurygraph.juries.seats import Judges
 from jurygraph.models.resolving import ModelLike
 from jurygraph.review.conversation import answer_in, send_back, setting
 from jurygraph.review.panel import OnError, Panel, cause_of, new_turn
-from jurygraph.runtime.scope import Node, State
+from jurygraph.runtime.context import CallSite
+from jurygraph.runtime.nodes import Node
 
 Response = ModelResponse[Any] | ExtendedModelResponse[Any]
 
@@ -50,8 +51,8 @@ _STAND_IN = "jurygraph-held-"
 
 
 class _State(AgentState[Any]):
-    reviewed: NotRequired[Annotated[State | None, OmitFromInput]]
-    review_turn: NotRequired[Annotated[State | None, PrivateStateAttr]]
+    reviewed: NotRequired[Annotated[Json | None, OmitFromInput]]
+    review_turn: NotRequired[Annotated[Json | None, PrivateStateAttr]]
     """The panel's turn, with the agent's `system` prompt, the `held` messages, the id they come
     `after`, and what is `due`."""
     review_structured: NotRequired[Annotated[Any, PrivateStateAttr]]
@@ -138,9 +139,9 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
     async def aafter_agent(self, state: Any, runtime: Any) -> Any:
         return await Node(self._close).ainvoke(state, get_config())
 
-    async def _open(self, state: State) -> State:
+    async def _open(self, state: Json, site: CallSite) -> Json:
         turn = new_turn(setting(state["messages"])) | {"due": "draft", "held": None}
-        turn |= await self._panel.choose(turn)
+        turn |= await self._panel.choose(site, turn)
         return {"review_turn": turn, "reviewed": None, **_without_stand_ins(state)}
 
     def _holds(self, state: Any) -> bool:
@@ -174,25 +175,25 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
         }
         return _stand_in(turn | draft, review_structured=structured)
 
-    async def _review(self, state: State) -> State | None:
+    async def _review(self, state: Json, site: CallSite) -> Json | None:
         panel, turn = self._panel, dict(state.get("review_turn") or {})
         if turn.get("due") == "review":
             turn["case"] = _case(turn, state["messages"])  # they may be edited during a pause
-            turn |= await panel.hear(turn, self._graph)
+            turn |= await panel.hear(site, turn, self._graph)
         elif turn.get("due") == "failure":
-            turn |= await panel.revision_failed(turn, turn["cause"])
+            turn |= await panel.revision_failed(site, turn, turn["cause"])
         else:
             return None
         if panel.sends_back(turn):
-            turn |= await panel.request_revision(turn) | {"due": "draft"}
+            turn |= await panel.request_revision(site, turn) | {"due": "draft"}
         else:
-            turn |= {"due": "release", "reviewed": await panel.conclude(turn)}
+            turn |= {"due": "release", "reviewed": await panel.conclude(site, turn)}
         return {"review_turn": turn, "jump_to": "model", **_without_stand_ins(state)}
 
-    async def _close(self, state: State) -> State:
+    async def _close(self, state: Json, site: CallSite) -> Json:
         """End a turn whose answer was not released in the usual way."""
         turn, messages = state.get("review_turn"), state["messages"]
-        update: State = {"review_turn": turn and _anew(turn, "nothing"), "review_structured": None}
+        update: Json = {"review_turn": turn and _anew(turn, "nothing"), "review_structured": None}
         update |= _without_stand_ins(state)
         if not turn or _is_unanswered(turn, messages):
             return update | {"reviewed": None}  # or an earlier turn's would stand for this one
@@ -210,21 +211,21 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
             turn = turn | {"answer": answer, "case": _case(turn, messages[:-1])}
             unheard = self._panel.sits(turn)
         if unheard:
-            turn = turn | await self._panel.hear(turn, self._graph)
+            turn = turn | await self._panel.hear(site, turn, self._graph)
         concluded = turn["reviewed"] if turn["due"] == "release" else None
-        return update | {"reviewed": concluded or await self._panel.conclude(turn)}
+        return update | {"reviewed": concluded or await self._panel.conclude(site, turn)}
 
 
-def _anew(turn: State, due: str) -> State:
+def _anew(turn: Json, due: str) -> Json:
     """Other middleware may send the agent back to its model, and that answer is reviewed too."""
     return new_turn({}) | {"roster": turn["roster"], "due": due, "held": None}
 
 
-def _case(turn: State, messages: Sequence[BaseMessage]) -> State:
+def _case(turn: Json, messages: Sequence[BaseMessage]) -> Json:
     return setting([SystemMessage(turn.get("system", "")), *messages])
 
 
-def _is_unanswered(turn: State, messages: Sequence[BaseMessage]) -> bool:
+def _is_unanswered(turn: Json, messages: Sequence[BaseMessage]) -> bool:
     """Other middleware ended the turn before the model's say. What is held is an earlier turn's."""
     if turn["held"]:
         ids = [message.id for message in messages]
@@ -261,13 +262,13 @@ def _failed(state: Any, error: Exception) -> Response:
     return _stand_in(turn | {"due": "failure", "cause": cause_of(error)})
 
 
-def _stand_in(turn: State, **update: Any) -> Response:
+def _stand_in(turn: Json, **update: Any) -> Response:
     """Other middleware expects a message, and would otherwise act on an old one again."""
     response: ModelResponse[Any] = ModelResponse([AIMessage("", id=f"{_STAND_IN}{uuid.uuid4()}")])
     return ExtendedModelResponse(response, Command(update={"review_turn": turn, **update}))
 
 
-def _without_stand_ins(state: State) -> State:
+def _without_stand_ins(state: Json) -> Json:
     messages: Sequence[BaseMessage] = state["messages"]
     found = [each.id for each in messages if each.id and each.id.startswith(_STAND_IN)]
     return {"messages": [RemoveMessage(each) for each in found]} if found else {}

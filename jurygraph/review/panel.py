@@ -25,6 +25,7 @@ from jurygraph.core.errors import (
 )
 from jurygraph.core.judgment import Usage, Verdict
 from jurygraph.core.redact import redact
+from jurygraph.core.values import Json
 from jurygraph.judges.agent.judge import AgentJudge
 from jurygraph.judges.agent.toolbox import POOL_KEY, ToolLike, by_name, unstreamed
 from jurygraph.judges.base import Judge
@@ -38,10 +39,11 @@ from jurygraph.models.calling import Model
 from jurygraph.models.resolving import ModelLike
 from jurygraph.review.result import Outcome, Reviewed, Round
 from jurygraph.review.roster import Roster, write_roster
-from jurygraph.runtime.bridge import call, sync_or_async
+from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.graphs import LIMITS, Graph
+from jurygraph.runtime.nodes import run_graph
 from jurygraph.runtime.place import Place
-from jurygraph.runtime.scope import State, current, emit, entered
+from jurygraph.runtime.user_code import call
 
 OnError = Literal["pass", "fail"]
 
@@ -61,8 +63,8 @@ class Turn(TypedDict):
     usage: dict[str, Any]
 
 
-def new_turn(case: Mapping[str, Any]) -> State:
-    empty: State = {"roster": [], "rounds": [], "warnings": [], "usage": Usage().to_dict()}
+def new_turn(case: Mapping[str, Any]) -> Json:
+    empty: Json = {"roster": [], "rounds": [], "warnings": [], "usage": Usage().to_dict()}
     return {"answer": "", "case": dict(case), "revisions": 0, **empty}
 
 
@@ -118,33 +120,35 @@ class Panel:
 
     def models(self) -> list[Model]:
         judges = [judge for _, judge in self.bench.walk()] if self.bench else []
-        return [*filter(None, [self.writer]), *(model for each in judges for model in each.models)]
+        return [
+            *filter(None, [self.writer]),
+            *(model for each in judges for model in each.called_models),
+        ]
 
     def subgraph(self, bench: Composite) -> Graph:
         return bench._subgraph(Place(in_review=True, lenient=self._on_error == "pass"))
 
-    def sits(self, turn: State) -> bool:
+    def sits(self, turn: Json) -> bool:
         return bool(self.bench or turn["roster"])
 
-    def sends_back(self, turn: State) -> bool:
+    def sends_back(self, turn: Json) -> bool:
         return bool(turn["rounds"][-1]["feedback"]) and turn["revisions"] < self.max_revisions
 
-    async def choose(self, turn: State) -> State:
+    async def choose(self, site: CallSite, turn: Json) -> Json:
         """Write the roster, if that is how this panel is seated."""
         if self.writer is None:
             return {}
-        scope, case = current(), turn["case"]
+        case, writing = turn["case"], replace(site, seat=f"{site.seat}/roster")
         try:
-            with entered(replace(scope, seat=f"{scope.seat}/roster")):
-                roster, usage = await write_roster(self.writer, case["input"], case["context"])
+            roster, usage = await write_roster(writing, self.writer, case["input"], case["context"])
         except (GraphBubbleUp, StoreFault):
             raise
         except Exception as error:
-            warned = await self._warn(turn, "roster_failed", f"no roster: {cause_of(error)}")
+            warned = await self._warn(site, turn, "roster_failed", f"no roster: {cause_of(error)}")
             return {"roster": None, **warned, **spent(turn, usage_in(error))}
         return {"roster": roster, **spent(turn, usage)}
 
-    async def hear(self, turn: State, graph: Graph | None) -> State:
+    async def hear(self, site: CallSite, turn: Json, graph: Graph | None) -> Json:
         """One round. `graph` is the explicit roster's, or None for the turn's own."""
         bench = self.bench or self._seat(
             {name: AgentJudge(criteria, model=self._source) for name, criteria in turn["roster"]}
@@ -155,7 +159,9 @@ class Panel:
                 "on, or send a new message."
             )
         names = ["/".join(path) for path, judge in bench.walk() if not judge.seats]
-        await self._say("review_started", f"reviewing output - {', '.join(names)}", judges=names)
+        await self._say(
+            site, "review_started", f"reviewing output - {', '.join(names)}", judges=names
+        )
         case = Case(output=turn["answer"], workspace=self._workspace, **turn["case"])
         verdict = await self._verdict(graph or self.subgraph(bench), case)
         people = {path for path, judge in bench.walk() if isinstance(judge, HumanJudge)}
@@ -163,7 +169,7 @@ class Panel:
         update = {"rounds": [*turn["rounds"], heard.to_dict()], **spent(turn, verdict.usage)}
         for judge, cause in heard.no_ruling.items():
             line = f"no ruling from {judge}: {cause}"
-            update |= await self._warn(turn | update, "judge_failed", line, judge=judge)
+            update |= await self._warn(site, turn | update, "judge_failed", line, judge=judge)
         return update
 
     async def _verdict(self, graph: Graph, case: Case) -> Verdict:
@@ -174,23 +180,21 @@ class Panel:
         # A judge's own failure is in the verdict. Whatever is raised here is not one, and were it
         # taken for a missing ruling, it would wipe out the others' rejections.
         with unstreamed():
-            output = await sync_or_async(
-                graph.invoke, graph.ainvoke, {"case": case.to_dict()}, config
-            )
+            output = await run_graph(graph, {"case": case.to_dict()}, config)
         return Verdict.of(output["verdict"])
 
-    async def request_revision(self, turn: State) -> State:
+    async def request_revision(self, site: CallSite, turn: Json) -> Json:
         number, feedback = turn["revisions"] + 1, turn["rounds"][-1]["feedback"]
         line = f"revision requested ({number}/{self.max_revisions}): {_listed(feedback)}"
-        await self._say("revision_requested", line, revision=number, feedback=feedback)
+        await self._say(site, "revision_requested", line, revision=number, feedback=feedback)
         return {"revisions": number}
 
-    async def revision_failed(self, turn: State, cause: str | None) -> State:
+    async def revision_failed(self, site: CallSite, turn: Json, cause: str | None) -> Json:
         number = turn["revisions"]
         line = f"revision failed ({number}/{self.max_revisions}): {cause or 'It was blank.'}"
-        return await self._warn(turn, "revision_failed", line, revision=number)
+        return await self._warn(site, turn, "revision_failed", line, revision=number)
 
-    async def conclude(self, turn: State) -> State:
+    async def conclude(self, site: CallSite, turn: Json) -> Json:
         """The `Reviewed`, as plain JSON."""
         outcome: Outcome = "degraded" if turn["roster"] is None else "unreviewed"
         if turn["rounds"]:
@@ -201,26 +205,28 @@ class Panel:
                 outcome = "degraded" if last.no_ruling else "approved"
                 line = f"approved by {', '.join(last.approved_by)}"
                 line = line if last.approved_by else "no judge approved; the answer stands"
-            await self._say("review_finished", line, outcome=outcome)
+            await self._say(site, "review_finished", line, outcome=outcome)
         kept = {key: turn[key] for key in ("answer", "rounds", "warnings", "usage")}
         return Reviewed(outcome=outcome, **kept).to_dict()
 
-    async def _warn(self, turn: State, event: str, words: str, **fields: Any) -> State:
+    async def _warn(
+        self, site: CallSite, turn: Json, event: str, words: str, **fields: Any
+    ) -> Json:
         _log.warning("%s", _one_line(words))
-        await self._say(event, words, **fields)
+        await self._say(site, event, words, **fields)
         return {"warnings": [*turn["warnings"], words]}
 
-    async def _say(self, event: str, words: str, **fields: Any) -> None:
+    async def _say(self, site: CallSite, event: str, words: str, **fields: Any) -> None:
         line = f"[judge] {_one_line(words)}"
-        emit(event, line=line, **fields)
+        site.run.emit(event, line=line, **fields)
         try:
             if self._on_status:
-                await call(self._on_status, line)
+                await call(site, self._on_status, line)
         except Exception as error:
             _log.warning("on_status failed: %s", cause_of(error))
 
 
-def spent(turn: State, usage: Usage) -> State:
+def spent(turn: Json, usage: Usage) -> Json:
     return {"usage": (Usage.of(turn["usage"]) + usage).to_dict()}
 
 

@@ -7,9 +7,11 @@ from langchain_core.messages import HumanMessage, SystemMessage
 
 from jurygraph.core.judgment import Usage
 from jurygraph.core.values import fix_surrogates
-from jurygraph.models.calling import Answer, Model
+from jurygraph.models.caching import Answer
+from jurygraph.models.calling import Model
 from jurygraph.models.reading import Form
 from jurygraph.models.sections import sections
+from jurygraph.runtime.context import CallSite
 
 Roster = list[list[str]]
 """Each judge's name and criteria, in seat order, which not every store keeps in a mapping."""
@@ -57,10 +59,12 @@ _JUDGE: dict[str, Any] = {
 _FORM = Form("roster", {"judges": {"type": "array", "items": _JUDGE}}, "judges", _read)
 
 
-async def write_roster(model: Model, request: str | None, context: str | None) -> Answer[Roster]:
+async def write_roster(
+    site: CallSite, model: Model, request: str | None, context: str | None
+) -> Answer[Roster]:
     """No judges for small talk, at no cost where it is plain English. It never sees the answer."""
     words = re.findall(r"\w+", (request or "").casefold())
     if len(words) < 20 and _SMALL_TALK.fullmatch(" ".join(words) + " "):
         return Answer([], Usage())
     shown = sections({"context": context, "request": request or ""})
-    return await model.ask([SystemMessage(_INSTRUCTIONS), HumanMessage(shown)], _FORM)
+    return await model.ask(site, [SystemMessage(_INSTRUCTIONS), HumanMessage(shown)], _FORM)

@@ -11,11 +11,12 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from jurygraph.core.identity import files_key, workspace_key
+from jurygraph.core.values import Json
 from jurygraph.core.workspaces import Files, differing, files_in
 from jurygraph.judges.human import HumanJudge
 from jurygraph.juries.composite import Composite
 from jurygraph.runtime.bridge import in_thread
-from jurygraph.runtime.scope import Answers, Scope, State
+from jurygraph.runtime.context import Answers, RunContext
 
 _log = logging.getLogger("jurygraph.judges")
 _SERIAL = re.compile(r"[\da-f-]*\d[\da-f-]*")
@@ -24,21 +25,21 @@ _SERIAL = re.compile(r"[\da-f-]*\d[\da-f-]*")
 
 @asynccontextmanager
 async def watching(
-    jury: Composite, cases: Iterable[State], scope: Scope, *, from_format_1: bool
+    jury: Composite, cases: Iterable[Json], context: RunContext, *, from_format_1: bool
 ) -> AsyncIterator[dict[str, list[str]]]:
     """The editions that each workspace has had in this run, with the present one last."""
-    store = scope.answers
+    store = context.answers
     if store is None or not any(isinstance(judge, HumanJudge) for _, judge in jury.walk()):
         yield {}
         return
     paths = await in_thread(lambda: {case["workspace"] for case in cases} - {None})
     watches = [await _Watch.begin(store, path) for path in paths]
-    editions = await store.recall(key := f"editions{scope.attempt}", run=scope.run_id) or {}
+    editions = await store.recall(key := f"editions{context.attempt}", run=context.run_id) or {}
     for watch in watches:
         watch.warn_if_edited()
         earlier = editions.get(watch.path, [""] if from_format_1 else [])  # format 1 named none
         editions[watch.path] = [*(each for each in earlier if each != watch.edition), watch.edition]
-    await store.keep(key, editions, run=scope.run_id)
+    await store.keep(key, editions, run=context.run_id)
     try:
         yield editions
     finally:
@@ -53,7 +54,7 @@ class _Watch:
     files: Files
     edition: str
     is_new: bool
-    last: State
+    last: Json
     """The `files` that the last run left, and every file that was ever `written` during one."""
 
     @classmethod

@@ -26,14 +26,13 @@ from jurygraph.judges.llm.cautions import warn_before_run
 from jurygraph.juries.composite import Composite
 from jurygraph.juries.jury import Jury
 from jurygraph.runs.budget import Limits
-from jurygraph.runs.collector import rare_collections
 from jurygraph.runs.editions import watching
 from jurygraph.runs.results import Results, file_kind
 from jurygraph.runs.worker import Worker, result_key
 from jurygraph.runtime.bridge import block, blocking_twin, in_thread
+from jurygraph.runtime.context import DatasetRun, Event, RunContext
 from jurygraph.runtime.job import new_run_id
 from jurygraph.runtime.place import Place
-from jurygraph.runtime.scope import Event, Scope
 from jurygraph.runtime.stamps import Stamp, refuse_changes
 from jurygraph.storage.store import Run, Store, StoreLike, opened
 
@@ -84,7 +83,7 @@ async def aevaluate(
     )
     working = _engine(engine, workers, ray_address, concurrency)
     if isinstance(requests_per_minute, Mapping):
-        names = {model.name: None for _, judge in bench.walk() for model in judge.models}
+        names = {model.name: None for _, judge in bench.walk() for model in judge.called_models}
         for stranger in requests_per_minute.keys() - names.keys():
             raise unknown("model in requests_per_minute:", stranger, names)
     if store is None and (answers or run_id is not None):
@@ -117,9 +116,11 @@ async def aevaluate(
                 fresh,
             )
             run_id = run.id
-        scope = Scope(kept, run_id, on_event=on_event)
+        context = RunContext(answers=kept, run_id=run_id, on_event=on_event)
         if run:
-            scope = replace(scope, since=run.input["since"], attempt=run.input.get("attempt", ""))
+            context = replace(
+                context, since=run.input["since"], attempt=run.input.get("attempt", "")
+            )
         results = Results(run_id=run_id, jury=bench, cases=checked, on_disk=on_disk)
         results._index = _index_of(cases, len(checked))
         try:
@@ -130,17 +131,21 @@ async def aevaluate(
                 )
             is_old = run is not None and "attempt" not in run.input
             async with (
-                watching(bench, checked, scope, from_format_1=is_old) as editions,
-                working(bench, replace(scope, editions=editions), limits, config or {}) as worker,
+                watching(bench, checked, context, from_format_1=is_old) as editions,
+                working(
+                    bench,
+                    replace(context, dataset=DatasetRun(editions=editions)),
+                    limits,
+                    config or {},
+                ) as worker,
             ):
                 await worker.prepare()
-                with rare_collections():
-                    async with aclosing(worker.judge_all(enumerate(checked, 1))) as outcomes:
-                        async for outcome in outcomes:
-                            results._add(outcome.result)
-                            results.spent += outcome.spent
-                            results.reused += outcome.reused
-                            results.stopped = results.stopped or outcome.stopped
+                async with aclosing(worker.judge_all(enumerate(checked, 1))) as outcomes:
+                    async for outcome in outcomes:
+                        results._add(outcome.result)
+                        results.spent += outcome.spent
+                        results.reused += outcome.reused
+                        results.stopped = results.stopped or outcome.stopped
         except (Exception, asyncio.CancelledError):
             if kept and run:
                 with suppress(Incomplete):  # the store itself may be what failed

@@ -13,12 +13,14 @@ from jurygraph.core.errors import SetupError
 from jurygraph.core.identity import row_key
 from jurygraph.core.judgment import Cause, Usage, Verdict
 from jurygraph.core.question import Question
+from jurygraph.core.values import Json
 from jurygraph.datasets.results import Result
 from jurygraph.juries.composite import Composite
 from jurygraph.runs.budget import Budget, CaseMeter, Limits
+from jurygraph.runtime.concurrency import CallsInFlight, Slots
+from jurygraph.runtime.context import RUN_KEY, DatasetRun, RunContext, callers_own
 from jurygraph.runtime.graphs import LIMITS
 from jurygraph.runtime.job import questions_in
-from jurygraph.runtime.scope import SCOPE_KEY, Scope, State, callers_own
 
 # How far the run goes on past a case that is slow to finish, as results come in input order.
 _LOOKAHEAD = 2000
@@ -37,25 +39,30 @@ class Worker:
     def __init__(
         self,
         jury: Composite,
-        scope: Scope,
+        run: RunContext,
         limits: Limits,
         config: RunnableConfig,
         budget: Budget | None = None,
     ) -> None:
         self._jury, self._config = jury, config
         self._budget = budget or Budget(limits)
-        self._scope = replace(scope, slots=asyncio.Semaphore(limits.concurrency))
+        self._dataset = run.dataset or DatasetRun()
+        # Without a store, there is no point in waiting for answers that would be lost.
+        in_flight = CallsInFlight() if run.answers else None
+        self._run = replace(
+            run, slots=Slots(limits.concurrency), in_flight=in_flight, dataset=self._dataset
+        )
 
     async def prepare(self) -> None:
         """Build every model, so that a missing key or extra shows before anything is paid for."""
         for path, judge in self._jury.walk():
-            for model in judge.models:
+            for model in judge.called_models:
                 try:
-                    await model.client()
+                    await model.client(self._run)
                 except SetupError as error:
                     raise SetupError(f"Judge {'/'.join(path)!r}: {error}") from None
 
-    async def judge_all(self, cases: Iterable[tuple[int, State]]) -> AsyncGenerator[JudgedCase]:
+    async def judge_all(self, cases: Iterable[tuple[int, Json]]) -> AsyncGenerator[JudgedCase]:
         """The outcome of each numbered case, in order. A fault in one case ends all at once."""
         pending: deque[asyncio.Task[JudgedCase]] = deque()
         finished: asyncio.Queue[asyncio.Task[JudgedCase]] = asyncio.Queue()
@@ -79,15 +86,15 @@ class Worker:
                 task.cancel()
             await asyncio.gather(*pending, return_exceptions=True)
 
-    async def judge(self, number: int, case: State) -> JudgedCase:
+    async def judge(self, number: int, case: Json) -> JudgedCase:
         meter, questions = CaseMeter(self._budget), []
         verdict = None
         if not await self._is_left_out(number):
-            row_id = row_key(number, case, self._scope.attempt)
-            scope = replace(self._scope, meter=meter, row=row_id)
+            row_id = row_key(number, case, self._run.attempt)
+            run = replace(self._run, meter=meter, dataset=replace(self._dataset, row=row_id))
             # A thread id of its own detaches the graph from a host graph's checkpointer.
             own = callers_own(self._config)
-            own |= {"thread_id": f"{scope.run_id}-{number}", SCOPE_KEY: scope}
+            own |= {"thread_id": f"{run.run_id}-{number}", RUN_KEY: run}
             config: RunnableConfig = {**self._config, **LIMITS, "configurable": own}
             output = await self._jury._graph.ainvoke({"case": case}, config)
             if not meter.refused:
@@ -97,10 +104,10 @@ class Worker:
             verdict = self._unfinished("not_run", f"Not run: {self._budget.stopped}.")
         name = str(number) if case["id"] is None else case["id"]
         result = Result(id=name, label=case["label"], verdict=verdict, questions=questions)
-        if self._scope.answers:
-            row = {**result.to_dict(), "attempt": self._scope.attempt}
-            await self._scope.answers.keep(result_key(number), row, run=self._scope.run_id)
-        if listener := self._scope.on_event:
+        if self._run.answers:
+            row = {**result.to_dict(), "attempt": self._run.attempt}
+            await self._run.answers.keep(result_key(number), row, run=self._run.run_id)
+        if listener := self._run.on_event:
             listener({"event": "case_finished", "case": name, "status": result.outcome})
         return JudgedCase(result, meter.spent, meter.reused, self._budget.stopped)
 
@@ -109,8 +116,8 @@ class Worker:
         stored, so they are likely to cost nothing."""
         if not self._budget.stopped:
             return False
-        store = self._scope.answers
-        row = await store.recall(result_key(number), run=self._scope.run_id) if store else None
+        store = self._run.answers
+        row = await store.recall(result_key(number), run=self._run.run_id) if store else None
         return not row or row["verdict"]["status"] == "error"
 
     def _waiting(self, questions: list[Question]) -> Verdict:

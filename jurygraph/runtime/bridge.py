@@ -1,73 +1,78 @@
-"""Between sync and async code. Our logic is async; a sync caller enters it through `block`."""
+"""Between sync and async code. Our logic is async, and a sync call lends it an event loop."""
 
 import asyncio
-import inspect
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future, wait
+from concurrent.futures import CancelledError, Future
 from contextlib import suppress
-from contextvars import ContextVar, copy_context
+from contextvars import copy_context
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
-
-from jurygraph.core.forking import in_each_child, inherited
+from typing import Any, ParamSpec, Self, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# How many `block` calls enclose this code. Each depth has its own loop, so an async judge that
-# makes a sync call of its own can't wait on the very loop that it is holding up.
-_depth: ContextVar[int] = ContextVar("jurygraph_depth", default=0)
-_stop: ContextVar[Future[None] | None] = ContextVar("jurygraph_stop", default=None)
-_loops: dict[int, asyncio.AbstractEventLoop] = {}
-_starting = threading.Lock()
+CLEAN_UP_WITHIN = 5.0
+"""For how many seconds cancelled work may go on, to record where it stopped."""
 
 
-@in_each_child
-def _forget_loops() -> None:
-    global _starting
-    inherited.extend(_loops.values())  # their threads are gone
-    _loops.clear()
-    _starting = threading.Lock()
+class Bridge(threading.Thread):
+    """A thread with an event loop. Leaving it as a context manager cancels what still runs there.
+
+    The caller's own thread won't do: in a notebook it has a running loop already.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(name="jurygraph-loop", daemon=True)
+        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        self._loop = self._runner.get_loop()
+        self._lock = threading.Lock()
+        self._outer = current_bridge()
+        self._ended = self._loop.create_future()
+        self.is_closed = False
+        self.is_waiting = False
+        """Code on this loop has made a sync call of ours, and holds the loop until that ends."""
+        self.start()
+
+    def run(self) -> None:
+        with self._runner:
+            while not self._ended.done():
+                # A task that raises one of these stops the loop too, and its caller would hang.
+                with suppress(KeyboardInterrupt, SystemExit):
+                    self._loop.run_until_complete(self._ended)
+
+    def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        """Start the work on this loop, in the caller's context."""
+        with self._lock:
+            if not self.is_closed:
+                return asyncio.run_coroutine_threadsafe(work, self._loop)
+        work.close()
+        raise CancelledError
+
+    def __enter__(self) -> Self:
+        if self._outer:
+            self._outer.is_waiting = True
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self.is_closed = True
+            self._loop.call_soon_threadsafe(self._ended.set_result, None)
+        self.join(CLEAN_UP_WITHIN)
+        if self._outer:
+            self._outer.is_waiting = False
 
 
-def _loop(depth: int) -> asyncio.AbstractEventLoop:
-    with _starting:
-        if depth not in _loops:
-            _loops[depth] = loop = asyncio.new_event_loop()
-            threading.Thread(target=_serve, args=[loop], name="jurygraph-loop", daemon=True).start()
-        return _loops[depth]
-
-
-def _serve(loop: asyncio.AbstractEventLoop) -> None:
-    while True:
-        # A task that raises one of these ends the loop too, and every later call would hang.
-        with suppress(KeyboardInterrupt, SystemExit):
-            loop.run_forever()
+def current_bridge() -> Bridge | None:
+    """The bridge that this code runs on, if its caller came in through a sync method."""
+    thread = threading.current_thread()
+    return thread if isinstance(thread, Bridge) else None
 
 
 def block(work: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine to its end from sync code, also inside a running loop (a notebook)."""
-    context = copy_context()
-    context.run(_depth.set, _depth.get() + 1)
-    loop = _loop(_depth.get())
-    ended = threading.Event()
-
-    async def watched() -> T:
-        try:
-            return await work
-        finally:
-            ended.set()
-
-    future = context.run(asyncio.run_coroutine_threadsafe, watched(), loop)
-    if stop := _stop.get():
-        stop.add_done_callback(lambda _: future.cancel())
-    try:
-        return future.result()
-    except KeyboardInterrupt:
-        future.cancel()
-        ended.wait(5)  # lets the work record where it stopped
-        raise
+    """Run a coroutine to its end from sync code, on a loop of its own. Ctrl-C cancels it."""
+    with Bridge() as bridge:
+        return bridge.submit(work).result()
 
 
 def blocking_twin(twin: Callable[P, Coroutine[Any, Any, T]], name: str) -> Callable[P, T]:
@@ -81,62 +86,6 @@ def blocking_twin(twin: Callable[P, Coroutine[Any, Any, T]], name: str) -> Calla
     return blocking
 
 
-def interruptible(function: Callable[..., T], /, **kwargs: Any) -> T:
-    """Call a graph's sync method so that Ctrl-C stops its nodes. LangGraph would wait for them."""
-    if threading.current_thread() is not threading.main_thread():
-        return function(**kwargs)
-    stop: Future[None] = Future()
-    context = copy_context()
-    context.run(_stop.set, stop)
-    future = context.run(_start, function, **kwargs)
-    try:
-        return future.result()
-    except KeyboardInterrupt:
-        stop.set_result(None)
-        wait([future], 5)  # lets the graph record where it stopped
-        raise
-
-
-async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-    """Run blocking code on a thread of its own.
-
-    Not a pool: a pool queues the 20th judge behind the first few, and at exit waits for a judge
-    that hangs, which its deadline has long given up on.
-    """
-    return await asyncio.wrap_future(_start(function, *args, **kwargs))
-
-
-def _start(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-    future: Future[T] = Future()
-
-    def work() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(function(*args, **kwargs))
-            except (StopIteration, SystemExit) as error:  # neither can cross into a task
-                future.set_exception(RuntimeError(f"{error!r} was raised"))
-            except BaseException as error:
-                future.set_exception(error)
-
-    threading.Thread(target=copy_context().run, args=[work], daemon=True).start()
-    return future
-
-
-async def call(function: Callable[..., Any], /, *args: Any) -> Any:
-    """Call a user's function, sync or async, without holding up the loop."""
-    is_async = inspect.iscoroutinefunction(function)
-    result = function(*args) if is_async else await in_thread(function, *args)
-    try:
-        return await result if inspect.isawaitable(result) else result
-    except SystemExit as error:
-        raise RuntimeError(f"{error!r} was raised") from None
-
-
-def is_blocking() -> bool:
-    """Whether the caller came in through a sync method."""
-    return _depth.get() > 0
-
-
 async def sync_or_async(
     sync: Callable[..., T], twin: Callable[..., Awaitable[T]], /, *args: Any, **kwargs: Any
 ) -> T:
@@ -145,4 +94,32 @@ async def sync_or_async(
     An async client belongs to the loop that first used it, and a sync checkpointer can't be
     awaited, so a sync caller's objects are only ever used through their sync methods.
     """
-    return await (in_thread(sync, *args, **kwargs) if is_blocking() else twin(*args, **kwargs))
+    if current_bridge():
+        return await in_thread(sync, *args, **kwargs)
+    return await twin(*args, **kwargs)
+
+
+async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Run blocking code on a thread of its own.
+
+    Not a pool: a pool queues the 20th judge behind the first few, and at exit waits for a judge
+    that hangs, which its deadline has long given up on.
+    """
+    return await asyncio.wrap_future(start_thread(function, *args, **kwargs))
+
+
+def start_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+    future: Future[T] = Future()
+
+    def work() -> None:
+        if not future.set_running_or_notify_cancel():
+            return
+        try:
+            future.set_result(function(*args, **kwargs))
+        except (StopIteration, SystemExit) as error:  # neither can cross into a task
+            future.set_exception(RuntimeError(f"{error!r} was raised"))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=[work], daemon=True).start()
+    return future

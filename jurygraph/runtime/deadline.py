@@ -4,9 +4,8 @@ import asyncio
 import threading
 import time
 import types
-from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from math import inf
@@ -15,7 +14,6 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _STEPS = 10
-_CLEAN_UP_WITHIN = 1.0
 
 
 class _Thread(threading.local):
@@ -31,7 +29,6 @@ class Clock:
 
 
 _thread = _Thread()
-_clocks: ContextVar[tuple[Clock, ...]] = ContextVar("jurygraph_clocks", default=())
 _loads: dict[object, float] = {}
 """When each long load of the embedded model ended."""
 
@@ -60,12 +57,10 @@ async def deadline(seconds: float | None, *, may_block: bool = True) -> AsyncIte
                 timeout.reschedule(loop.time())
 
         timer = loop.call_later(seconds / _STEPS, count, _STEPS - 1)
-        token = _clocks.set((*_clocks.get(), clock))
         try:
             yield clock
         finally:
             timer.cancel()
-            _clocks.reset(token)
             clock.expired = timeout.expired()
     held_by_others = _thread.held - held_before - clock.held
     late = may_block and time.monotonic() - started - held_by_others > seconds
@@ -87,33 +82,11 @@ def loading() -> Iterator[None]:
             del _loads[load]
 
 
-async def apart(work: Coroutine[Any, Any, T]) -> T:
-    """Run a user's coroutine as a task, which is left behind if it won't be cancelled."""
-
-    async def contained() -> tuple[Any, BaseException | None]:
-        try:
-            return await _timed(work), None
-        except BaseException as error:  # a `SystemExit` that leaves a task ends its whole loop
-            return None, error
-
-    task = asyncio.create_task(contained())
-    task.add_done_callback(lambda _: work.close())  # it may be cancelled before it starts
-    try:
-        await asyncio.wait([task])
-    finally:
-        if task.cancel():
-            await asyncio.wait([task], timeout=_CLEAN_UP_WITHIN)
-    result: T
-    result, error = task.result()
-    if error is not None:
-        raise error
-    return result
-
-
 @types.coroutine
-def _timed(work: Coroutine[Any, Any, T]) -> Generator[Any, Any, T]:
-    """Await the work, and note how long each of its steps holds the loop."""
-    step: Callable[[], Any] = partial(work.send, None)
+def timed(work: Awaitable[T], clocks: Iterable[Clock]) -> Generator[Any, Any, T]:
+    """Await the work, and note on the clocks that it is under how long it holds the loop."""
+    steps = work.__await__()
+    step: Callable[[], Any] = partial(steps.send, None)
     while True:
         started = time.monotonic()
         try:
@@ -124,9 +97,9 @@ def _timed(work: Coroutine[Any, Any, T]) -> Generator[Any, Any, T]:
         finally:
             took = time.monotonic() - started
             _thread.held += took
-            for clock in _clocks.get():
+            for clock in clocks:
                 clock.held += took
         try:
-            step = partial(work.send, (yield awaited))
+            step = partial(steps.send, (yield awaited))
         except BaseException as error:
-            step = partial(work.throw, error)
+            step = partial(steps.throw, error)

@@ -15,12 +15,14 @@ from langgraph.types import Command
 from jurygraph.core.checks import text, whole
 from jurygraph.core.errors import Incomplete, InputError, unknown
 from jurygraph.core.question import Paused, Question
-from jurygraph.core.values import Value, differences, plain
-from jurygraph.runtime.bridge import in_thread, interruptible
+from jurygraph.core.values import Json, Value, differences, plain
+from jurygraph.runtime.bridge import block, in_thread
+from jurygraph.runtime.concurrency import CallsInFlight
+from jurygraph.runtime.context import RUN_KEY, RunContext, callers_own, run_in
 from jurygraph.runtime.graphs import LIMITS, Builder, Graph
+from jurygraph.runtime.nodes import run_graph
 from jurygraph.runtime.place import Place
 from jurygraph.runtime.resumable import Resumable
-from jurygraph.runtime.scope import SCOPE_KEY, Halt, Scope, State, callers_own
 from jurygraph.runtime.stamps import Stamp, refuse_changes
 from jurygraph.storage.backends import Saver
 from jurygraph.storage.store import Run, Store, StoreLike, opened
@@ -50,7 +52,7 @@ class Job(ABC, Generic[R]):
         """The nodes and edges."""
 
     @abstractmethod
-    def _read(self, output: State) -> R:
+    def _read(self, output: Json) -> R:
         """The result in the graph's output."""
 
     def _is_final(self, result: R) -> bool:
@@ -68,7 +70,7 @@ class Job(ABC, Generic[R]):
         if store is None:
             return graph
         answers = store if isinstance(store, Store) else Store(store)
-        return graph.with_config(configurable={SCOPE_KEY: Scope(answers=answers)})
+        return graph.with_config(configurable={RUN_KEY: RunContext(answers=answers)})
 
     def _compile(self, place: Place, checkpointer: Saver | None = None) -> Graph:
         graph = self._build(place).compile(checkpointer, name=self.name)
@@ -104,14 +106,10 @@ class Job(ABC, Generic[R]):
         return await self._arun(None, config, store, run_id, answers)
 
     def _run(self, *request: Any) -> R:
-        with self._attempt(*request) as attempt:
-            if attempt.output is None:
-                invoke: Any = attempt.graph.invoke
-                with _late_writes_unlogged():
-                    attempt.output = interruptible(invoke, **attempt.arguments)
-            return self._conclude(attempt)
+        with _late_writes_unlogged():
+            return block(self._arun(*request))
 
-    async def _arun(self, given: State | None, config: Any, store: Any, *rest: Any) -> R:
+    async def _arun(self, given: Json | None, config: Any, store: Any, *rest: Any) -> R:
         async def off_loop(function: Any, *args: Any) -> Any:  # a store may be far away
             return function(*args) if store is None else await in_thread(function, *args)
 
@@ -120,14 +118,14 @@ class Job(ABC, Generic[R]):
                 stack.enter_context, self._attempt(given, config, store, *rest)
             )
             if attempt.output is None:
-                attempt.output = await attempt.graph.ainvoke(**attempt.arguments)
+                attempt.output = await run_graph(attempt.graph, **attempt.arguments)
             result: R = await off_loop(self._conclude, attempt)
             return result
 
     @contextmanager
     def _attempt(
         self,
-        given: State | None,
+        given: Json | None,
         config: RunnableConfig | None,
         store: StoreLike | None,
         run_id: str | None,
@@ -151,10 +149,11 @@ class Job(ABC, Generic[R]):
             answered = _answers_to(run, answers, kept)
             if run.status == "incomplete":
                 kept._clear(run_id)
-            scope = config.get("configurable", {}).get(SCOPE_KEY) or Scope()
-            scope = replace(scope, answers=kept, run_id=run.id, halt=Halt())
+            context = replace(
+                run_in(config), answers=kept, run_id=run.id, in_flight=CallsInFlight()
+            )
             # Keys of an enclosing graph are dropped: a stored run is a thread of its own.
-            config["configurable"] = {**callers_own(config), "thread_id": run.id, SCOPE_KEY: scope}
+            config["configurable"] = {**callers_own(config), "thread_id": run.id, RUN_KEY: context}
             graph = self._graph.copy({"checkpointer": kept.checkpointer})
             start: Any = None if kept.checkpointer.get_tuple(config) else run.input
             if answered:
@@ -173,7 +172,7 @@ class Job(ABC, Generic[R]):
                 raise
 
     def _find_run(
-        self, store: Store, run_id: str, given: State | None, config: RunnableConfig
+        self, store: Store, run_id: str, given: Json | None, config: RunnableConfig
     ) -> Run:
         run = store.run(run_id) if given is None else store._find(run_id)
         settings = self._stamp(Place()).record(config)
@@ -212,7 +211,7 @@ class _Attempt:
     arguments: dict[str, Any]
     store: Store | None = None
     run: Run | None = None
-    output: State | None = None
+    output: Json | None = None
 
 
 @contextmanager
@@ -235,7 +234,7 @@ def new_run_id() -> str:
     return uuid.uuid4().hex[:8]
 
 
-def questions_in(output: State) -> list[Question]:
+def questions_in(output: Json) -> list[Question]:
     """What a graph's interrupts ask. An interrupt's value holds the fields of a `Question`."""
     found = []
     for pause in output.get("__interrupt__", ()):

@@ -15,7 +15,7 @@ import logging
 import time
 import uuid
 from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
 from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -32,9 +32,10 @@ from langgraph.types import Command
 from jurygraph.core.captured import A_JUDGE
 from jurygraph.core.errors import RefusedResume
 from jurygraph.core.values import digest, plain
-from jurygraph.runtime.bridge import block, sync_or_async
+from jurygraph.runtime.bridge import Bridge, sync_or_async
+from jurygraph.runtime.context import CallSite, run_in
 from jurygraph.runtime.graphs import Graph
-from jurygraph.runtime.scope import SCOPE_KEY, Scope, current
+from jurygraph.runtime.nodes import bridge_in, with_bridge
 from jurygraph.runtime.stamps import Stamp
 from jurygraph.runtime.surroundings import Surroundings
 from jurygraph.storage.backends import Saver
@@ -61,21 +62,24 @@ class Resumable(CompiledStateGraph[Any, Any, Any, Any]):
         return cls(stamp=stamp, **attributes)
 
     def stream(self, input: Any, config: Any = None, **options: Any) -> Iterator[Any]:
-        if visit := self._visit(input, config):
-            block(visit.enter())
-            input, config = visit.input, visit.config
-        try:
-            yield from super().stream(input, config, **options)
-        except GraphInterrupt:
+        outer = bridge_in(config)
+        with nullcontext(outer) if outer else Bridge() as bridge:
+            config = with_bridge(config, bridge)
+            if visit := self._visit(input, config):
+                bridge.submit(visit.enter()).result()
+                input, config = visit.input, visit.config
+            try:
+                yield from super().stream(input, config, **options)
+            except GraphInterrupt:
+                if visit:
+                    bridge.submit(visit.leave(paused=True)).result()
+                raise
+            except Exception:
+                if visit:
+                    bridge.submit(visit.crash()).result()
+                raise
             if visit:
-                block(visit.leave(paused=True))
-            raise
-        except Exception:
-            if visit:
-                block(visit.crash())
-            raise
-        if visit:
-            block(visit.leave(paused=False))
+                bridge.submit(visit.leave(paused=False)).result()
 
     async def astream(self, input: Any, config: Any = None, **options: Any) -> AsyncIterator[Any]:
         if visit := self._visit(input, config):
@@ -161,7 +165,7 @@ class _Resume(_Visit):
 
     async def enter(self) -> None:
         # A stored run has checked its input and its answers itself.
-        is_stored_run = self.configurable.get(SCOPE_KEY, Scope()).run_id is not None
+        is_stored_run = run_in(self.config).run_id is not None
         if is_stored_run or self.configurable.get("checkpoint_ns"):
             return
         saved = await self._load(self._address("", self.configurable.get("checkpoint_id")))
@@ -246,7 +250,7 @@ class _InNode(_Visit):
 
     def _earlier_answer(self, consume: bool = False) -> Any:
         """A run that has asked nobody yet takes only what was said to the very same question."""
-        gist, standing = _gist(current().question), self.configurable.get(_STANDING, {})
+        gist, standing = _gist(CallSite.current().question), self.configurable.get(_STANDING, {})
         if gist in standing:
             return standing.pop(gist) if consume else standing[gist]
         is_meant = gist in self.configurable.get(_ASKED, ())

@@ -9,8 +9,7 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 
 from jurygraph.core import identity
 from jurygraph.core.errors import InputError, RefusedResume
-from jurygraph.core.values import FORMAT, check_format, digest
-from jurygraph.runtime.scope import State
+from jurygraph.core.values import FORMAT, Json, check_format, digest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,17 +22,17 @@ class Stamp:
     """The state keys that a caller gives."""
     result: str
     """The state key that is empty until the run has ended."""
-    read: Callable[[State], State]
+    read: Callable[[Json], Json]
     """From those keys to all that the result depends on."""
-    recognises: Callable[[State, State], bool] = lambda state, request: True
+    recognises: Callable[[Json, Json], bool] = lambda state, request: True
     """Whether a state in format 1, whose stamp names no subject, belongs to a request."""
-    workspace: Callable[[State], str | None] = lambda request: None
+    workspace: Callable[[Json], str | None] = lambda request: None
     functions: Sequence[Callable[..., Any]] = ()
     """The user's own code, other than in models."""
     writer: Literal["judges", "author"] | None = None
     """Who may change the workspace during the run."""
 
-    def record(self, config: RunnableConfig | None = None) -> State:
+    def record(self, config: RunnableConfig | None = None) -> Json:
         """The settings as they are kept, with the models that the config chooses, if any."""
         chosen = self.choices(config)
         return identity.record(self.settings, chosen) if chosen else self._fixed_record
@@ -47,22 +46,22 @@ class Stamp:
         return identity.captured_keys([*self.functions, *in_models])
 
     @cached_property
-    def _fixed_record(self) -> State:
+    def _fixed_record(self) -> Json:
         return identity.record(self.settings)
 
-    def write(self, given: State) -> State:
+    def write(self, given: Json) -> Json:
         return {"format": FORMAT, "settings": self.record(), "subject": digest(self.read(given))}
 
-    def check(self, kept: State) -> None:
+    def check(self, kept: Json) -> None:
         """Refuse to go on from a checkpoint that a different jury, or a later release, wrote."""
         check_format(kept.get("format"), "This checkpoint", FORMAT)
         if kept["settings"] != (now := self.record()):
             refuse_changes(kept["settings"], now, "This thread", RefusedResume)
 
-    def given_in(self, state: State) -> State:
+    def given_in(self, state: Json) -> Json:
         return {key: state[key] for key in self.inputs if key in state}
 
-    def is_about(self, state: State, given: State, config: RunnableConfig) -> bool:
+    def is_about(self, state: Json, given: Json, config: RunnableConfig) -> bool:
         """Whether the run in `state` is what a call with this input and config would be."""
         kept, request = state.get("stamp") or {}, self.read(given)
         if (held := self.given_in(state)) and self.read(held) != request:

@@ -1,9 +1,8 @@
 """What a result depends on besides its input: the workspace's files, and what code closes over."""
 
-from jurygraph.core.values import digest
+from jurygraph.core.values import Json, digest
 from jurygraph.core.workspaces import Files, changed_file, files_in, note_judges_work
 from jurygraph.runtime.bridge import in_thread
-from jurygraph.runtime.scope import State
 from jurygraph.runtime.stamps import Stamp
 
 _judges_own: set[str] = set()
@@ -18,7 +17,7 @@ class Surroundings:
         self._captured = stamp.captured()
 
     @classmethod
-    async def of(cls, stamp: Stamp, given: State) -> "Surroundings":
+    async def of(cls, stamp: Stamp, given: Json) -> "Surroundings":
         workspace = stamp.workspace(given)
         return cls(stamp, workspace, await in_thread(files_in, workspace) if workspace else {})
 
@@ -37,7 +36,7 @@ class Surroundings:
                 _judges_own.add(name)
         return values
 
-    async def record(self) -> State | None:
+    async def record(self) -> Json | None:
         """What to keep as the call ends, if there is anything."""
         files, values = [self._files], self.values()
         if self.workspace and self._stamp.writer == "judges":
@@ -46,11 +45,11 @@ class Surroundings:
             files = [await in_thread(files_in, self.workspace)]
         return {"files": files, "values": values} if self.workspace or values else None
 
-    def changed_file(self, record: State) -> str | None:
+    def changed_file(self, record: Json) -> str | None:
         file = self.workspace and changed_file(self.workspace, record["files"], self._files)
         return f"{file} in {self.workspace}" if file else None
 
-    def changed_values(self, record: State) -> list[str]:
+    def changed_values(self, record: Json) -> list[str]:
         return [
             name.rpartition("#")[0]
             for name in sorted(record["values"].keys() - _judges_own)

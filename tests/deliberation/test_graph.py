@@ -142,7 +142,8 @@ CRASHES = """
 import os, signal, sys, threading
 import genai_prices.data
 from jurygraph import Deliberation
-from jurygraph.runtime.scope import SCOPE_KEY, Scope
+from jurygraph.runtime.context import RUN_KEY
+from jurygraph.runtime.context import RunContext
 from tests.deliberation.panels import panel
 
 def crash(phase):
@@ -165,7 +166,7 @@ def crash(phase):
         "frame": {"frame": die}, "assemble": {"panel": die}, "verdict": {"verdict": die},
         "blind_round": {"blind": ["A", "A", hang]}, "deliberate": {"later": {3: [hang]}},
     }
-    config = {"configurable": {SCOPE_KEY: Scope(on_event=on_event)}}
+    config = {"configurable": {RUN_KEY: RunContext(on_event=on_event)}}
     Deliberation(panel(**{"blind": "AAB", **script.get(phase, {})})).decide(
         "Which?", config, store=os.path.join(sys.argv[1], phase), run_id="r"
     )

@@ -440,7 +440,7 @@ def test_the_schema_takes_a_good_file_and_refuses_bad_ones():
 def test_a_local_model_file_is_looked_for_beside_the_jury_file(keys):
     def named(model):
         (seat,) = load(write(f"{{criteria: x, {keys % model}}}", "far/jury.yaml")).seats.values()
-        return seat.models[0].name
+        return seat.called_models[0].name
 
     write("", "far/models/m.gguf")
     assert named("local:models/m.gguf") == f"local:{Path('far/models/m.gguf').resolve()}"

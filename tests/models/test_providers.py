@@ -13,6 +13,7 @@ from langchain_core.messages import HumanMessage, ToolMessage
 from jurygraph import Jury, LLMJudge, SetupError
 from jurygraph.core.errors import Failure
 from jurygraph.models.calling import Model
+from jurygraph.runtime.context import CallSite
 from tests.servers import DROP, HANG, KEY, Fault, Reply
 from tests.votes import CASE, FAIL, PASS, run
 
@@ -119,14 +120,14 @@ def test_tools_are_offered_called_and_answered(server, provider):
 
     async def talk():
         model, said = Model(server.options(provider)), [HumanMessage("1 + 2?")]
-        first = (await model.converse(said, tools=[add])).value
+        first = (await model.converse(CallSite(), said, tools=[add])).value
         [call] = first.tool_calls
         assert (call["name"], call["args"]) == ("add", {"a": 1, "b": 2})
         said += [first, ToolMessage("three", tool_call_id=call["id"])]
-        second, usage = await model.converse(said, tools=[add])
+        second, usage = await model.converse(CallSite(), said, tools=[add])
         assert (second.text, usage.output_tokens) == ("It is 3.", 20)
         with pytest.raises(Failure, match="truncated"):
-            await model.converse(said)
+            await model.converse(CallSite(), said)
 
     server.script(Reply(tools={"add": {"a": 1, "b": 2}}), "It is 3.", Reply("It", end="length"))
     asyncio.run(talk())

@@ -304,15 +304,10 @@ def test_a_private_results_file_stays_private(tmp_path):
     assert out.stat().st_mode & 0o777 == 0o600
 
 
-@pytest.mark.parametrize(("own", "meanwhile"), [(700, 50_000), (90_000, 90_000), (0, 0)])
-def test_a_run_leaves_the_cycle_collector_as_it_found_it(own, meanwhile):
+def test_a_run_leaves_the_cycle_collector_alone():
     before = gc.get_threshold()
-    gc.set_threshold(own)
-    try:
-        results = evaluate(lambda case: gc.get_threshold()[0] == meanwhile, [{"output": "a"}])
-        assert (results.passed, gc.get_threshold()) == (1, (own, *before[1:]))
-    finally:
-        gc.set_threshold(*before)
+    results = evaluate(lambda case: gc.get_threshold() == before, [{"output": "a"}])
+    assert (results.passed, gc.get_threshold()) == (1, before)
 
 
 def test_a_frame_of_results_lines_up_with_the_frame_of_cases():

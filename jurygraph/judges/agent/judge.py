@@ -38,9 +38,12 @@ from jurygraph.judges.llm.prompts import show_case
 from jurygraph.judges.workspace.process import read_commands
 from jurygraph.judges.workspace.tools import workspace_tools
 from jurygraph.models.calling import Model
+from jurygraph.models.limiting import in_turn
 from jurygraph.models.resolving import ModelLike
 from jurygraph.runtime.bridge import in_thread
+from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.deadline import deadline
+from jurygraph.runtime.user_code import built_in
 
 _TIMEOUT, _EMBEDDED_TIMEOUT = 600.0, 1800.0
 _MOST_CALLS_A_STEP = 10
@@ -80,7 +83,7 @@ class AgentJudge(Judge):
         super().__init__(name=name, timeout=None)  # ours starts only once the queueing is over
         self.criteria = text("criteria", criteria)
         self.max_steps = whole("max_steps", max_steps)
-        self.calls = (1, self.max_steps)
+        self.call_range = (1, self.max_steps)
         self._timeout = None if timeout is None else positive("timeout", timeout)
         given = [] if tools is None else listed(tools)
         self._own = by_name(each for each in given if not isinstance(each, str))
@@ -89,8 +92,8 @@ class AgentJudge(Judge):
         if self._commands and self._names is not None and _COMMAND_TOOL not in self._names:
             raise InputError(f"Nothing could run these commands. Add {_COMMAND_TOOL!r} to tools.")
         self._model = Model(model, timeout=timeout, retries=retries)
-        self.models = (self._model,)
-        self._cautions = Cautions(self.models)
+        self.called_models = (self._model,)
+        self._cautions = Cautions(self.called_models)
         self._cautions.said = _said
 
     def _derive_name(self) -> str:
@@ -144,15 +147,17 @@ class AgentJudge(Judge):
             return offered
         return {name: offered[name] for name in self._names} | self._own
 
+    @built_in
     async def assess(self, case: Case) -> Judgment:
         tools = await in_thread(self._tools_for, case)
         self._cautions.warn_once(self.name, case.metadata)
         inquiry = _Inquiry(self._model, tools, self.prompt(case))
-        client = await self._model.client()
-        seconds = self._timeout or (_EMBEDDED_TIMEOUT if client.embedded else _TIMEOUT)
+        site = CallSite.current()
+        client = await self._model.client(site.run)
+        seconds = self._timeout or (_EMBEDDED_TIMEOUT if client.is_embedded else _TIMEOUT)
         try:
-            async with client.ready(), deadline(seconds):
-                approved, feedback = await inquiry.run(self.max_steps)
+            async with in_turn(site, client) as site, deadline(seconds) as clock:
+                approved, feedback = await inquiry.run(site.under(clock), self.max_steps)
         except TimeoutError:
             late = f"No ruling within {seconds:g} s. Raise `timeout`."
             raise Failure("timeout", late, **inquiry.fields()) from None
@@ -180,13 +185,13 @@ class _Inquiry:
     def fields(self) -> dict[str, Any]:
         return {"usage": self.usage, "metadata": self.record}
 
-    async def run(self, steps: int) -> tuple[bool, str]:
+    async def run(self, site: CallSite, steps: int) -> tuple[bool, str]:
         slipped = False
         for left in reversed(range(steps)):
             if self.tools and not left:
                 self.messages.append(HumanMessage(prompts.LAST_STEP))
             offered = [*(self.tools.values() if left else ()), prompts.VERDICT_TOOL]
-            reply, used = await self.model.converse(self.messages, tools=offered, prose=False)
+            reply, used = await self.model.converse(site, self.messages, tools=offered, prose=False)
             self.usage += used
             calls: list[Any] = [*reply.tool_calls, *reply.invalid_tool_calls]
             if any(call["name"] != VERDICT for call in calls):
@@ -195,7 +200,7 @@ class _Inquiry:
                     break
                 self.messages.append(reply)
                 for number, call in enumerate(calls):
-                    self.messages.append(await self._answer(call, number))
+                    self.messages.append(await self._answer(site, call, number))
                 continue
             try:
                 return _ruling(calls)
@@ -208,7 +213,7 @@ class _Inquiry:
                 self.messages += [AIMessage(said), HumanMessage(f"{problem} {prompts.AGAIN}")]
         raise Failure("no_ruling", f"No ruling within {steps} steps. Raise `max_steps`.")
 
-    async def _answer(self, call: ToolCall, number: int) -> ToolMessage:
+    async def _answer(self, site: CallSite, call: ToolCall, number: int) -> ToolMessage:
         entry = {"tool": call["name"], "arguments": call["args"], "ok": False, "result": None}
         self.record["tool_calls"].append(entry)  # now, so that a call that hangs is on record
         worked = False
@@ -217,7 +222,7 @@ class _Inquiry:
         elif number >= _MOST_CALLS_A_STEP:
             result = f"Not run: a step takes at most {_MOST_CALLS_A_STEP} calls."
         else:
-            result, worked = await use(self.tools, call)
+            result, worked = await use(site, self.tools, call)
         entry.update(ok=worked, result=clipped(redact(result), _MOST_RECORDED))
         return for_model(call, result, worked)
 

@@ -7,7 +7,6 @@ from typing import Any
 from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.runnables import ensure_config
-from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool, tool
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp
@@ -16,7 +15,10 @@ from jurygraph.core.errors import InputError, RefusedResume
 from jurygraph.core.redact import redact
 from jurygraph.core.values import fix_surrogates
 from jurygraph.models.sections import sections
-from jurygraph.runtime.bridge import in_thread, is_blocking
+from jurygraph.runtime import user_code
+from jurygraph.runtime.bridge import current_bridge
+from jurygraph.runtime.context import CallSite
+from jurygraph.runtime.nodes import ambient
 
 ToolLike = BaseTool | Callable[..., Any]
 
@@ -53,7 +55,7 @@ def listed(tools: Any) -> list[Any]:
     return list(tools)
 
 
-async def use(tools: Mapping[str, BaseTool], call: ToolCall) -> tuple[str, bool]:
+async def use(site: CallSite, tools: Mapping[str, BaseTool], call: ToolCall) -> tuple[str, bool]:
     """What the tool returned or why it couldn't, and whether it worked."""
     if (chosen := tools.get(call["name"])) is None:
         return f"You have no such tool. Choose from: {', '.join(tools) or VERDICT}.", False
@@ -62,9 +64,7 @@ async def use(tools: Mapping[str, BaseTool], call: ToolCall) -> tuple[str, bool]
     request = {**call, "id": call["id"] or "call", "type": "tool_call"}
     try:
         with unstreamed():
-            result = await (
-                chosen.ainvoke(request) if _awaited(chosen) else in_thread(chosen.invoke, request)
-            )
+            result = await _invoke(site, chosen, request)
     except (GraphBubbleUp, RefusedResume):
         raise
     except Exception as error:
@@ -92,15 +92,22 @@ def clipped(result: str, limit: int) -> str:
     return result[: limit // 2] + cut + result[-limit // 2 :]
 
 
+async def _invoke(site: CallSite, chosen: BaseTool, request: dict[str, Any]) -> object:
+    # Ours belong to no loop, and only when awaited can a deadline stop their command.
+    if user_code.is_built_in(getattr(chosen, "coroutine", chosen)):
+        return await chosen.ainvoke(request)
+    return await user_code.call(
+        site, chosen.ainvoke if _awaited(chosen) else chosen.invoke, request
+    )
+
+
 def _awaited(chosen: BaseTool) -> bool:
     """Whether to call the async twin. LangChain's stand-in for one uses a pool, which can clog."""
     if not hasattr(chosen, "coroutine"):
-        return type(chosen)._arun is not BaseTool._arun and not is_blocking()
+        return type(chosen)._arun is not BaseTool._arun and not current_bridge()
     if chosen.coroutine is None:
         return False
-    # Ours belong to no loop, and only when awaited can a deadline stop their command.
-    ours = getattr(chosen.coroutine, "__module__", "") == "jurygraph.judges.workspace.tools"
-    return ours or not is_blocking() or getattr(chosen, "func", None) is None
+    return not current_bridge() or getattr(chosen, "func", None) is None
 
 
 @contextmanager
@@ -114,8 +121,5 @@ def unstreamed() -> Iterator[None]:
         for handler in callbacks.handlers:
             if type(handler).__name__.startswith("StreamMessagesHandler"):
                 quiet.remove_handler(handler)
-    token = var_child_runnable_config.set(config)
-    try:
+    with ambient(config):
         yield
-    finally:
-        var_child_runnable_config.reset(token)

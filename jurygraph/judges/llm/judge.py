@@ -17,6 +17,8 @@ from jurygraph.judges.llm.prompts import judge_opening, show_case
 from jurygraph.judges.llm.scales import Labelled, Numeric, PassFail, Scale
 from jurygraph.models.calling import Model
 from jurygraph.models.resolving import ModelLike
+from jurygraph.runtime.context import CallSite
+from jurygraph.runtime.user_code import built_in
 
 
 class LLMJudge(Judge):
@@ -31,7 +33,7 @@ class LLMJudge(Judge):
     """
 
     volatile = False
-    calls = (1, 1)
+    call_range = (1, 1)
 
     def __init__(
         self,
@@ -63,9 +65,9 @@ class LLMJudge(Judge):
         self._fixed_part = digest([each.content for each in self.prompt(Case(output=""))])
         self._labels = dict(labels or {})
         self._model = Model(model, timeout=timeout, retries=retries)
-        self.models = (self._model,)
+        self.called_models = (self._model,)
         self._cautions = Cautions(
-            self.models,
+            self.called_models,
             examples=bool(brief.examples),
             metadata=self._metadata,
             as_measured=criteria not in READY_MADE and not self.scored,
@@ -97,12 +99,14 @@ class LLMJudge(Judge):
         opening = judge_opening(brief, self._scale, self._metadata)
         return [*opening, HumanMessage(f"{brief.input_note}\n{shown}")]
 
+    @built_in
     async def assess(self, case: Case) -> Judgment:
         for field in self._brief.needs:
             if not getattr(case, field):
                 raise Failure("missing_field", f"The case has no {field}, which this judge needs.")
         self._cautions.warn_once(self.name, case.metadata)
-        judgment, usage = await self._model.ask(self.prompt(case), self._scale.form)
+        site = CallSite.current()
+        judgment, usage = await self._model.ask(site, self.prompt(case), self._scale.form)
         metadata = {"model": self._model.name, **judgment.metadata}
         return judgment.model_copy(update={"usage": usage, "metadata": metadata})
 

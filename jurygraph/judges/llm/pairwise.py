@@ -16,6 +16,8 @@ from jurygraph.judges.llm.prompts import pairwise_prompt
 from jurygraph.models.calling import Model
 from jurygraph.models.reading import Form
 from jurygraph.models.resolving import ModelLike
+from jurygraph.runtime.context import CallSite
+from jurygraph.runtime.user_code import built_in
 
 
 def _read(fields: dict[str, Any]) -> tuple[str, str]:
@@ -43,7 +45,7 @@ class PairwiseJudge(Judge):
 
     volatile = False
     scored = False
-    calls = (2, 2)
+    call_range = (2, 2)
 
     def __init__(
         self,
@@ -57,8 +59,8 @@ class PairwiseJudge(Judge):
         super().__init__(name=name, timeout=None)
         self.criteria = text("criteria", criteria)
         self._model = Model(model, timeout=timeout, retries=retries)
-        self.models = (self._model,)
-        self._cautions = Cautions(self.models)
+        self.called_models = (self._model,)
+        self._cautions = Cautions(self.called_models)
 
     def settings(self) -> dict[str, Any]:
         return {
@@ -73,6 +75,7 @@ class PairwiseJudge(Judge):
         case = Case.of(case)
         return pairwise_prompt(self.criteria, case, case.output, case.reference or "")
 
+    @built_in
     async def assess(self, case: Case) -> Judgment:
         if case.reference is None:
             raise Failure("missing_field", "The case has no reference to compare the output with.")
@@ -80,7 +83,10 @@ class PairwiseJudge(Judge):
         swapped = case.model_copy(update={"output": case.reference, "reference": case.output})
         # Both calls run to their end, so that one's fault doesn't lose the other's paid answer.
         outcomes = await asyncio.gather(
-            *(self._model.ask(self.prompt(each), _FORM) for each in (case, swapped)),
+            *(
+                self._model.ask(CallSite.current(), self.prompt(each), _FORM)
+                for each in (case, swapped)
+            ),
             return_exceptions=True,
         )
         usage, answers, failures = Usage(), [], []

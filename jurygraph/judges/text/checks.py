@@ -22,6 +22,7 @@ from jurygraph.judges.text.matching import (
     texts,
 )
 from jurygraph.judges.text.references import check_references
+from jurygraph.runtime.user_code import built_in
 
 _OUTPUT = "The output"
 
@@ -55,6 +56,7 @@ class Equals(TextJudge):
         self.ignore_case = flag("ignore_case", ignore_case)
         self.strip = flag("strip", strip)
 
+    @built_in
     async def assess(self, case: Case) -> Judgment:
         if self.expected is not None:
             return self._equals(case.output, self.expected)
@@ -99,6 +101,7 @@ class Contains(TextJudge):
     def settings(self) -> dict[str, Any]:
         return {**super().settings(), "text": self.text}
 
+    @built_in
     async def assess(self, case: Case) -> Judgment:
         if self.text:
             return self._holds_all(case.output, self.text)
@@ -167,6 +170,7 @@ class Length(TextJudge):
             raise unknown("unit", unit, units)
         self.unit = unit
 
+    @built_in
     async def assess(self, case: Case) -> Judgment:
         fewest, most = measure(case.output, self.unit)
         count = str(most) if fewest == most else f"from {fewest} to {most}"

@@ -26,6 +26,7 @@ from jurygraph.judges.workspace import process, projects
 from jurygraph.judges.workspace.paths import Refused, find_file, read_text
 from jurygraph.judges.workspace.runners import Summary
 from jurygraph.runtime.bridge import in_thread
+from jurygraph.runtime.user_code import built_in
 
 BuildTool = Literal["python", "npm", "maven", "gradle", "cargo", "make"]
 TestTool = Literal["pytest", "npm", "maven", "gradle", "cargo", "make"]
@@ -223,6 +224,7 @@ class Command(_ProcessJudge):
     def settings(self) -> dict[str, Any]:
         return {**super().settings(), "command": self.command}
 
+    @built_in
     async def assess(self, case: Case) -> Judgment:
         stdin = case.output if self.stdin == "output" else ""
         if self.stdin == "case":
@@ -240,6 +242,7 @@ class _ProjectJudge(_ProcessJudge):
             raise unknown("tool", tool, known)
         self.tool = tool
 
+    @built_in
     async def assess(self, case: Case) -> Judgment:
         root = await in_thread(_workspace, case)
         tool = self.tool or await in_thread(projects.detect, root, self._goal)

@@ -31,6 +31,7 @@ from jurygraph.judges.workspace.paths import (
     read_workspace,
 )
 from jurygraph.runtime.bridge import block, in_thread
+from jurygraph.runtime.user_code import built_in
 
 _MAX_CHARACTERS = 12_000
 _MAX_LINE = 2_000
@@ -194,6 +195,7 @@ def _page(lines: Iterable[str], advice: Callable[[int], str]) -> str:
 def _command_tool(root: Path, allowed: list[list[str]], timeout: float) -> BaseTool:
     menu = "\n".join(shlex.join(words) for words in allowed)
 
+    @built_in
     async def arun(command: str) -> str:
         words = None
         with suppress(ValueError):
@@ -222,6 +224,7 @@ def _tool(method: Callable[..., str]) -> BaseTool:
         except OSError as error:
             raise ToolException(f"That can't be read: {error.strerror}.") from None
 
+    @built_in
     async def arun(**arguments: Any) -> str:
         return await in_thread(run, **arguments)
 

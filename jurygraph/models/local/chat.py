@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import suppress
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from langchain_core.exceptions import (
     ContextOverflowError,
@@ -49,6 +49,8 @@ class ChatLocal(BaseChatModel):
     """The longest reply."""
     context_size: int = Field(default=8192, gt=0)
     """The tokens that a prompt and its reply may take together."""
+
+    is_embedded: ClassVar[bool] = True
 
     @field_validator("model")
     @classmethod

@@ -26,13 +26,13 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from jurygraph.core.errors import Incomplete, InputError, JurygraphError, SetupError
 from jurygraph.core.judgment import Usage
 from jurygraph.core.redact import redact
+from jurygraph.core.values import Json
 from jurygraph.juries.composite import Composite
 from jurygraph.jury_files import folders
-from jurygraph.runs import collector
 from jurygraph.runs.budget import Budget, Limits
 from jurygraph.runs.ray.cluster import connected
 from jurygraph.runs.worker import JudgedCase, Worker
-from jurygraph.runtime.scope import Event, Scope, State, callers_own
+from jurygraph.runtime.context import Event, RunContext, callers_own
 from jurygraph.storage.store import Store
 
 _dumps: Callable[[object], bytes] = ray.cloudpickle.dumps
@@ -45,14 +45,14 @@ _Judged = tuple[JudgedCase, list[Event]]
 @asynccontextmanager
 async def spread(
     jury: Composite,
-    scope: Scope,
+    run: RunContext,
     limits: Limits,
     config: RunnableConfig,
     workers: int | None,
     address: str | None,
 ) -> AsyncIterator[Worker]:
     """A `Worker` that has its cases judged by workers on Ray, which end with it."""
-    order = _order(jury, scope, config)
+    order = _order(jury, run, config)
     async with connected(address, workers):
         shares = _shares(limits.concurrency, workers, order)
         with ExitStack() as actors:
@@ -76,7 +76,7 @@ async def spread(
             crew = [(start(_Remote, n, max_concurrency=n, **lasting), n) for n in shares]
             # Not constructor arguments, which Ray may have dropped by the time of a restart. In a
             # list, the reference travels with each call and is fetched only when needed.
-            yield _Dispatcher(jury, scope, limits, crew, [ray.put((order, ledger))])
+            yield _Dispatcher(jury, run, limits, crew, [ray.put((order, ledger))])
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class _Order:
     """What a worker starts from. The jury stays pickled until its modules can be found."""
 
     work: bytes
-    scope: Scope
+    run: RunContext
     store: str | None
     listening: bool
     host: str
@@ -93,8 +93,8 @@ class _Order:
     path: list[str]
 
 
-def _order(jury: Composite, scope: Scope, config: RunnableConfig) -> _Order:
-    store = scope.answers if isinstance(scope.answers, Store) else None
+def _order(jury: Composite, run: RunContext, config: RunnableConfig) -> _Order:
+    store = run.answers if isinstance(run.answers, Store) else None
     if store and store._address is None:
         raise InputError(
             f"Ray's workers can't share a store object ({store.name}). Give the store as a "
@@ -105,9 +105,9 @@ def _order(jury: Composite, scope: Scope, config: RunnableConfig) -> _Order:
     work = _pickled(jury, {**config, "configurable": callers_own(config)})
     return _Order(
         work=work,
-        scope=replace(scope, answers=None, on_event=None),
+        run=replace(run, answers=None, on_event=None),
         store=store._address if store else None,
-        listening=scope.on_event is not None,
+        listening=run.on_event is not None,
         host=socket.gethostname(),
         folder=str(Path.cwd()),
         jury_modules=folders.origins(),
@@ -156,9 +156,14 @@ class _Dispatcher(Worker):
     """In the driver: keeps the order of results, and hands each case to a worker with room."""
 
     def __init__(
-        self, jury: Composite, scope: Scope, limits: Limits, crew: list[tuple[Any, int]], start: Any
+        self,
+        jury: Composite,
+        run: RunContext,
+        limits: Limits,
+        crew: list[tuple[Any, int]],
+        start: Any,
     ) -> None:
-        super().__init__(jury, scope, limits, {})
+        super().__init__(jury, run, limits, {})
         self._actors, self._start = [actor for actor, _ in crew], start
         self._free: asyncio.Queue[Any] = asyncio.Queue()
         for turn in range(limits.concurrency):  # in turns, so that a few cases are spread too
@@ -179,7 +184,7 @@ class _Dispatcher(Worker):
                 f"{error} Every machine needs the same Python, Ray and jurygraph, with its extras."
             ) from None
 
-    async def judge(self, number: int, case: State) -> JudgedCase:
+    async def judge(self, number: int, case: Json) -> JudgedCase:
         if await self._is_left_out(number):  # it won't be run, so it needn't travel
             return await super().judge(number, case)
         actor = await self._free.get()
@@ -187,7 +192,7 @@ class _Dispatcher(Worker):
         outcome, events = reply
         self._free.put_nowait(actor)
         self._budget.stopped = self._budget.stopped or outcome.stopped
-        if listener := self._scope.on_event:
+        if listener := self._run.on_event:
             for event in events:
                 listener(event)
         return outcome
@@ -221,7 +226,7 @@ class _Remote:
             return error
         return None
 
-    async def judge(self, start: Any, number: int, case: State) -> _Judged | JurygraphError:
+    async def judge(self, start: Any, number: int, case: Json) -> _Judged | JurygraphError:
         # Events travel with the outcome, so that those of a case that was sent again come once.
         _events.set([])
         try:
@@ -237,10 +242,10 @@ class _Remote:
             order, self._budget.ledger = await start[0]
         if self._worker is None:  # another call may have built it meanwhile
             jury, config = _unpickled(order)
-            gc.set_threshold(collector.THRESHOLD)
+            gc.set_threshold(50_000)  # this process is ours, and most passes would be wasted
             listener = (lambda event: _events.get().append(event)) if order.listening else None
-            scope = replace(order.scope, answers=_same_store(order), on_event=listener)
-            self._worker = Worker(jury, scope, self._budget.limits, config, self._budget)
+            run = replace(order.run, answers=_same_store(order), on_event=listener)
+            self._worker = Worker(jury, run, self._budget.limits, config, self._budget)
         return self._worker
 
 
@@ -268,7 +273,7 @@ def _same_store(order: _Order) -> Store | None:
         store = Store(order.store)
     except JurygraphError as error:
         raise SetupError(f"{where}: {error}") from None
-    if store._find(str(order.scope.run_id)) is None:
+    if store._find(str(order.run.run_id)) is None:
         raise SetupError(
             f"{where}, {store.name} is another store than here. Use a postgresql:// URL that "
             "means the same server on every machine."

@@ -1,0 +1,89 @@
+"""No answer is paid for twice: one that the store has for the very same request is used again."""
+
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from langchain_core.messages import BaseMessage
+
+from jurygraph.core.errors import Failure
+from jurygraph.core.identity import request_key
+from jurygraph.core.judgment import Usage
+from jurygraph.core.values import Json, digest
+from jurygraph.runtime.context import CallSite
+
+T = TypeVar("T")
+
+
+class Answer(NamedTuple, Generic[T]):
+    value: T
+    usage: Usage
+
+
+class Request(NamedTuple):
+    model_key: Callable[[], str | None]
+    """It gives None for a model that can't be described."""
+    settings: Json
+    messages: Sequence[BaseMessage]
+    shape: object
+    """The form to fill in, or the tools on offer."""
+    read: Callable[[Any], object]
+    """Raises `Failure` or `ValueError` for a stored answer that is no longer accepted."""
+
+
+async def cached(
+    site: CallSite, request: Request, fetch: Callable[[], Awaitable[Answer[Json]]]
+) -> Answer[Json]:
+    """The stored answer to the request, or else a new one, stored as it arrives."""
+    run, address = site.run, _address(site, request)
+    if run.answers is None or address is None:
+        return await fetch()
+    key, kept_with = address
+
+    if answer := _usable(await run.answers.recall(key, run=kept_with), request, run.since):
+        if run.meter:
+            run.meter.record(answer.usage, reused=True)
+        return answer
+
+    with run.in_flight.counted() if run.in_flight else nullcontext():
+        answer = await fetch()
+        # A twin row or another process may have been quicker. Were its answer overwritten,
+        # the next run would give it another verdict.
+        if first := _usable(await run.answers.recall(key, run=kept_with), request, run.since):
+            return first
+        record = {"answer": answer.value, "usage": answer.usage.to_dict(), "time": time.time()}
+        await run.answers.keep(key, record, run=kept_with)
+    return answer
+
+
+def _address(site: CallSite, request: Request) -> tuple[str, str | None] | None:
+    """The answer's key, and the run that it is kept with, if it holds for one run alone."""
+    run = site.run
+    if run.answers is None:
+        return None
+    model = request.model_key()
+    for_this_run = site.volatile or model is None
+    if for_this_run and run.run_id is None:
+        return None
+    # What a model that can't be described said is like what code said: only a resume keeps it.
+    model = model or f"{digest(request.settings)}{run.attempt}?"
+    said = [
+        (message.type, message.content, vars(message).get("tool_calls"))
+        for message in request.messages
+    ]
+    key = request_key(model, said, request.shape, site.seat, site.case_id)
+    if key is None:
+        return None
+    site.asked[key] += 1
+    return f"{key}-{site.asked[key]}", run.run_id if for_this_run else None
+
+
+def _usable(record: Json | None, request: Request, since: float) -> Answer[Json] | None:
+    if not record or record["time"] < since:
+        return None
+    try:
+        request.read(record["answer"])
+    except (Failure, ValueError):
+        return None
+    return Answer(record["answer"], Usage.of(record["usage"]))

@@ -1,0 +1,55 @@
+"""All that a model call waits for before it starts. None of it counts against its deadline."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from weakref import WeakKeyDictionary
+
+from jurygraph.models.clients import Client
+from jurygraph.runtime.bridge import in_thread
+from jurygraph.runtime.context import CallSite, holding
+from jurygraph.runtime.deadline import loading
+
+_embedded_turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
+_quiet_until: dict[tuple[str, str | None], float] = {}
+"""After a 429, when each model may be called again, by anyone in this process."""
+
+
+@asynccontextmanager
+async def limited(site: CallSite, client: Client) -> AsyncIterator[CallSite]:
+    """Let one call through: in its turn, within the run's budget and the provider's rate limit."""
+    run = site.run
+    async with in_turn(site, client) as site:
+        _check_running(site)
+        if run.meter:
+            await run.meter.admit(client.name)
+        while (left := _quiet_until.get((client.name, client.endpoint), 0) - time.monotonic()) > 0:
+            await asyncio.sleep(left)
+        _check_running(site)
+        yield site
+
+
+@asynccontextmanager
+async def in_turn(site: CallSite, client: Client) -> AsyncIterator[CallSite]:
+    """Wait for a slot, and for the embedded model's download and its turn: it takes every core."""
+    async with holding(site, "slot", site.run.slots) as site:
+        if not client.is_embedded:
+            yield site
+            return
+        turn = _embedded_turns.setdefault(asyncio.get_running_loop(), asyncio.Lock())
+        async with holding(site, "embedded model", turn) as site:
+            with loading():
+                await in_thread(client.load)
+            yield site
+
+
+def keep_quiet(client: Client, seconds: float) -> None:
+    """Hold back every call to this model, which has just said that it gets too many."""
+    model = (client.name, client.endpoint)
+    _quiet_until[model] = max(_quiet_until.get(model, 0), time.monotonic() + seconds)
+
+
+def _check_running(site: CallSite) -> None:
+    if site.run.in_flight and site.run.in_flight.fault:
+        raise site.run.in_flight.fault

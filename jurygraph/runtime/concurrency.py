@@ -1,0 +1,67 @@
+"""Limiting and counting the work in flight. One run may use several event loops."""
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+
+
+class Slots:
+    """A semaphore that, unlike asyncio's, belongs to no event loop. First come, first served."""
+
+    def __init__(self, count: int) -> None:
+        self._free = count
+        self._waiting: deque[Future[None]] = deque()
+        self._lock = threading.Lock()
+
+    async def __aenter__(self) -> None:
+        with self._lock:
+            if self._free:
+                self._free -= 1
+                return
+            turn: Future[None] = Future()
+            self._waiting.append(turn)
+        try:
+            await asyncio.wrap_future(turn)
+        except asyncio.CancelledError:
+            if not turn.cancel():  # the slot was ours already
+                self._release()
+            raise
+
+    async def __aexit__(self, *_: object) -> None:
+        self._release()
+
+    def _release(self) -> None:
+        with self._lock:
+            while self._waiting:
+                turn = self._waiting.popleft()
+                if turn.set_running_or_notify_cancel():
+                    turn.set_result(None)
+                    return
+            self._free += 1
+
+
+class CallsInFlight:
+    """Ends a stored run on a set-up fault: no new call starts, and those under way are kept."""
+
+    def __init__(self) -> None:
+        self.fault: Exception | None = None
+        self._calls: set[object] = set()
+
+    @contextmanager
+    def counted(self) -> Iterator[None]:
+        call = object()
+        self._calls.add(call)
+        try:
+            yield
+        finally:
+            self._calls.remove(call)
+
+    async def drain(self, fault: Exception) -> Exception:
+        """The run's first fault, once raising it would cancel no call."""
+        self.fault = self.fault or fault
+        while self._calls:
+            await asyncio.sleep(0.01)
+        return self.fault

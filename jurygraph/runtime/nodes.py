@@ -1,0 +1,110 @@
+"""Graph nodes that are written once, for both `invoke` and `ainvoke`."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, cast
+from weakref import WeakValueDictionary
+
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+
+from jurygraph.core.values import Json
+from jurygraph.runtime.bridge import CLEAN_UP_WITHIN, Bridge, block, current_bridge, start_thread
+from jurygraph.runtime.concurrency import Slots
+from jurygraph.runtime.context import CallSite, run_in
+from jurygraph.runtime.graphs import Graph
+
+BRIDGE_KEY = "__jurygraph_bridge"
+"""In `config["configurable"]`: the bridge that all the nodes of one sync call share."""
+
+_slots: WeakValueDictionary[tuple[object, int], Slots] = WeakValueDictionary()
+
+
+class Node(Runnable[Any, Any]):
+    """A node from an async function of the state and the call site."""
+
+    def __init__(self, step: Callable[[Any, CallSite], Awaitable[object]]) -> None:
+        self.step = step
+        self.name = step.__name__
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        work = self.ainvoke(input, config)
+        if bridge := bridge_in(config):
+            return bridge.submit(work).result()
+        return block(work)
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        with ambient(config):
+            return await self.step(input, _site_of(config or {}))
+
+
+class PureNode(Runnable[Any, Any]):
+    """A node or a router from a plain function of the state, which waits for nothing.
+
+    Given such a function itself, LangGraph would send it to a thread pool under `ainvoke`.
+    """
+
+    def __init__(self, step: Callable[[Any], object]) -> None:
+        self.step = step
+        self.name = step.__name__
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        with ambient(config):
+            return self.step(input)
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return self.invoke(input, config)
+
+
+@contextmanager
+def ambient(config: RunnableConfig | None) -> Iterator[None]:
+    """Have LangChain find this config. LangGraph sees to that for a node's first step alone."""
+    token = var_child_runnable_config.set(config)
+    try:
+        yield
+    finally:
+        var_child_runnable_config.reset(token)
+
+
+def bridge_in(config: RunnableConfig | None) -> Bridge | None:
+    """The bridge of the sync call that this config belongs to, if it is free to take work."""
+    bridge: Bridge | None = (config or {}).get("configurable", {}).get(BRIDGE_KEY)
+    if bridge is None or bridge.is_waiting or bridge is current_bridge():
+        return None
+    return bridge
+
+
+def with_bridge(config: RunnableConfig | None, bridge: Bridge) -> RunnableConfig:
+    config = config or {}
+    return {**config, "configurable": {**config.get("configurable", {}), BRIDGE_KEY: bridge}}
+
+
+async def run_graph(
+    graph: Graph, input: object, config: RunnableConfig | None = None, **options: Any
+) -> Json:
+    """`ainvoke`, or for a sync caller `invoke`, as its checkpointer may have no async methods."""
+    if (bridge := current_bridge()) is None:
+        return cast(Json, await graph.ainvoke(input, config, **options))
+    config = with_bridge(config, bridge)
+    running = asyncio.wrap_future(start_thread(lambda: graph.invoke(input, config, **options)))
+    running.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
+    try:
+        return cast(Json, await asyncio.shield(running))
+    except asyncio.CancelledError:
+        if bridge.is_closed:  # Ctrl-C: its nodes are cancelled too, and it records where they were
+            await asyncio.wait([running], timeout=CLEAN_UP_WITHIN)
+        raise
+
+
+def _site_of(config: RunnableConfig) -> CallSite:
+    run, outer = run_in(config), CallSite.current()
+    if run.slots is None and (limit := config.get("max_concurrency")):
+        # LangGraph applies the limit to each level of nesting apart. Nodes that run at the same
+        # time, at any depth, descend from one checkpoint of the outermost graph.
+        step = config.get("configurable", {}).get("checkpoint_map", {}).get("", object())
+        run = replace(run, slots=_slots.setdefault((step, limit), Slots(limit)))
+    if outer.seat and outer.run.run_id == run.run_id:  # a judge asks a jury of its own
+        return replace(outer, run=run, path=(), case_id=None, earlier=(), question=None)
+    return CallSite(run=run, held=outer.held, clocks=outer.clocks)
