@@ -1,32 +1,24 @@
 """Reading YAML or JSON into values that remember their lines, within limits.
 
-PyYAML's own loader recurses, expands merges without bound, keeps the last of two equal keys and
-reads `no` as False. So we take only its parser's events.
+We take only the parser's events. PyYAML's loader expands merges without bound, keeps the last of
+two equal keys and reads `no` as False. ruamel.yaml refuses a tab in or after a value, and its
+nodes would need this same walk for the limits.
 """
 
-import json
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import yaml
 
-from jurygraph.core.errors import InputError, JurygraphError
-from jurygraph.core.redact import redact
 from jurygraph.core.values import fix_surrogates
 from jurygraph.datasets.tables import read_text
-from jurygraph.juries.seats import MAX_DEPTH
+from jurygraph.jury_files.entries import Entry, fault_at
+from jurygraph.jury_files.syntax import MAX_NESTING, TOO_DEEP, parse
 
 MAX_BYTES = 1_000_000
-TOO_LARGE = (
+_TOO_LARGE = (
     f"A jury file is at most {MAX_BYTES:,} bytes (1 MB), with its aliases and includes expanded. "
     "Make it smaller."
-)
-_MAX_NESTING = 100
-_TOO_DEEP = (
-    f"Lists and mappings nest at most {_MAX_NESTING} levels deep, and juries {MAX_DEPTH}. "
-    "Flatten this file."
 )
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]{0,99})(\.[0-9]*)?|(\.[0-9]+))([eE][-+]?[0-9]+)?")
 _WORDS = {
@@ -34,170 +26,99 @@ _WORDS = {
     **dict.fromkeys(["true", "True", "TRUE"], True),
     **dict.fromkeys(["false", "False", "FALSE"], False),
 }
-_JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[][{}\n]|[^][{}\s,:"]+')
-_ADVICE = {
-    "escape|hexdecimal": "Put a text that has backslashes in single quotes.",
-    "end of stream|document indicator": "Close the quote or the bracket.",
-    "expected ','": "Close the bracket, and quote a text that holds any of , : [ ] { }.",
-    "mapping values": "Check the indentation, and quote a text that holds ': '.",
-    "": "Check the indentation, and quote a text that starts with a symbol.",
-}
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A value in a file: a scalar, a list of entries or a mapping of them."""
-
-    value: Any
-    file: str
-    line: int
-    bare: str | None = None
-    """How a scalar without quotes was written."""
-    path: str = ""
-    height: int = 0
-
-    def __getitem__(self, key: str | int) -> "Entry":
-        if isinstance(key, int):
-            step = f"[{key}]"
-        else:
-            step = f".{key}" if re.fullmatch(r"[\w$-]{1,60}", key) else f"[{key!r:.60}]"
-        inner: Entry = self.value[key]
-        return replace(inner, path=(self.path + step).removeprefix("."))
-
-    def plain(self) -> Any:
-        if isinstance(self.value, dict):
-            return {key: item.plain() for key, item in self.value.items()}
-        if isinstance(self.value, list):
-            return [item.plain() for item in self.value]
-        return self.value
-
-    def fault(self, cause: object) -> JurygraphError:
-        """An error that starts with this place. One of our own errors keeps its class."""
-        kind = type(cause) if isinstance(cause, JurygraphError) else InputError
-        place = f"{self.file}, line {self.line}" + (f", {self.path}" if self.path else "")
-        return kind(f"{place}: {redact(str(cause))}")
 
 
 def read_document(path: str, *, room: int = MAX_BYTES) -> tuple[Entry, int]:
     """The file's one document, and its size with aliases expanded, which must fit in `room`."""
-    text = read_text(path, limit=MAX_BYTES)
-    tree = _Tree(path, re.sub(r"\r\n?", "\n", text), len(text.encode()), room)
-    return tree.read(), tree.size
+    composer = _Composer(path, read_text(path, limit=MAX_BYTES), room)
+    return composer.document(), composer.size
 
 
-class _Tree:
-    def __init__(self, file: str, text: str, size: int, room: int) -> None:
-        self.file, self.text, self.size, self.room = file, text, size, room
-        self.anchors: dict[str, tuple[Entry, int] | None] = {}
+class _Composer:
+    def __init__(self, file: str, text: str, room: int) -> None:
+        self.size = len(text.encode())
+        self._file, self._room = file, room
+        self._text = re.sub(r"\r\n?", "\n", text)
+        self._events = parse(self._text, file)
+        self._anchors: dict[str, tuple[Entry, int] | None] = {}
+        """Each anchor's entry and expanded size, or None while it is being read."""
 
-    def fault(self, line: int, cause: str) -> JurygraphError:
-        return Entry(None, self.file, line).fault(cause)
-
-    def read(self) -> Entry:
-        if self.size > self.room:
-            raise self.fault(1, TOO_LARGE)
-        documents = []
-        try:
-            events = self.events()
-            for event in events:
-                if isinstance(event, yaml.NodeEvent):
-                    documents += [] if (got := self.entry(event, events, 0)).bare == "" else [got]
-                if len(documents) > 1:
-                    raise documents[1].fault(
-                        "A second document starts here, and a jury file holds one. "
-                        "Remove the ---, or move it to a file of its own and include that."
-                    )
-        except yaml.MarkedYAMLError as error:
-            raise self.syntax_fault(error) from None
-        if not documents:
-            raise self.fault(1, "The file is empty. Start with `type: jury` and its `judges`.")
-        return documents[0]
-
-    def events(self) -> Iterator[Any]:
-        named_json = self.file.lower().endswith(".json") and self.text.strip()
-        if named_json or self.text.lstrip().startswith("{"):
-            try:
-                json.loads(self.text, parse_int=str)
-                return _json_events(self.text)
-            except RecursionError:
-                raise self.fault(1, _TOO_DEEP) from None
-            except json.JSONDecodeError as error:
-                if named_json:
-                    raise self.fault(
-                        error.lineno,
-                        f"This is not valid JSON ({error.msg}, column {error.colno}). JSON takes "
-                        "double quotes, doubled backslashes, no comments and no comma at the end.",
-                    ) from None
-        if odd := yaml.reader.Reader.NON_PRINTABLE.search(self.text):
-            raise self.fault(
-                self.text.count("\n", 0, odd.start()) + 1,
-                f"YAML can't hold the control character {odd[0]!r}. Remove it.",
+    def document(self) -> Entry:
+        if self.size > self._room:
+            raise fault_at(self._file, 1, _TOO_LARGE)
+        roots = (self._entry(e, 0) for e in self._events if isinstance(e, yaml.NodeEvent))
+        documents = (root for root in roots if not root.is_blank)
+        first = next(documents, None)
+        if first is None:
+            raise fault_at(
+                self._file, 1, "The file is empty. Start with `type: jury` and its `judges`."
             )
-        return iter(yaml.parse(self.text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+        if second := next(documents, None):
+            raise second.fault(
+                "A second document starts here, and a jury file holds one. "
+                "Remove the ---, or move it to a file of its own and include that."
+            )
+        return first
 
-    def syntax_fault(self, error: Any) -> JurygraphError:
-        lines = self.text.split("\n")
-        number = min(error.problem_mark.line + 1, len(lines))
-        if "nesting depth" in error.problem:  # libyaml looks ahead, and may get there first
-            return self.fault(number, _TOO_DEEP)
-        if re.match(r"[ -]*\t", lines[number - 1]):
-            return self.fault(number, "This line is indented with a tab. YAML takes only spaces.")
-        if re.match(r"[ -]*\xa0", lines[number - 1]):
-            return self.fault(number, "This line is indented with no-break spaces. Retype them.")
-        advice = next(text for sign, text in _ADVICE.items() if re.search(sign, error.problem))
-        began = error.context_mark.line + 1 if error.context_mark else number
-        since = f", in what starts on line {began}" if began != number else ""
-        return self.fault(number, f"This is not valid YAML ({error.problem}{since}). {advice}")
-
-    def entry(self, event: Any, events: Iterator[Any], depth: int) -> Entry:
-        line, before = event.start_mark.line + 1, self.size
-        last: Any
-        if isinstance(event, yaml.AliasEvent):
-            return self.alias(str(event.anchor), line, depth)
-        if depth > _MAX_NESTING:
-            raise self.fault(line, _TOO_DEEP)
-        if event.tag not in (None, "tag:yaml.org,2002:str"):
-            raise self.fault(
+    def _entry(self, start: yaml.Event, depth: int) -> Entry:
+        assert start.start_mark is not None
+        line = start.start_mark.line + 1
+        if isinstance(start, yaml.AliasEvent):
+            return self._alias(str(start.anchor), line, depth)
+        assert isinstance(start, yaml.ScalarEvent | yaml.CollectionStartEvent)
+        if depth > MAX_NESTING:
+            raise fault_at(self._file, line, TOO_DEEP)
+        if start.tag not in (None, "tag:yaml.org,2002:str"):
+            raise fault_at(
+                self._file,
                 line,
-                "Jury files have no YAML tags. Quote a text that starts with !, "
+                "Jury files have no YAML tags. Quote a string that starts with !, "
                 "and use `type: include` or `type: python` to bring in a file or code.",
             )
-        if event.anchor:
-            self.anchors[event.anchor] = None
-        if isinstance(event, yaml.ScalarEvent):
-            bare = None if event.style or event.tag else event.value
-            value = fix_surrogates(event.value) if bare is None else _scalar(bare)
-            entry, last = Entry(value, self.file, line, bare), event
-        else:
-            items = []
-            while not isinstance(last := next(events), yaml.CollectionEndEvent):
-                items.append(self.entry(last, events, depth + 1))
-            height = 1 + max((item.height for item in items), default=0)
-            value = _mapping(items) if isinstance(event, yaml.MappingStartEvent) else items
-            entry = Entry(value, self.file, line, height=height)
-        if event.anchor:
-            source = self.text[event.start_mark.index : last.end_mark.index]
-            self.anchors[event.anchor] = entry, len(source.encode()) + self.size - before
+        if not start.anchor:
+            return self._value(start, line, depth)[0]
+
+        self._anchors[start.anchor] = None
+        size_before = self.size
+        entry, end = self._value(start, line, depth)
+        assert end.end_mark is not None
+        source = self._text[start.start_mark.index : end.end_mark.index]
+        self._anchors[start.anchor] = entry, len(source.encode()) + self.size - size_before
         return entry
 
-    def alias(self, name: str, line: int, depth: int) -> Entry:
-        if name not in self.anchors:
-            raise self.fault(
-                line, f"There is no anchor &{name:.40} above. Add it, or quote this if it is text."
+    def _value(self, start: yaml.Event, line: int, depth: int) -> tuple[Entry, yaml.Event]:
+        """The scalar, list or mapping that starts here, and its last event."""
+        if isinstance(start, yaml.ScalarEvent):
+            if start.style or start.tag:
+                return Entry(fix_surrogates(start.value), self._file, line), start
+            return Entry(_scalar(start.value), self._file, line, bare=start.value), start
+        items = []
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            items.append(self._entry(event, depth + 1))
+        value = _mapping(items) if isinstance(start, yaml.MappingStartEvent) else items
+        height = 1 + max((item.height for item in items), default=0)
+        return Entry(value, self._file, line, height=height), event
+
+    def _alias(self, name: str, line: int, depth: int) -> Entry:
+        here = Entry(None, self._file, line)
+        if name not in self._anchors:
+            raise here.fault(
+                f"There is no anchor &{name:.40} above. Add it, or quote this if it is a string."
             )
-        if (anchored := self.anchors[name]) is None:
-            raise self.fault(line, f"*{name:.40} is inside its own anchor, a cycle. Remove it.")
+        anchored = self._anchors[name]
+        if anchored is None:
+            raise here.fault(f"*{name:.40} is inside its own anchor, a cycle. Remove it.")
         entry, size = anchored
         self.size += size
-        if self.size > self.room:
-            raise self.fault(line, TOO_LARGE)
-        if depth + entry.height > _MAX_NESTING:
-            raise self.fault(line, _TOO_DEEP)
+        if self.size > self._room:
+            raise here.fault(_TOO_LARGE)
+        if depth + entry.height > MAX_NESTING:
+            raise here.fault(TOO_DEEP)
         return replace(entry, line=line)
 
 
-def _scalar(bare: str) -> Any:
-    """Only what can't be mistaken is converted: `no`, `007`, `12:30` and dates stay text."""
+def _scalar(bare: str) -> str | float | bool | None:
+    """Only what can't be mistaken is converted: `no`, `007`, `12:30` and dates stay strings."""
     if number := _NUMBER.fullmatch(bare):
         return float(bare) if any(number.groups()) else int(bare)
     return _WORDS.get(bare, bare)
@@ -209,37 +130,26 @@ def _mapping(items: list[Entry]) -> dict[str, Entry]:
     for key, item in zip(items[::2], items[1::2], strict=True):
         name = key.value if key.bare is None else key.bare
         if not isinstance(name, str):
-            raise key.fault("A key must be a text. Quote a value that starts with { or [.")
+            raise key.fault("A key must be a string. Quote a value that starts with { or [.")
         # The rest of such a key is a value, perhaps a secret, and so is not repeated.
-        if item.bare == "" and (joined := re.match(r"[\w-]{1,60}:(?=\S)", key.bare or "")):
-            raise key.fault(f"Put a space after `{joined[0]}`, or quote the text it is part of.")
+        if item.is_blank and (joined := re.match(r"[\w-]{1,60}:(?=\S)", key.bare or "")):
+            raise key.fault(f"Put a space after `{joined[0]}`, or quote the string it is part of.")
         if key.bare == "<<":
-            for source in item.value if isinstance(item.value, list) else [item]:
-                if not isinstance(source.value, dict):
-                    raise key.fault("<< merges mappings. Give it the alias of one.")
-                for inherited, value in source.value.items():
-                    merged.setdefault(inherited, value)
+            _merge(merged, key, item)
         elif name in own:
             raise key.fault(
                 f"The key {name!r:.60} is already on line {own[name].line}. Remove one, "
                 "or if a new list item starts here, put a dash before it."
             )
         else:
-            own[name] = Entry(item.value, item.file, key.line, item.bare, height=item.height)
+            own[name] = replace(item, line=key.line)
     return merged | own
 
 
-def _json_events(text: str) -> Iterator[Any]:
-    """Valid JSON as YAML's events. YAML's parser refuses some, such as an escaped emoji."""
-    mark = yaml.Mark("", 0, 0, 0, None, 0)
-    for token in _JSON_TOKEN.findall(text):
-        if token == "\n":
-            mark = yaml.Mark("", 0, mark.line + 1, 0, None, 0)
-        elif token in "{[":
-            start = yaml.MappingStartEvent if token == "{" else yaml.SequenceStartEvent
-            yield start(None, None, True, mark)
-        elif token in "]}":
-            yield yaml.CollectionEndEvent()
-        else:
-            value, style = (json.loads(token), '"') if token[0] == '"' else (token, None)
-            yield yaml.ScalarEvent(None, None, (True, True), value, mark, style=style)
+def _merge(merged: dict[str, Entry], key: Entry, item: Entry) -> None:
+    sources = item.value if isinstance(item.value, list) else [item]
+    for source in sources:
+        if not isinstance(source.value, dict):
+            raise key.fault("<< merges mappings. Give it the alias of one.")
+        for name, value in source.value.items():
+            merged.setdefault(name, value)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,10 +13,11 @@ from jurygraph.judges.base import Judge
 from jurygraph.juries.cascade import Cascade, Stage
 from jurygraph.juries.jury import Jury
 from jurygraph.juries.seats import MAX_DEPTH, name_seats
-from jurygraph.jury_files.documents import MAX_BYTES, Entry, read_document
+from jurygraph.jury_files.documents import MAX_BYTES, read_document
+from jurygraph.jury_files.entries import Entry
 from jurygraph.jury_files.importing import REFERENCE, import_object
 from jurygraph.jury_files.schema import PATH, STRATEGIES, TYPES, Kind, Seating
-from jurygraph.jury_files.validating import shown, validate
+from jurygraph.jury_files.validating import validate
 from jurygraph.runtime.graphs import MAX_SEATS
 
 __all__ = ["import_object", "load", "open_jury"]
@@ -101,21 +102,18 @@ class _Reader:
     def judge(self, entry: Entry, level: _Level, may_say: str | None = None) -> _Spec:
         if not isinstance(entry.value, dict):
             raise entry.fault(
-                f"Expected a judge, but found {shown(entry)}. A judge is a mapping such as "
+                f"Expected a judge, but found {entry.shown()}. A judge is a mapping such as "
                 "{type: length, max: 500}; several go under `judges`, with `type: jury`."
             )
         for key, home in _BELONGS.items():
             if key in entry.value and key != may_say:
                 raise entry[key].fault(f"`{key}` belongs on {home}. Move it there, or remove it.")
-        others = [may_say] if may_say else ["$schema"] * ("$schema" in entry.value)
+        # `$schema` is for editors, so it is allowed but never suggested.
+        others = [may_say] if may_say else [key for key in entry.value if key == "$schema"]
         spec = _spec(entry, TYPES, "type", level, others)
         seating = validate(entry, Seating, "", others=entry.value)
         if spec.kind is TYPES["include"]:
-            with _placed(entry["path"]):
-                path = PATH.convert(spec.options["path"], spec.folder)
-            named = {"name": spec.options["name"]} if spec.options.get("name") is not None else {}
-            spec = self.file(str(path), level, entry["path"])
-            return replace(spec, options=spec.options | named, seating=seating)
+            return replace(self.include(spec, level), seating=seating)
         if "strategy" in spec.options:
             spec.options["strategy"] = _strategy(entry["strategy"], level)
         if key := next((key for key in _HOLDS if key in spec.options), ""):
@@ -131,7 +129,17 @@ class _Reader:
             )
         return replace(spec, seating=seating)
 
-    def members(self, entry: Entry, level: _Level, may_say: str | None) -> Any:
+    def include(self, spec: _Spec, level: _Level) -> _Spec:
+        with _placed(spec.entry["path"]):
+            path = PATH.convert(spec.options["path"], spec.folder)
+        included = self.file(str(path), level, spec.entry["path"])
+        if spec.options.get("name") is not None:
+            included.options["name"] = spec.options["name"]
+        return included
+
+    def members(
+        self, entry: Entry, level: _Level, may_say: str | None
+    ) -> _Spec | list[_Spec] | dict[str, _Spec]:
         if level.depth > MAX_DEPTH:
             raise entry.fault(f"Juries nest at most {MAX_DEPTH} levels deep. Flatten this one.")
         if may_say is None:
@@ -152,7 +160,7 @@ def _spec(
         raise entry.fault(f"The key `type` is missing. Add one of: {', '.join(table)}.")
     name = entry["type"].value
     if not isinstance(name, str) or name not in table:
-        written = name[:80] if isinstance(name, str) else shown(entry["type"])
+        written = name[:80] if isinstance(name, str) else entry["type"].shown()
         raise entry["type"].fault(unknown(what, written, table))
     options = validate(entry, table[name].model, f"The {what} {name}", others=["type", *others])
     return _Spec(entry, table[name], options, level.files[-1].parent)
@@ -169,17 +177,11 @@ def _strategy(entry: Entry, level: _Level) -> _Spec:
 
 def _build(spec: _Spec) -> Any:
     arguments = {key: _argument(spec, key, value) for key, value in spec.options.items()}
-    if members := spec.options.get("judges"):
+    if "judges" in arguments:
         with _placed(spec.entry["judges"]):
-            arguments["judges"] = seats = name_seats(arguments["judges"])
-        listed = members.values() if isinstance(members, dict) else members
-        for seat, member in zip(seats, listed, strict=True):
-            if "weight" in member.seating:
-                if seat in (weights := arguments.get("weights") or {}):
-                    raise spec.entry["weights"][seat].fault(
-                        "This seat has a `weight` too. Keep one."
-                    )
-                arguments["weights"] = weights | {seat: member.seating["weight"]}
+            arguments["judges"] = name_seats(arguments["judges"])
+        if weights := _seat_weights(spec, arguments["judges"]):
+            arguments["weights"] = (arguments.get("weights") or {}) | weights
     try:
         return spec.kind.build(**arguments)
     except (InputError, SetupError) as error:
@@ -189,6 +191,21 @@ def _build(spec: _Spec) -> Any:
         raise (spec.entry[key] if key in spec.entry.value else spec.entry).fault(error) from None
     except RecursionError:
         raise spec.entry.fault("Something in here nests too deep. Flatten it.") from None
+
+
+def _seat_weights(jury: _Spec, seats: Iterable[str]) -> dict[str, float]:
+    """The weights that are written on the seats themselves."""
+    members = jury.options["judges"]
+    if isinstance(members, dict):
+        members = members.values()
+    weights = {}
+    for seat, member in zip(seats, members, strict=True):
+        if "weight" not in member.seating:
+            continue
+        if seat in (jury.options.get("weights") or {}):
+            raise jury.entry["weights"][seat].fault("This seat has a `weight` too. Keep one.")
+        weights[seat] = member.seating["weight"]
+    return weights
 
 
 def _argument(spec: _Spec, key: str, value: Any) -> Any:

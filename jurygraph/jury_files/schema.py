@@ -134,8 +134,9 @@ def _python(function: Any, **options: Any) -> Judge:
     """A function of a case, or a judge that was made in Python."""
     if not isinstance(function, Judge):
         return judges.FunctionJudge(function, **options)
-    for option in sorted(options.keys() & {"timeout", "version"}):
-        raise InputError(f"{option} is for a function. Set this judge's own where it is made.")
+    for option in ("timeout", "version"):
+        if option in options:
+            raise InputError(f"{option} is for a function. Set this judge's own where it is made.")
     judge = copy.copy(function)
     if options.get("name") is not None:
         judge.given_name = text("name", options["name"])

@@ -1,17 +1,18 @@
 """Checking an entry against a pydantic model, and saying what is wrong in a file's own terms."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
 from jurygraph.core.errors import JurygraphError, unknown
-from jurygraph.jury_files.documents import Entry
+from jurygraph.jury_files.entries import Entry
 
 _SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 _WANTED = {
-    "string_type": "a text",
+    "string_type": "a string",
     "int_type": "a whole number",
     "float_type": "a number",
     "finite_number": "a finite number",
@@ -36,14 +37,11 @@ def validate(
     values = {}
     for key, item in entry.value.items():
         if key in fields:
-            is_switch = fields[key].annotation is bool and item.bare
-            values[key] = (
-                _SWITCHES.get(item.bare.lower(), item.value) if is_switch else item.plain()
-            )
+            values[key] = _switch(item) if fields[key].annotation is bool else item.plain()
         elif key not in others:
             cause = str(unknown("key", key[:80], [*fields, *others]))
-            if item.bare == "":
-                cause += " If this is part of a text with a comma or a colon, quote the text."
+            if item.is_blank:
+                cause += " If this is part of a string with a comma or a colon, quote the string."
             raise entry[key].fault(cause.replace("Unknown key", f"{what} has no key", 1))
     try:
         model.model_validate_json(json.dumps(values), strict=True)
@@ -52,16 +50,12 @@ def validate(
     return values
 
 
-def shown(entry: Entry) -> str:
-    """What a message calls this value."""
-    if isinstance(entry.value, dict | list):
-        return "a list" if isinstance(entry.value, list) else "a mapping"
-    if entry.bare == "":
-        return "nothing"
-    return f"the text {entry.value!r:.60}" if isinstance(entry.value, str) else f"{entry.bare:.60}"
+def _switch(entry: Entry) -> object:
+    """`yes` and `off` are strings, except where only a boolean can be meant."""
+    return _SWITCHES.get((entry.bare or "").lower(), entry.plain())
 
 
-def _locate(entry: Entry, error: Mapping[str, Any]) -> Entry:
+def _locate(entry: Entry, error: ErrorDetails) -> Entry:
     """Follow pydantic's path, in which the members of unions stand among the keys."""
     for step in error["loc"]:
         if (isinstance(entry.value, dict) and step in entry.value) or (
@@ -75,7 +69,7 @@ def _depth(entry: Entry) -> int:
     return entry.path.count(".") + entry.path.count("[")
 
 
-def _fault(top: Entry, errors: list[Any], what: str) -> JurygraphError:
+def _fault(top: Entry, errors: list[ErrorDetails], what: str) -> JurygraphError:
     # A union complains once for each member. The one that got furthest is the one that was meant.
     located = [(_locate(top, e), e) for e in errors if e["loc"][0] == errors[0]["loc"][0]]
     entry, error = max(located, key=lambda pair: (_depth(pair[0]), pair[1]["type"] not in _WANTED))
@@ -95,11 +89,12 @@ def _fault(top: Entry, errors: list[Any], what: str) -> JurygraphError:
     wanted = dict.fromkeys(_WANTED[e["type"]] for at, e in located if at.path == entry.path)
     if "a number" in wanted:
         wanted.pop("a whole number", None)
-    fix = ""
-    if "a text" in wanted:
-        fix = " Put it in quotes." if entry.bare != "" else " Give one, in quotes if it has a #."
-    elif (
-        isinstance(entry.value, str) and entry.bare is None and kind.startswith(("int", "fl", "bo"))
-    ):
-        fix = " Write it without quotes."
-    return entry.fault(f"Expected {' or '.join(wanted)}, but found {shown(entry)}.{fix}")
+    message = f"Expected {' or '.join(wanted)}, but found {entry.shown()}."
+    is_quoted = isinstance(entry.value, str) and entry.bare is None
+    if "a string" in wanted and entry.is_blank:
+        message += " Give one, in quotes if it has a #."
+    elif "a string" in wanted:
+        message += " Put it in quotes."
+    elif is_quoted and kind in ("int_type", "float_type", "bool_type"):
+        message += " Write it without quotes."
+    return entry.fault(message)
