@@ -17,7 +17,7 @@ from jurygraph.datasets.writing import PathLike
 
 
 class Result(Value):
-    """One case's outcome. A case without an id is known by its number, from 1.
+    """One case's verdict. A case without an id is known by its number, from 1.
 
     A case that waits for a person, or that a budget left out, has an `error` verdict of the kind
     `waiting` or `not_run`. `case` is None in results that were read back.
@@ -56,9 +56,8 @@ class Result(Value):
         }
         for path, vote in verdict.walk():
             if path:
-                row |= dict(
-                    zip(seat_columns("/".join(path)), (vote.status, vote.score), strict=True)
-                )
+                status, score = seat_columns("/".join(path))
+                row[status], row[score] = vote.status, vote.score
         return row
 
 
@@ -68,11 +67,11 @@ def seat_columns(seat: str) -> tuple[str, str]:
 
 def reasons(verdict: Verdict) -> list[str]:
     """Why each judge that didn't pass didn't, as `seat: reason`."""
-    found = [
-        f"{'/'.join(path)}: {vote.error.message if vote.error else vote.reasoning or vote.status}"
-        for path, vote in verdict.walk()
-        if path and not vote.passed and not isinstance(vote, Verdict)
-    ]
+    found = []
+    for path, vote in verdict.walk():
+        if path and not vote.passed and not isinstance(vote, Verdict):
+            reason = vote.error.message if vote.error else vote.reasoning or vote.status
+            found.append(f"{'/'.join(path)}: {reason}")
     if verdict.error and not any(vote.error for vote in verdict.individual):
         found.append(verdict.error.message)
     return found
@@ -89,14 +88,14 @@ def write_jsonl(results: Iterable[Result], file: TextIO) -> None:
 def write_csv(results: Iterable[Result], columns: Sequence[str], file: TextIO) -> None:
     file.write("\ufeff")  # without the mark, Excel reads UTF-8 as Windows-1252
     writer = csv.writer(file)
-    writer.writerow(map(_inert, columns))
+    writer.writerow(map(inert, columns))
     for result in results:
         row = result.flat()
-        writer.writerow(_inert(row.get(column)) for column in columns)
+        writer.writerow(inert(row.get(column)) for column in columns)
 
 
-def _inert(cell: object) -> object:
-    """A text that a spreadsheet would run as a formula gets the apostrophe that keeps it text."""
+def inert(cell: object) -> object:
+    """A string that a spreadsheet would run as a formula gets the apostrophe that keeps it text."""
     if isinstance(cell, str) and (cell[:1] in ("\t", "\r") or cell.lstrip()[:1] in _FORMULA):
         return f"'{cell}"
     return cell

@@ -10,7 +10,9 @@ from typing import BinaryIO
 
 from jurygraph.core.decoding import OLD_EXCEL, ZIP, decode, encoding_of
 from jurygraph.core.errors import InputError
-from jurygraph.datasets.formats import IsHeader, Row, delimited_rows, json_rows, workbook_rows
+from jurygraph.datasets.delimited import delimited_rows
+from jurygraph.datasets.json_rows import BLANK, json_rows
+from jurygraph.datasets.rows import IsHeader, Row
 
 _START = 1 << 16
 
@@ -47,10 +49,12 @@ def read_rows(path: str | os.PathLike[str], *, is_header: IsHeader) -> Iterator[
                 "Save it as .xlsx without a password, or as CSV."
             )
         if head == ZIP:
+            from jurygraph.datasets.workbooks import workbook_rows  # openpyxl is slow to load
+
             yield from workbook_rows(file, name, is_header)
             return
         with io.TextIOWrapper(file, encoding_of(file, name), newline="") as text:
-            start = text.read(_START).lstrip("\ufeff \t\r\n")
+            start = text.read(_START).lstrip(BLANK)
             text.seek(0)
             if suffix in {".json", ".jsonl", ".ndjson"} or re.match(r'[\[\s]*\{\s*"', start):
                 yield from json_rows(text, name, is_header)

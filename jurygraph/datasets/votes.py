@@ -10,8 +10,10 @@ from typing import Any
 from jurygraph.core.case import Label, read_label
 from jurygraph.core.errors import InputError
 from jurygraph.core.judgment import Judgment, Verdict, errored, read_judgment
-from jurygraph.datasets.cases import _FIELD_OF, _TOTAL, _fold, _frame_rows, _simple
-from jurygraph.datasets.results import _inert
+from jurygraph.datasets.cases import TOTAL, frame_rows
+from jurygraph.datasets.cells import simple
+from jurygraph.datasets.columns import field_of
+from jurygraph.datasets.results import inert
 from jurygraph.datasets.tables import read_rows
 
 MOST_COLUMNS = 256
@@ -80,7 +82,7 @@ def _rows(source: Any) -> Iterator[tuple[str, Mapping[str, Any]]]:
     if _is_path(source):
         yield from read_rows(source, is_header=lambda names: any(map(_role, names)))
     elif hasattr(source, "itertuples"):
-        yield from _frame_rows(source)
+        yield from frame_rows(source)
     elif isinstance(source, Iterable) and not isinstance(source, Mapping | bytes | Judgment):
         for number, row in enumerate(source, 1):
             if isinstance(row, Judgment):
@@ -98,12 +100,12 @@ def _rows(source: Any) -> Iterator[tuple[str, Mapping[str, Any]]]:
 
 
 def _role(column: str) -> str | None:
-    role = _FIELD_OF.get(_fold(column)) if len(column) < 1000 else None
+    role = field_of(column) if len(column) < 1000 else None
     return role if role in ("id", "label") else None
 
 
 def _label(value: Any) -> Label | None:
-    if (value := _simple(value)) is None or str(value).strip().casefold() in _BLANK:
+    if (value := simple(value)) is None or str(value).strip().casefold() in _BLANK:
         return None
     if label := read_label(value):
         return label
@@ -113,7 +115,7 @@ def _label(value: Any) -> Label | None:
 
 
 def _id(value: Any, number: int) -> str:
-    return str(number) if (value := _simple(value)) in (None, "") else str(value).strip()
+    return str(number) if (value := simple(value)) in (None, "") else str(value).strip()
 
 
 def _result(row: Mapping[str, Any], number: int, seats: dict[str, str | None]) -> Record:
@@ -154,7 +156,7 @@ def _unflattened(row: Mapping[str, Any]) -> dict[str, Any]:
         unasked = [p for p in paths if p.startswith(f"{path}/") and not cells[f"{p}.status"]]
         votes.append(Verdict.of(fields | {"skipped": unasked}) if unasked else Judgment.of(fields))
     status = cells["status"] if cells["status"] in ("pass", "fail", "abstain") else "error"
-    decider = _unescaped(_simple(row["decided_by"]))
+    decider = _unescaped(simple(row["decided_by"]))
     verdict = Verdict(
         status=status,
         score=_score(cells.get("score", "")),
@@ -174,17 +176,17 @@ def _score(cell: str) -> float | None:
 
 def _unescaped(cell: Any) -> Any:
     """Without the apostrophe that kept a spreadsheet from running it as a formula."""
-    return cell[1:] if isinstance(cell, str) and _inert(cell[1:]) == cell else cell
+    return cell[1:] if isinstance(cell, str) and inert(cell[1:]) == cell else cell
 
 
 def _cell(value: Any) -> str:
-    return "" if (value := _simple(value)) is None else str(value).strip()[:100]
+    return "" if (value := simple(value)) is None else str(value).strip()[:100]
 
 
 def _table_row(row: Mapping[str, Any], number: int, columns: dict[str, None]) -> Record:
     id_column, label_column, judges = _layout(tuple(row))
     record = Record(_id(row.get(id_column), number), _label(row.get(label_column)), {}, set())
-    if not record.label and _TOTAL.fullmatch(record.id):
+    if not record.label and TOTAL.fullmatch(record.id):
         raise InputError("this looks like a row of totals. Remove it, or give it another id.")
     for column, seat in judges.items():
         columns[seat] = None
@@ -205,7 +207,7 @@ def _layout(names: tuple[Any, ...]) -> tuple[Any, Any, dict[Any, str]]:
     # A first column with no name is the index that pandas and R write.
     index = [name for name in names if _UNNAMED.fullmatch(str(name))]
     others = {*found["id"], *found["label"], *index}
-    judges = {name: _simple(str(name)) for name in names if name not in others}
+    judges = {name: simple(str(name)) for name in names if name not in others}
     return [*found["id"], *index, None][0], [*found["label"], None][0], judges
 
 

@@ -3,7 +3,8 @@
 import datetime
 import re
 import warnings
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
@@ -11,6 +12,7 @@ from openpyxl import load_workbook
 from openpyxl.utils.cell import range_boundaries
 
 from jurygraph.core.errors import InputError
+from jurygraph.datasets.rows import TOP, Cells, IsHeader, Row, find_header, named_rows
 
 _CONTROL = re.compile(r"_x(00[01][0-9A-F])_")
 _MERGED = re.compile(rb"""<(?:\w+:)?mergeCell ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
@@ -21,16 +23,32 @@ class Sheet:
     """A sheet's rows with their places. Its `fault` matters only if this sheet is the table."""
 
     title: str
-    rows: list[tuple[str, list[str]]] = field(default_factory=list)
+    rows: list[Cells] = field(default_factory=list)
     fault: str = ""
 
 
-def read_sheets(file: BinaryIO, name: str) -> list[Sheet]:
+def workbook_rows(file: BinaryIO, name: str, is_header: IsHeader) -> Iterator[Row]:
+    """Rows of the one visible sheet that holds the table."""
+    sheets = _read_sheets(file, name)
+    tables = [sheet for sheet in sheets if find_header(sheet.rows[:TOP], is_header).is_found]
+    tables = tables or sheets
+    if len(tables) > 1:
+        titles = ", ".join(repr(sheet.title) for sheet in tables)
+        raise InputError(
+            f"{name} has data on several sheets ({titles}). "
+            "Hide or delete all but one, or save that one as CSV."
+        )
+    for sheet in tables:
+        if sheet.fault:
+            raise InputError(sheet.fault)
+        yield from named_rows(iter(sheet.rows), is_header)
+
+
+def _read_sheets(file: BinaryIO, name: str) -> list[Sheet]:
     """The visible sheets that aren't empty."""
     try:
         with (
-            # openpyxl warns of each feature that it would lose on saving, and we never save.
-            warnings.catch_warnings(action="ignore"),
+            _ignoring_openpyxls_warnings(),
             closing(load_workbook(file, read_only=True, data_only=True)) as values,
             closing(load_workbook(file, read_only=True)) as formulas,
         ):
@@ -47,6 +65,20 @@ def read_sheets(file: BinaryIO, name: str) -> list[Sheet]:
     return [sheet for sheet in sheets if sheet.fault or any(any(row) for _, row in sheet.rows)]
 
 
+@contextmanager
+def _ignoring_openpyxls_warnings() -> Iterator[None]:
+    """It warns of each feature that it would lose on saving, and we never save."""
+    # `catch_warnings` swaps the whole process's filters, and two threads can leave them swapped.
+    ours = ("ignore", None, Warning, re.compile(r"openpyxl\."), 0)
+    filters: Any = warnings.filters
+    filters.insert(0, ours)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # the filters were reset meanwhile
+            filters.remove(ours)
+
+
 def _read(values: Any, formulas: Any, place: str) -> Sheet:
     sheet = Sheet(values.title)
     # Some programs state a wrong size, which would cut the table short.
@@ -55,16 +87,8 @@ def _read(values: Any, formulas: Any, place: str) -> Sheet:
     grid = []
     for cells, sources in zip(values.rows, formulas.rows, strict=True):
         for cell, source in zip(cells, sources, strict=True):
-            if source.data_type == "f" and cell.value is None and cell.data_type != "str":
-                sheet.fault = sheet.fault or (
-                    f"{place}, cell {cell.coordinate}: its formula has no saved value. Open the "
-                    "workbook in a spreadsheet program and save it, or store the cell as text."
-                )
-            elif cell.data_type == "e":
-                sheet.fault = sheet.fault or (
-                    f"{place}, cell {cell.coordinate}: it holds the error {cell.value}. "
-                    "Mend or clear the cell."
-                )
+            if not sheet.fault and (problem := _problem(cell, source)):
+                sheet.fault = f"{place}, cell {cell.coordinate}: {problem}"
         row = [_shown(cell) for cell in cells]
         # One formatted cell in the last column must not widen every row to 16,384 cells.
         while row and not row[-1]:
@@ -73,15 +97,32 @@ def _read(values: Any, formulas: Any, place: str) -> Sheet:
     width = max(map(len, grid), default=0)
     for row in grid:
         row += [""] * (width - len(row))
-    # A cell merged downwards belongs to each of its rows. Read-only sheets don't list merges.
-    with values._get_source() as xml:
-        for area in _MERGED.findall(xml.read()):
-            left, top, _, bottom = (bound or 1 for bound in range_boundaries(area.decode()))
-            for row in grid[top:bottom]:
-                if left <= width and any(row):
-                    row[left - 1] = grid[top - 1][left - 1]
+    _fill_merged(grid, values)
     sheet.rows = [(f"{place}, row {number}", row) for number, row in enumerate(grid, 1)]
     return sheet
+
+
+def _problem(cell: Any, source: Any) -> str | None:
+    if source.data_type == "f" and cell.value is None and cell.data_type != "str":
+        return (
+            "its formula has no saved value. Open the workbook in a spreadsheet program and "
+            "save it, or store the cell as text."
+        )
+    if cell.data_type == "e":
+        return f"it holds the error {cell.value}. Fix or clear the cell."
+    return None
+
+
+def _fill_merged(grid: list[list[str]], sheet: Any) -> None:
+    """A cell merged downwards belongs to each of its rows."""
+    # Read-only sheets don't list merges, and the others make every cell of a merged area.
+    with sheet._get_source() as xml:
+        areas = _MERGED.findall(xml.read())
+    for area in areas:
+        left, top, _, bottom = (bound or 1 for bound in range_boundaries(area.decode()))
+        for row in grid[top:bottom]:
+            if left <= len(row) and any(row):
+                row[left - 1] = grid[top - 1][left - 1]
 
 
 def _shown(cell: Any) -> str:

@@ -48,29 +48,29 @@ def replacing(
     more complete than the new one. To refuse this late would lose the new work instead.
     """
     target = Path(path).expanduser()
-    special = target.exists() and not target.is_file()  # such as /dev/stdout
-    if not special:
-        target = target.resolve()
-    draft = target if special else target.with_name(f".{uuid.uuid4().hex}.part")
     try:
+        if target.exists() and not target.is_file():  # such as /dev/stdout
+            with target.open("w", encoding="utf-8", newline="") as file:
+                yield file
+            return
+        target = target.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{uuid.uuid4().hex}.part")
         try:
             with draft.open("w", encoding="utf-8", newline="") as file:
-                if not special and target.exists():  # a private file stays private
+                if target.exists():  # a private file stays private
                     shutil.copymode(target, draft)
                 yield file
-            if not special:
-                if loss := _loss(target, draft, receipt):
-                    _log.warning("%s %s, so it is kept as %s.", path, loss, _copy_aside(target))
-                if expendable:
-                    sign(draft, receipt)
-                draft.replace(target)
+            if loss := _loss(target, draft, receipt):
+                _log.warning("%s %s, so it is kept as %s.", path, loss, _copy_aside(target))
+            if expendable:
+                sign(draft, receipt)
+            draft.replace(target)
         finally:
-            if not special:
-                draft.unlink(missing_ok=True)
+            draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(
-            f"{path} can't be written: {error.strerror or error}. Mend that or choose another "
+            f"{path} can't be written: {error.strerror or error}. Fix that or choose another "
             "path, and run again: answers in a store are not asked for twice."
         ) from None
 
