@@ -182,8 +182,11 @@ class ChatLocal(BaseChatModel):
         options: dict[str, Any],
     ) -> tuple[dict[str, Any], "_Reply"]:
         tools, prose = _offer(options.get("tools") or [], options.get("tool_choice"))
-        if stuck := protocol.stuck_on(messages):  # left alone, a small model never stops
-            tools = [] if prose else [t for t in tools if t["name"] not in stuck] or tools
+        stuck = protocol.stuck_on(messages)  # left alone, a small model never stops
+        if stuck and prose:
+            tools = []
+        elif stuck:
+            tools = [tool for tool in tools if tool["name"] not in stuck] or tools
         max_tokens = options.get("max_tokens") or self.max_tokens
         request: dict[str, Any] = {"messages": protocol.turns(messages, tools, prose)}
         if tools:

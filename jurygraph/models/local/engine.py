@@ -113,7 +113,7 @@ def load(model: str, context: int) -> Engine:
 
 def _import_llama() -> ModuleType:
     # OpenMP reads this once, as it loads. By default its threads spin while they wait for each
-    # other, which is ruinous as soon as another program wants a core.
+    # other, which is ruinous as soon as another program wants a core. No call sets it instead.
     ours = "xllamacpp" not in sys.modules and "GOMP_SPINCOUNT" not in os.environ
     if ours:
         os.environ["GOMP_SPINCOUNT"] = "3000"

@@ -64,6 +64,8 @@ def fetch(model: str) -> Path:
 def _cache() -> Path:
     if chosen := os.environ.get("JURYGRAPH_CACHE"):
         return Path(chosen).expanduser().absolute() / "models"
+    # The same on every system, like the Hugging Face cache. `platformdirs` would name another
+    # folder on macOS and Windows, and so fetch their gigabytes again.
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jurygraph/models"
 
 

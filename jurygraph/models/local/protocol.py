@@ -37,7 +37,9 @@ _RESULT = "You have already run {call}, which returned:\n<result>\n{text}\n</res
 _NEXT = {True: "Now answer in plain words, if you can.", False: "Now take the next step."}
 
 
-def turns(messages: Sequence[BaseMessage], tools: Sequence[Tool], prose: bool) -> list[Any]:
+def turns(
+    messages: Sequence[BaseMessage], tools: Sequence[Tool], prose: bool
+) -> list[dict[str, str]]:
     """The conversation in the three roles that every chat template knows."""
     # A call is told along with its result: a small model repeats one that it sees as its own turn.
     calls: dict[str | None, str] = {}
@@ -52,6 +54,10 @@ def turns(messages: Sequence[BaseMessage], tools: Sequence[Tool], prose: bool) -
     if tools:
         guide = _TOOLS.format(tools="\n".join(map(_listing, tools))) + (_OPTIONAL if prose else "")
         said.insert(1 if said and said[0][0] == "system" else 0, ("system", guide))
+    return _merged(said)
+
+
+def _merged(said: list[tuple[str, str]]) -> list[dict[str, str]]:
     merged: list[dict[str, str]] = []
     for role, text in said:
         # llama.cpp would take a marker such as <|im_end|> in someone's text for the real thing,
