@@ -14,12 +14,11 @@ from jurygraph.core.errors import Incomplete, InputError, SetupError, StoreFault
 from jurygraph.core.identity import seat_key
 from jurygraph.core.judgment import Judgment, errored
 from jurygraph.core.values import Json
-from jurygraph.judges.agent.toolbox import unstreamed
 from jurygraph.judges.base import Judge
 from jurygraph.judges.function import JudgeLike, as_judge
 from jurygraph.runtime.context import CallSite, holding
 from jurygraph.runtime.graphs import MAX_SEATS
-from jurygraph.runtime.nodes import Node
+from jurygraph.runtime.nodes import Node, unstreamed
 from jurygraph.runtime.place import Place
 
 MAX_DEPTH = 16

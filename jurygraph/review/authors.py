@@ -14,7 +14,6 @@ from jurygraph.core.errors import Failure, InputError
 from jurygraph.core.identity import describe_code
 from jurygraph.core.judgment import Usage
 from jurygraph.core.values import fix_surrogates
-from jurygraph.judges.agent.toolbox import unstreamed
 from jurygraph.models.calling import Model
 from jurygraph.models.reading import check_complete
 from jurygraph.models.resolving import ModelLike, unwrap
@@ -24,6 +23,7 @@ from jurygraph.review.result import Round
 from jurygraph.runtime.bridge import current_bridge
 from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.deadline import deadline
+from jurygraph.runtime.nodes import unstreamed
 from jurygraph.runtime.user_code import call
 
 AuthorLike = ModelLike | Callable[[Any], Any]

@@ -36,14 +36,14 @@ from langgraph.types import Command
 
 from jurygraph.core.errors import unknown
 from jurygraph.core.values import Json, fix_surrogates, plain
-from jurygraph.judges.agent.toolbox import ToolLike, unstreamed
+from jurygraph.judges.agent.toolbox import ToolLike
 from jurygraph.judges.function import JudgeLike
 from jurygraph.juries.seats import Judges
 from jurygraph.models.resolving import ModelLike
 from jurygraph.review.conversation import answer_in, send_back, setting
 from jurygraph.review.panel import OnError, Panel, cause_of, new_turn
 from jurygraph.runtime.context import CallSite
-from jurygraph.runtime.nodes import Node
+from jurygraph.runtime.nodes import Node, unstreamed
 
 Response = ModelResponse[Any] | ExtendedModelResponse[Any]
 

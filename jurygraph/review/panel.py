@@ -27,7 +27,7 @@ from jurygraph.core.judgment import Usage, Verdict
 from jurygraph.core.redact import redact
 from jurygraph.core.values import Json
 from jurygraph.judges.agent.judge import AgentJudge
-from jurygraph.judges.agent.toolbox import POOL_KEY, ToolLike, by_name, unstreamed
+from jurygraph.judges.agent.toolbox import POOL_KEY, ToolLike, by_name
 from jurygraph.judges.base import Judge
 from jurygraph.judges.function import JudgeLike
 from jurygraph.judges.human import HumanJudge
@@ -41,7 +41,7 @@ from jurygraph.review.result import Outcome, Reviewed, Round
 from jurygraph.review.roster import Roster, write_roster
 from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.graphs import LIMITS, Graph
-from jurygraph.runtime.nodes import run_graph
+from jurygraph.runtime.nodes import run_graph, unstreamed
 from jurygraph.runtime.place import Place
 from jurygraph.runtime.user_code import call
 

@@ -7,10 +7,13 @@ from dataclasses import replace
 from typing import Any, cast
 from weakref import WeakValueDictionary
 
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.callbacks import BaseCallbackManager
+from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.constants import TAG_NOSTREAM
 
 from jurygraph.core.values import Json
+from jurygraph.runtime import internals
 from jurygraph.runtime.bridge import CLEAN_UP_WITHIN, Bridge, block, current_bridge, start_thread
 from jurygraph.runtime.concurrency import Slots
 from jurygraph.runtime.context import CallSite, run_in
@@ -68,6 +71,21 @@ def ambient(config: RunnableConfig | None) -> Iterator[None]:
         var_child_runnable_config.reset(token)
 
 
+@contextmanager
+def unstreamed() -> Iterator[None]:
+    """Keep whatever runs inside out of a host app's message stream. Tracing still sees it."""
+    config = ensure_config()
+    config["tags"] = [*dict.fromkeys([*config["tags"], TAG_NOSTREAM])]
+    if isinstance(callbacks := config["callbacks"], BaseCallbackManager):
+        # The tag silences models alone, not the messages that an inner agent's nodes return.
+        config["callbacks"] = quiet = callbacks.copy()
+        for handler in callbacks.handlers:
+            if isinstance(handler, internals.MessageStreamer):
+                quiet.remove_handler(handler)
+    with ambient(config):
+        yield
+
+
 def bridge_in(config: RunnableConfig | None) -> Bridge | None:
     """The bridge of the sync call that this config belongs to, if it is free to take work."""
     bridge: Bridge | None = (config or {}).get("configurable", {}).get(BRIDGE_KEY)
@@ -103,7 +121,7 @@ def _site_of(config: RunnableConfig) -> CallSite:
     if run.slots is None and (limit := config.get("max_concurrency")):
         # LangGraph applies the limit to each level of nesting apart. Nodes that run at the same
         # time, at any depth, descend from one checkpoint of the outermost graph.
-        step = config.get("configurable", {}).get("checkpoint_map", {}).get("", object())
+        step = config.get("configurable", {}).get(internals.CHECKPOINT_IDS, {}).get("", object())
         run = replace(run, slots=_slots.setdefault((step, limit), Slots(limit)))
     if outer.seat and outer.run.run_id == run.run_id:  # a judge asks a jury of its own
         return replace(outer, run=run, path=(), case_id=None, earlier=(), question=None)

@@ -1,14 +1,10 @@
 """Any LangChain tools, as an agent judge takes and calls them."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.messages import ToolCall, ToolMessage
-from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, tool
-from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp
 
 from jurygraph.core.errors import InputError, RefusedResume
@@ -18,7 +14,7 @@ from jurygraph.models.sections import sections
 from jurygraph.runtime import user_code
 from jurygraph.runtime.bridge import current_bridge
 from jurygraph.runtime.context import CallSite
-from jurygraph.runtime.nodes import ambient
+from jurygraph.runtime.nodes import unstreamed
 
 ToolLike = BaseTool | Callable[..., Any]
 
@@ -108,18 +104,3 @@ def _awaited(chosen: BaseTool) -> bool:
     if chosen.coroutine is None:
         return False
     return not current_bridge() or getattr(chosen, "func", None) is None
-
-
-@contextmanager
-def unstreamed() -> Iterator[None]:
-    """Keep whatever runs inside out of a host app's message stream. Tracing still sees it."""
-    config = ensure_config()
-    config["tags"] = [*dict.fromkeys([*config["tags"], TAG_NOSTREAM])]
-    if isinstance(callbacks := config["callbacks"], BaseCallbackManager):
-        # The tag silences models alone, not the messages that an inner agent's nodes return.
-        config["callbacks"] = quiet = callbacks.copy()
-        for handler in callbacks.handlers:
-            if type(handler).__name__.startswith("StreamMessagesHandler"):
-                quiet.remove_handler(handler)
-    with ambient(config):
-        yield

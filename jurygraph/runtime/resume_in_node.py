@@ -1,0 +1,196 @@
+"""Calling our graph in a node, which may be running for the second time."""
+
+import logging
+import time
+import uuid
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.constants import START
+
+from jurygraph.core.captured import A_JUDGE
+from jurygraph.core.errors import RefusedResume
+from jurygraph.core.values import Json, digest, plain
+from jurygraph.runtime import internals
+from jurygraph.runtime.checkpoints import (
+    Checkpoints,
+    addressed,
+    interrupts,
+    open_questions,
+    questions,
+    written,
+)
+from jurygraph.runtime.context import CallSite
+from jurygraph.runtime.graphs import Graph
+from jurygraph.runtime.stamps import Stamp
+from jurygraph.runtime.surroundings import Surroundings
+
+_log = logging.getLogger("jurygraph.judges")
+
+# Notes beside a checkpoint.
+_SURROUNDINGS = "jurygraph_surroundings"
+_PAUSED = "jurygraph_paused"
+_CRASHED = "jurygraph_crashed"
+_SAID = "jurygraph_said"
+# In the config, where nested juries find them too.
+_ASKED = "__jurygraph_asked"
+_STANDING = "__jurygraph_standing"
+_VALUES = "jurygraph_values"  # checkpointers copy it from the config to their metadata
+
+_numbers: WeakKeyDictionary[object, dict[object, list[int]]] = WeakKeyDictionary()
+"""For each node at work, the numbers of the subgraphs that each of its tries has called."""
+
+
+class CallInNode:
+    """One call. `enter` changes the config, so that LangGraph resumes only what still holds."""
+
+    around: Surroundings
+
+    def __init__(
+        self,
+        graph: Graph,
+        checkpoints: Checkpoints,
+        stamp: Stamp,
+        input: Json,
+        config: RunnableConfig,
+    ) -> None:
+        self.name, self.checkpoints, self.stamp = graph.name, checkpoints, stamp
+        self.input, self.config, self.configurable = input, config, config["configurable"]
+        self.node: internals.Scratchpad = self.configurable[internals.SCRATCHPAD]
+        self.number = self._number()
+        self.namespace = internals.namespace_of(graph, config)
+        if self.number:
+            self.namespace += f"|{self.number}"
+        self.said: Json = {}
+        """What people have answered in this run, by the question's gist."""
+        self.was_waiting = False
+
+    async def enter(self) -> None:
+        configurable = self.configurable
+        self.around = await Surroundings.of(self.stamp, self.input)
+        configurable[_VALUES] = self.around.values_key
+        if configurable.get(internals.IS_RESUMING):
+            at = configurable.get(internals.CHECKPOINT_IDS, {}).get(self.namespace)
+            if saved := await self.checkpoints.load(self.checkpoints.address(self.namespace, at)):
+                configurable[internals.IS_RESUMING] = await self._can_go_on(saved)
+            else:
+                configurable[_ASKED] = await self._asked_before_an_update()
+        own = replace(self.node, subgraph_counter=lambda: self.number)
+        if not (self.was_waiting and configurable[internals.IS_RESUMING]):
+            own = replace(own, get_null_resume=self._earlier_answer)
+        configurable[internals.SCRATCHPAD] = own
+
+    async def _can_go_on(self, saved: CheckpointTuple) -> bool:
+        answers = {}
+        self.was_waiting = bool(open_questions(saved))
+        if self.was_waiting:
+            # First, as a new start under another jury might never ask that person.
+            self.stamp.check(saved.checkpoint["channel_values"]["stamp"])
+            by_id = self.configurable.get(internals.ANSWERS_BY_ID) or {}
+            answers = addressed(saved, by_id=by_id, bare=self.node.get_null_resume(False))
+        if not (change := self._change_of_case(saved)):
+            await self.checkpoints.claim(saved, answers)
+            self.said = dict(written(saved, _SAID)) | _by_gist(saved, answers)
+            if change := self._change_of_values(saved):
+                self.configurable[_STANDING] = dict(self.said)
+        if change and self.was_waiting:
+            _log.warning("%s starts anew: %s during the pause.", self.name, change)
+        return not change
+
+    def _earlier_answer(self, consume: bool = False) -> object:
+        """A run that has asked nobody yet takes only what was said to the very same question."""
+        gist, standing = _gist(CallSite.current().question), self.configurable.get(_STANDING, {})
+        if gist in standing:
+            return standing.pop(gist) if consume else standing[gist]
+        is_meant = gist in self.configurable.get(_ASKED, ())
+        return self.node.get_null_resume(consume) if is_meant else None
+
+    @property
+    def _outermost(self) -> RunnableConfig:
+        return self.checkpoints.address("", self.configurable[internals.CHECKPOINT_IDS][""])
+
+    async def _asked_before_an_update(self) -> list[str]:
+        """`update_state` makes a paused node begin anew. An answer is for the same question."""
+        saved = await self.checkpoints.load(self._outermost)
+        if saved is None or saved.metadata.get("source") != "update":
+            return []
+        while saved and saved.metadata.get("source") == "update" and not questions(saved):
+            saved = await self.checkpoints.load(saved.parent_config)
+        notes = [
+            each for each in written(saved, _PAUSED) if each["workspace"] == self.around.workspace
+        ]
+        if notes and self.around.changed_file(max(notes, key=lambda note: note["time"])):
+            return []
+        return [gist for each in interrupts(saved) if (gist := _gist(each.value))]
+
+    def _number(self) -> int:
+        """Which of the node's subgraphs this is. On a retry LangGraph counts on, and on a resume
+        from 0 again, where it would find the first try's answer to the second try's question."""
+        tries = _numbers.setdefault(self.node.get_null_resume, {})
+        this_try = tries.setdefault(self.node.interrupt_counter, [])
+        first_try, number = next(iter(tries.values())), self.node.subgraph_counter()
+        this_try.append(first_try[len(this_try)] if len(this_try) < len(first_try) else number)
+        return this_try[-1]
+
+    def _change_of_case(self, saved: CheckpointTuple) -> str | None:
+        state = saved.checkpoint["channel_values"]
+        if START in state or not self.stamp.is_about(state, self.input, self.config):
+            return "its input changed"
+        if not (noted := written(saved, _SURROUNDINGS)):  # after a crash, or in format 1
+            is_in_doubt = self.around.workspace and not questions(saved)
+            return "its files may have changed" if is_in_doubt else None
+        file = self.around.changed_file(noted[0])
+        return file and f"{file} changed"
+
+    def _change_of_values(self, saved: CheckpointTuple) -> str | None:
+        if not (noted := written(saved, _SURROUNDINGS) or written(saved, _CRASHED)):
+            now = self.configurable[_VALUES]
+            return None if saved.metadata.get(_VALUES, now) == now else "its judges' data changed"
+        changed = self.around.changed_values(noted[0])
+        if self.was_waiting and (judges := [name for name in changed if A_JUDGE in name]):
+            raise RefusedResume(
+                f"This thread was started under other settings: {judges[0]} changed. "
+                "Restore them to go on, or start a new run."
+            )
+        return f"{changed[0]} changed" if changed else None
+
+    async def leave(self, *, paused: bool) -> None:
+        record = await self.around.record()
+        if record and (
+            saved := await self.checkpoints.load(self.checkpoints.address(self.namespace))
+        ):
+            await self.checkpoints.note(saved.config, _SURROUNDINGS, record)
+            for gist, answer in self.said.items():
+                await self.checkpoints.note(saved.config, _SAID, [gist, answer], topic=gist)
+        if record and paused and (workspace := self.around.workspace):
+            # After `update_state`, the host's checkpoint is the only one that can be found.
+            note = {"workspace": workspace, "files": record["files"], "time": time.time()}
+            await self.checkpoints.note(self._outermost, _PAUSED, note, topic=uuid.uuid4().hex)
+        if (paused or self.was_waiting) and self.node.get_null_resume(False) is not None:
+            self.node.get_null_resume(True)
+            await self.checkpoints.write(self._outermost, internals.NO_TASK, internals.RESUME, None)
+
+    async def crash(self) -> None:
+        saved = await self.checkpoints.load(self.checkpoints.address(self.namespace))
+        # The last checkpoint may still be that of an earlier call, about other data.
+        if saved and saved.metadata.get(_VALUES) == self.configurable[_VALUES]:
+            await self.checkpoints.note(saved.config, _CRASHED, {"values": self.around.values()})
+
+
+def _gist(question: object) -> str | None:
+    if not (isinstance(question, dict) and "case" in question):
+        return None
+    return digest(plain([question.get(key) for key in ("judge", "text", "case")]))
+
+
+def _by_gist(saved: CheckpointTuple, answers: Json) -> Json:
+    """The answers that hold if judges run again. Not those about files, which judges may write."""
+    found = {}
+    for each in interrupts(saved):
+        if each.id in answers and (gist := _gist(each.value)):
+            case = each.value["case"]
+            if isinstance(case, dict) and not case.get("workspace"):
+                found[gist] = plain(answers[each.id])
+    return found
