@@ -26,7 +26,7 @@ def calibrate(
     With `max_error`, the policy decides only the cases on which its error is under that rate, at
     this `confidence`, and abstains on the rest. `budget` limits the mean calls for a case: 3 by
     default, and no limit with `max_error`. Where judges differ in cost, it is the cost of that
-    many of the dearest. `costs` gives judges' dollars a case, where the votes don't.
+    many of the most expensive. `costs` gives judges' dollars a case, where the votes don't.
 
     Seats that had to pass in the recorded jury, such as vetoes, still have to in the policy.
 
@@ -37,13 +37,9 @@ def calibrate(
     >>> policy = calibrate(evaluate(jury, "labelled.csv"), max_error=0.1)
     >>> Jury(judges, strategy=policy)
     """
-    for name, value, least in (("max_error", max_error, 0), ("confidence", confidence, 0.5)):
-        given = value is not None or name == "confidence"
-        if given and not (isinstance(value, int | float) and least < value < least + 0.5):
-            raise InputError(
-                f"{name} must be above {least} and under {least + 0.5:g}, such as "
-                f"{0.9 if least else 0.1}, not {value!r:.40}."
-            )
+    if max_error is not None:
+        _check_share("max_error", max_error, 0, 0.5, example=0.1)
+    _check_share("confidence", confidence, 0.5, 1, example=0.9)
     budget = None if budget is None else positive("budget", budget)
     for module in ("numpy", "scipy", "sklearn"):
         require(module, "calibrate")
@@ -54,3 +50,10 @@ def calibrate(
     if policy.note:
         logging.getLogger(__name__).warning("%s", policy.note)
     return policy
+
+
+def _check_share(name: str, value: object, low: float, high: float, *, example: float) -> None:
+    if not (isinstance(value, int | float) and low < value < high):
+        raise InputError(
+            f"{name} must be above {low} and under {high}, such as {example}, not {value!r:.40}."
+        )

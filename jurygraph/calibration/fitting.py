@@ -54,9 +54,9 @@ def revised(policy: Policy, **changes: object) -> Policy:
 
 
 def allowance(costs: Floats, budget: float) -> float:
-    """What a case may cost on average: as much as `budget` of the dearest judges."""
-    dearest = np.append(0, np.sort(costs)[::-1].cumsum())
-    return float(np.interp(budget, np.arange(len(dearest)), dearest))
+    """What a case may cost on average: as much as `budget` of the most expensive judges."""
+    running_total = np.append(0, np.sort(costs)[::-1].cumsum())
+    return float(np.interp(budget, np.arange(len(running_total)), running_total))
 
 
 def _min_gain(

@@ -4,7 +4,6 @@ import logging
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from jurygraph.calibration.fitting import FIT_SHARE, Goal, allowance, fit_policy
 from jurygraph.calibration.policy import Policy
 from jurygraph.calibration.requirements import cautions, completed, required_seats
 from jurygraph.calibration.table import Table, check_prices, tabulate
-from jurygraph.calibration.validation import FOLDS, cross_validate
+from jurygraph.calibration.validation import FOLDS, Curves, cross_validate
 from jurygraph.calibration.weights import mean_costs
 from jurygraph.core.errors import InputError
 from jurygraph.datasets.votes import Recorded
@@ -43,7 +42,7 @@ def study(recorded: Recorded, goal: Goal, prices: Mapping[str, float] | None) ->
     table = replace(tabulate(records, names, prices), required=required)
     labelled = table.rows(np.isfinite(table.labels)).shuffled()
 
-    curves: dict[str, Any] = {}
+    curves = Curves()
     policy = Policy(judges=(), seats=recorded.seats, note=_why_no_fit(labelled))
     if not policy.note:
         measured, curves = cross_validate(labelled, goal)
@@ -53,7 +52,7 @@ def study(recorded: Recorded, goal: Goal, prices: Mapping[str, float] | None) ->
         else:
             policy = revised(policy, note=_why_no_judges(labelled, goal, curves))
 
-    found = Diagnosis.of(dict(diagnose(table, records)) | curves)
+    found = Diagnosis.of(dict(diagnose(table, records)) | curves._asdict())
     warnings = list(cautions(recorded.records, required)) if policy.judges else []
     for warning in warnings:
         _log.warning("%s", warning)
@@ -64,6 +63,7 @@ def study(recorded: Recorded, goal: Goal, prices: Mapping[str, float] | None) ->
         *_on_policy(policy, found),
         *_on_budget(policy, labelled, goal),
     )
+    # A policy is frozen, and its diagnosis is no field, as it is neither saved nor compared.
     vars(policy)["diagnosis"] = Diagnosis.of(dict(found) | {"advice": advice})
     return policy
 
@@ -85,8 +85,8 @@ def _why_no_fit(table: Table) -> str:
     return ""
 
 
-def _why_no_judges(table: Table, goal: Goal, curves: Mapping[str, Any]) -> str:
-    if goal.max_error is None or not curves["by_coverage"]:
+def _why_no_judges(table: Table, goal: Goal, curves: Curves) -> str:
+    if goal.max_error is None or not curves.by_coverage:
         return (
             "No policy was fitted, as no judge answered enough of the labelled cases with votes "
             "that vary. Check the judges."
@@ -99,14 +99,12 @@ def _why_no_judges(table: Table, goal: Goal, curves: Mapping[str, Any]) -> str:
     flawless = math.log(1 - goal.confidence) / math.log1p(-goal.max_error) / (1 - FIT_SHARE)
     if len(table) < flawless:
         return note + f"Even a judge that never errs needs {math.ceil(flawless):,}. Label more."
-    coverage, error = min(curves["by_coverage"], key=lambda point: abs(point[0] - 0.5))
-    return note + (
-        f"In cross-validation the error on the surest {coverage:.0%} was {error:.1%}. "
-        + (
-            "More labels may be enough, and the nearer that is to the limit, the more it takes."
-            if error < goal.max_error
-            else "Allow more error, or add judges."
-        )
+    coverage, error = min(curves.by_coverage, key=lambda point: abs(point[0] - 0.5))
+    note += f"In cross-validation the error on the surest {coverage:.0%} was {error:.1%}. "
+    if error >= goal.max_error:
+        return note + "Allow more error, or add judges."
+    return (
+        note + "More labels may be enough, and the nearer that is to the limit, the more it takes."
     )
 
 

@@ -68,7 +68,7 @@ def tabulate(
 
 
 def as_number(status: str | None) -> float:
-    return 1.0 if status == "pass" else 0.0 if status == "fail" else math.nan
+    return float(status == "pass") if status in ("pass", "fail") else math.nan
 
 
 def check_prices(prices: object, seats: Sequence[str]) -> None:

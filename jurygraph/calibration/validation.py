@@ -1,7 +1,7 @@
 """Cross-validation. Each fold repeats the whole fit, so no figure comes from a case it has seen."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -19,7 +19,15 @@ _GAINS = np.geomspace(1e-4, 0.3, 16)
 _FEWEST_DECIDED = 10
 
 
-def cross_validate(table: Table, goal: Goal) -> tuple[Measured | None, dict[str, Any]]:
+class Curves(NamedTuple):
+    """The cross-validated fields of a `Diagnosis`, which describes them."""
+
+    best_single: float | None = None
+    by_calls: Sequence[tuple[float, float]] = ()
+    by_coverage: Sequence[tuple[float, float]] = ()
+
+
+def cross_validate(table: Table, goal: Goal) -> tuple[Measured | None, Curves]:
     """For a shuffled, labelled table: the policy's figures, and the curves for the diagnosis."""
     fold = np.arange(len(table)) % FOLDS
     own, by_gain, best_right = [], [], 0
@@ -38,11 +46,8 @@ def cross_validate(table: Table, goal: Goal) -> tuple[Measured | None, dict[str,
         best_right += int(np.sum(test.votes[:, best] == test.labels))
     outcomes = [_joined(parts) for parts in zip(*by_gain, strict=True)]
     by_calls = {(float(o.asked.mean()), float(np.mean(o.decided & ~o.wrong))) for o in outcomes}
-    return _measured(_joined(own)) if own else None, {
-        "best_single": best_right / len(table),
-        "by_calls": sorted(by_calls),
-        "by_coverage": _by_coverage(outcomes[0]),
-    }
+    curves = Curves(best_right / len(table), sorted(by_calls), _by_coverage(outcomes[0]))
+    return _measured(_joined(own)) if own else None, curves
 
 
 def _joined(parts: Sequence[Replayed]) -> Replayed:

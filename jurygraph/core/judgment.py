@@ -1,8 +1,8 @@
 """What a judge says of a case, and what a jury makes of it."""
 
 import numbers
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict, Unpack
 
 from pydantic import Discriminator, Field, Tag, computed_field, model_validator
 
@@ -29,14 +29,20 @@ class Usage(Value):
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            calls=self.calls + other.calls,
-            input_tokens=self.input_tokens + other.input_tokens,
-            output_tokens=self.output_tokens + other.output_tokens,
-            cost=None
-            if self.cost is None or other.cost is None
-            else round(self.cost + other.cost, 12),
-        )
+        return total_usage([self, other])
+
+
+def total_usage(usages: Iterable[Usage]) -> Usage:
+    """Like `sum`, without building a model for each step."""
+    calls = input_tokens = output_tokens = 0
+    cost: float | None = 0.0
+    for usage in usages:
+        calls += usage.calls
+        input_tokens += usage.input_tokens
+        output_tokens += usage.output_tokens
+        # Rounded, so that the order of the additions doesn't show in the last digits.
+        cost = None if cost is None or usage.cost is None else round(cost + usage.cost, 12)
+    return Usage(calls=calls, input_tokens=input_tokens, output_tokens=output_tokens, cost=cost)
 
 
 class Cause(Value):
@@ -44,6 +50,27 @@ class Cause(Value):
 
     kind: str
     message: Text
+
+
+class _JudgmentArguments(TypedDict, total=False):
+    """What the constructor takes, for type checkers: `passed` may stand in for `status`."""
+
+    judge: str
+    status: Status
+    passed: bool
+    score: float | None
+    reasoning: str
+    error: Cause | Mapping[str, str] | None
+    usage: Usage | Mapping[str, float | None]
+    metadata: Mapping[str, Any]
+
+
+class _VerdictArguments(_JudgmentArguments, total=False):
+    individual: Iterable["Judgment | Mapping[str, Any]"]
+    skipped: Iterable[str]
+    weights: Mapping[str, float]
+    degraded: bool
+    decided_by: str | None
 
 
 class Judgment(Value, Displayed):
@@ -66,9 +93,9 @@ class Judgment(Value, Displayed):
     def passed(self) -> bool:
         return self.status == "pass"
 
-    if TYPE_CHECKING:  # `passed` may stand in for `status`
+    if TYPE_CHECKING:
 
-        def __init__(self, **fields: Any) -> None: ...
+        def __init__(self, **fields: Unpack[_JudgmentArguments]) -> None: ...
 
     def __bool__(self) -> bool:
         return self.passed
@@ -84,8 +111,9 @@ class Judgment(Value, Displayed):
             passed = fields.pop("passed")
             if not isinstance(passed, bool):
                 raise ValueError(f"passed must be True or False, not {passed!r:.40}")
-            if (fields.setdefault("status", "pass" if passed else "fail") == "pass") != passed:
-                raise ValueError(f"passed={passed} contradicts status={fields['status']!r}")
+            status = fields.setdefault("status", "pass" if passed else "fail")
+            if (status == "pass") != passed:
+                raise ValueError(f"passed={passed} contradicts status={status!r}")
         if fields.get("status") == "error" and not fields.get("error"):
             fields["error"] = {"kind": "error", "message": fields.get("reasoning", "")}
         return fields
@@ -93,9 +121,6 @@ class Judgment(Value, Displayed):
     def walk(self) -> Iterator[tuple[tuple[str, ...], "Judgment"]]:
         """Every judgment in the tree, from this one down, with its path of seat names."""
         yield (), self
-        for vote in getattr(self, "individual", ()):
-            for path, judgment in vote.walk():
-                yield (vote.judge, *path), judgment
 
 
 class Verdict(Judgment):
@@ -114,23 +139,30 @@ class Verdict(Judgment):
 
     if TYPE_CHECKING:
 
-        def __init__(self, **fields: Any) -> None: ...
+        def __init__(self, **fields: Unpack[_VerdictArguments]) -> None: ...
+
+    def walk(self) -> Iterator[tuple[tuple[str, ...], Judgment]]:
+        yield (), self
+        for vote in self.individual:
+            for path, judgment in vote.walk():
+                yield (vote.judge, *path), judgment
 
 
-def _is_verdict(value: Any) -> bool:
-    return "individual" in value if isinstance(value, Mapping) else isinstance(value, Verdict)
+def _kind_of(vote: object) -> str:
+    is_verdict = "individual" in vote if isinstance(vote, Mapping) else isinstance(vote, Verdict)
+    return "verdict" if is_verdict else "judgment"
 
 
 Vote = Annotated[
     Annotated[Verdict, Tag("verdict")] | Annotated[Judgment, Tag("judgment")],
-    Discriminator(lambda value: "verdict" if _is_verdict(value) else "judgment"),
+    Discriminator(_kind_of),
 ]
 Verdict.model_rebuild()
 
 
 def read_judgment(fields: Mapping[str, Any]) -> Judgment:
     """A judgment or a verdict from its plain JSON."""
-    return Verdict.of(fields) if _is_verdict(fields) else Judgment.of(fields)
+    return Verdict.of(fields) if _kind_of(fields) == "verdict" else Judgment.of(fields)
 
 
 def errored(kind: str, message: str, **fields: Any) -> Judgment:

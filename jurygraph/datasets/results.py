@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
 from pydantic import Field
@@ -37,8 +37,7 @@ class Result(Value):
 
     def to_line(self) -> dict[str, Any]:
         """What a line of a results file holds."""
-        verdict = {"format": FORMAT, **self.verdict.to_dict()}
-        return {"id": self.id, "label": self.label, "verdict": verdict}
+        return line_of(self.model_dump(mode="json", include={"id", "label", "verdict"}))
 
     def flat(self) -> dict[str, Any]:
         """One row of a table, with a status and a score for each seat that was asked."""
@@ -61,6 +60,11 @@ class Result(Value):
         return row
 
 
+def line_of(row: Mapping[str, Any]) -> dict[str, Any]:
+    """What a line of a results file holds, from a `Result` as plain JSON."""
+    return {"id": row["id"], "label": row["label"], "verdict": {"format": FORMAT, **row["verdict"]}}
+
+
 def seat_columns(seat: str) -> tuple[str, str]:
     return f"{seat}.status", f"{seat}.score"
 
@@ -80,9 +84,9 @@ def reasons(verdict: Verdict) -> list[str]:
 COLUMNS = list(Result(id="", verdict=Verdict(status="abstain")).flat())
 
 
-def write_jsonl(results: Iterable[Result], file: TextIO) -> None:
+def write_jsonl(rows: Iterable[Mapping[str, Any]], file: TextIO) -> None:
     # ASCII, so that no reader takes U+2028 in a reason for the end of a line.
-    file.writelines(json.dumps(result.to_line()) + "\n" for result in results)
+    file.writelines(json.dumps(line_of(row)) + "\n" for row in rows)
 
 
 def write_csv(results: Iterable[Result], columns: Sequence[str], file: TextIO) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from jurygraph.core.case import Label, read_label
 from jurygraph.core.errors import InputError
-from jurygraph.core.judgment import Judgment, Verdict, errored, read_judgment
+from jurygraph.core.judgment import Judgment, Status, Verdict, errored, read_judgment
 from jurygraph.datasets.cases import TOTAL, frame_rows
 from jurygraph.datasets.cells import simple
 from jurygraph.datasets.columns import field_of
@@ -20,6 +20,7 @@ MOST_COLUMNS = 256
 
 _BLANK = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _ABSTAINED = {"abstain", "abstained"}
+_STATUSES: dict[str, Status] = {"pass": "pass", "fail": "fail", "abstain": "abstain"}
 _NUMBER = re.compile(r"(\d*[.,]?\d+(?:e[+-]?\d{1,3})?) ?(%?)")
 _EXPORTED = {"status", "decided_by"}
 _UNNAMED = re.compile(r"column 1|Unnamed: \d+")
@@ -155,10 +156,9 @@ def _unflattened(row: Mapping[str, Any]) -> dict[str, Any]:
         # A nested jury that left seats unasked has a partial score, which a fit must not weigh.
         unasked = [p for p in paths if p.startswith(f"{path}/") and not cells[f"{p}.status"]]
         votes.append(Verdict.of(fields | {"skipped": unasked}) if unasked else Judgment.of(fields))
-    status = cells["status"] if cells["status"] in ("pass", "fail", "abstain") else "error"
     decider = _unescaped(simple(row["decided_by"]))
     verdict = Verdict(
-        status=status,
+        status=_STATUSES.get(cells["status"], "error"),
         score=_score(cells.get("score", "")),
         individual=votes,
         skipped=skipped,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langgraph.graph import StateGraph
@@ -11,7 +11,7 @@ from langgraph.graph import StateGraph
 from jurygraph.core.case import Case
 from jurygraph.core.checks import text
 from jurygraph.core.errors import Failure, SetupError
-from jurygraph.core.judgment import Judgment, errored, read_judgment
+from jurygraph.core.judgment import Judgment, Status, errored, read_judgment
 from jurygraph.core.values import Json
 from jurygraph.deliberation.chamber import SIZES, Chamber
 from jurygraph.deliberation.graph import build
@@ -130,7 +130,7 @@ def _rule(output: Json) -> Json:
     lost = sum(juror.error is not None for juror in jurors)
     losses = f"; {lost} of {len(jurors)} jurors lost to errors" if lost else ""
     return Judgment(
-        status="abstain" if decision.confidence == "PIVOT" else decision.choice,
+        status="abstain" if decision.confidence == "PIVOT" else cast(Status, decision.choice),
         reasoning=" ".join([*decision.reasons, f"({decision.confidence}{losses})"]),
         usage=decision.usage,
         metadata={"confidence": decision.confidence, "decision": kept},

@@ -89,12 +89,20 @@ def _cards(found: Diagnosis) -> list[Scorecard]:
 
 
 def _figures(card: Scorecard) -> list[str]:
-    def shown(figure: Estimate | None, form: str = "{:.1f} ({:.0f}-{:.0f})", by: int = 100) -> str:
-        return form.format(figure.value * by, figure.low * by, figure.high * by) if figure else "-"
-
     rates = card.accuracy, card.balanced_accuracy, card.false_pass, card.false_fail
-    kappa = shown(card.kappa, "{:z.2f} ({:z.2f} to {:z.2f})", 1)
-    return [card.name, f"{card.answered:,}", *map(shown, rates), kappa]
+    return [card.name, f"{card.answered:,}", *map(_percentage, rates), _kappa(card.kappa)]
+
+
+def _percentage(rate: Estimate | None) -> str:
+    if rate is None:
+        return "-"
+    return f"{rate.value * 100:.1f} ({rate.low * 100:.0f}-{rate.high * 100:.0f})"
+
+
+def _kappa(kappa: Estimate | None) -> str:
+    if kappa is None:
+        return "-"
+    return f"{kappa.value:z.2f} ({kappa.low:z.2f} to {kappa.high:z.2f})"
 
 
 def _agreement(found: Diagnosis) -> Iterator[str]:
@@ -147,12 +155,10 @@ def _about(policy: FittedPolicy, found: Diagnosis | None) -> Iterator[str]:
             )
     if policy.required:
         yield f"It passes no case unless these, asked first, do: {', '.join(policy.required)}."
-    sure = policy.min_probability
-    yield (
-        "It asks in this order, and stops when another judge isn't worth the cost."
-        + (f" It abstains unless it is {sure:.1%} sure." if sure > 0.5 else "")
-        + " A weight is what a pass, rather than a fail, adds to the log-odds."
-    )
+    course = "It asks in this order, and stops when another judge isn't worth the cost."
+    if policy.min_probability > 0.5:
+        course += f" It abstains unless it is {policy.min_probability:.1%} sure."
+    yield f"{course} A weight is what a pass, rather than a fail, adds to the log-odds."
 
 
 def _members(policy: FittedPolicy) -> list[list[str]]:

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from jurygraph.analysis.diagnosis import Diagnosis
+from jurygraph.analysis.diagnosis import Diagnosis, Matrix
 
 Point = tuple[float, float]
 
@@ -33,28 +33,45 @@ def axis(values: Sequence[float], start: float, end: float, *, finest: float = 0
     return Axis([step * tick for tick in range(first, last + 1)], start, end)
 
 
+class Curve(NamedTuple):
+    points: Sequence[Point]
+    own: Point | None
+    level: float | None
+    shares: bool
+    x: Axis
+    y: Axis
+
+
+class HeatMap(NamedTuple):
+    names: list[str]
+    rows: Matrix
+    blocs: list[int]
+    left_out: int
+    cell: int
+
+
 def curve(
     points: Sequence[Point], own: Point | None, level: float | None, *, shares: bool
-) -> dict[str, Any]:
+) -> Curve:
     """A line through `points`, the policy's `own` place, and a `level` to compare with.
 
     With `shares`, both axes are shares from 0. Without, the first counts calls.
     """
-    across, up = zip(*points, *([own] if own else []), strict=True)
-    heights = [*up, *([] if level is None else [level])]
-    # A narrow axis would make noise look like a trend.
-    heights += [0] if shares else [max(min(heights) - 0.03, 0), min(max(heights) + 0.03, 1)]
-    return {
-        "points": points,
-        "own": own,
-        "level": level,
-        "shares": shares,
-        "x": axis([0, 1], 46, 424) if shares else axis([1, 2, *across], 46, 424, finest=1),
-        "y": axis(heights, 212, 12),
-    }
+    marked = [*points, own] if own else points
+    heights = [height for _, height in marked]
+    if level is not None:
+        heights.append(level)
+    if shares:
+        across = axis([0, 1], 46, 424)
+        heights.append(0)
+    else:
+        across = axis([1, 2, *(calls for calls, _ in marked)], 46, 424, finest=1)
+        # A narrow axis would make noise look like a trend.
+        heights += [max(min(heights) - 0.03, 0), min(max(heights) + 0.03, 1)]
+    return Curve(points, own, level, shares, x=across, y=axis(heights, 212, 12))
 
 
-def heat_map(found: Diagnosis) -> dict[str, Any] | None:
+def heat_map(found: Diagnosis) -> HeatMap | None:
     """The correlations of the judges that have any, with each bloc's members side by side."""
     names, matrix = [card.name for card in found.judges], found.correlations
     grouped = dict.fromkeys([*(name for bloc in found.blocs for name in bloc), *names])
@@ -62,10 +79,10 @@ def heat_map(found: Diagnosis) -> dict[str, Any] | None:
     if len(order) < 2:
         return None
     shown = order[:_MOST_ON_MAP]
-    return {
-        "names": [names[index] for index in shown],
-        "rows": [[matrix[row][column] for column in shown] for row in shown],
-        "blocs": [len(bloc) for bloc in found.blocs],
-        "left_out": len(order) - len(shown),
-        "cell": min(40, max(16, 480 // len(shown))),
-    }
+    return HeatMap(
+        names=[names[index] for index in shown],
+        rows=[[matrix[row][column] for column in shown] for row in shown],
+        blocs=[len(bloc) for bloc in found.blocs],
+        left_out=len(order) - len(shown),
+        cell=min(40, max(16, 480 // len(shown))),
+    )

@@ -15,7 +15,8 @@ from jurygraph.deliberation.record import Decision, Frame, Juror, Stance
 from jurygraph.deliberation.tally import Tally
 from jurygraph.reports.text import count, usage_line, visible
 
-Rows = Mapping[str, str | Sequence[str] | None]
+Cell = str | Sequence[str] | None
+Rows = Mapping[str, Cell]
 
 _STYLES = {"HIGH": "green", "MEDIUM": "cyan", "LOW": "yellow", "PIVOT": "magenta"}
 _MARKUP = re.compile(r"[\\`*_\[\]<>#|~&$@]|^[-+=]|:(?=//)|(?<=www)\.")
@@ -62,7 +63,7 @@ def _record_parts(decision: Decision) -> Iterator[tuple[str, Rows]]:
     yield f"Tally after {count(record.rounds, 'round')}", _tally_rows(record.tally)
 
 
-def _verdict_rows(decision: Decision) -> dict[str, Any]:
+def _verdict_rows(decision: Decision) -> dict[str, Cell]:
     return {
         "Ask instead": decision.better_question,
         "Reasons": decision.reasons,
@@ -80,7 +81,9 @@ def _frame_rows(frame: Frame) -> Rows:
         "Question": frame.question,
         "Clarified": frame.clarification,
         "Read as": frame.reading,
-        "Options": [each + " (leading)" * (each == frame.leading) for each in frame.options],
+        "Options": [
+            f"{each} (leading)" if each == frame.leading else each for each in frame.options
+        ],
         "Rubric": "; ".join(frame.rubric),
         "Evidence": ", ".join(frame.evidence) or "none",
     }
@@ -97,7 +100,7 @@ def _vote(stance: Stance) -> str:
     )
 
 
-def _path(juror: Juror) -> Iterator[tuple[str, Any]]:
+def _path(juror: Juror) -> Iterator[tuple[str, Cell]]:
     yield "Concern", juror.concern
     if opinion := juror.opinion:
         yield "Blind vote", _vote(opinion)
@@ -116,17 +119,21 @@ def _path(juror: Juror) -> Iterator[tuple[str, Any]]:
             nothing = f"no real argument ({response.cites or 'none'})"
             lines += [f"Reason: {response.reason or 'none'}", f"Cites: {response.cited or nothing}"]
         yield f"Round {number}", lines
-    yield "Lost", juror.error and f"{juror.error.kind}: {juror.error.message}"
+    if juror.error:
+        yield "Lost", f"{juror.error.kind}: {juror.error.message}"
 
 
 def _tally_rows(tally: Tally) -> Rows:
     counted = "the blind votes" if tally.bandwagon_suspect else "the final votes"
+    counted += f", margin {tally.margin:.3f}"
+    if tally.tie_flag:
+        counted += ", a near tie"
     return {
         "Scores": [
             f"{option}: {score:g} blind, {tally.final_scores[option]:g} final"
             for option, score in tally.initial_scores.items()
         ],
-        "Counted": f"{counted}, margin {tally.margin:.3f}" + ", a near tie" * tally.tie_flag,
+        "Counted": counted,
         "Flips": [
             f"{flip.juror}: {flip.initial_choice} to {flip.final_choice}, "
             + (f"earned: {flip.reason}" if flip.earned else "unearned")

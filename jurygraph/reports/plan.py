@@ -9,7 +9,7 @@ from typing import Any
 from jurygraph.analysis.mistakes import mistakes
 from jurygraph.analysis.topology import longest_chain, shape, tree
 from jurygraph.judges.base import Judge
-from jurygraph.reports.text import count, one_line
+from jurygraph.reports.text import Outline, count, one_line
 
 Plan = dict[str, Any]
 Shape = dict[str, Any]
@@ -34,7 +34,7 @@ def plan_of(jury: Judge) -> Plan:
 
 def as_text(plan: Plan) -> str:
     """The tree, the calls and the warnings, for a terminal."""
-    lines = [*_branch(plan["tree"]), "", f"Model calls a case: {_span(plan['calls'])}"]
+    lines = [str(_outline(plan["tree"])), "", f"Model calls a case: {_span(plan['calls'])}"]
     if chain := plan["longest_chain"]:
         calls = count(sum(step["calls"] for step in chain), "call")
         steps = " → ".join(_place(plan, step["path"]) for step in chain)
@@ -89,12 +89,8 @@ def _place(plan: Plan, path: Sequence[str]) -> str:
     return "/".join(one_line(name) for name in path or [plan["tree"]["name"]])
 
 
-def _branch(judge: Shape) -> Iterator[str]:
-    yield f"{one_line(judge['name'])}: {traits(judge)}"
-    for number, seat in enumerate(judge["seats"], 1):
-        fork, bar = ("└─ ", "   ") if number == len(judge["seats"]) else ("├─ ", "│  ")
-        for row, line in enumerate(_branch(seat)):
-            yield (bar if row else fork) + line
+def _outline(judge: Shape) -> Outline:
+    return Outline(f"{one_line(judge['name'])}: {traits(judge)}", map(_outline, judge["seats"]))
 
 
 def as_mermaid(plan: Plan) -> str:

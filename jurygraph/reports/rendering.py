@@ -54,7 +54,7 @@ def macros(template: str) -> Any:
 
 
 def clipped(value: object, limit: int = MOST_CHARACTERS) -> str:
-    """A text, or JSON for anything else. Of a long one, the start and the end."""
+    """A string, or JSON for anything else. Of a long one, the start and the end."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     if len(text) <= limit:
         return text

@@ -36,4 +36,6 @@ def preview(row: Result) -> str:
     verdict = row.verdict
     if verdict.error and row.outcome != "error":
         return verdict.error.message
-    return "" if verdict.passed else " · ".join(reasons(verdict)) or verdict.reasoning
+    if verdict.passed:
+        return ""
+    return " · ".join(reasons(verdict)) or verdict.reasoning

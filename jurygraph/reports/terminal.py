@@ -38,13 +38,16 @@ def results_view(results: JudgedCases) -> RenderableType:
 
 
 def _cases(results: JudgedCases) -> Iterator[RenderableType]:
-    labelled, many = results.labelled > 0, results.total > MOST_ROWS
+    many = results.total > MOST_ROWS
     rows = (row for row in results if not many or row.outcome not in ("pass", "not_run"))
-    cases = table("case", *["label"] * labelled, "verdict", "votes and reasons")
+    named = ["case", "label"] if results.labelled else ["case"]
+    cases = table(*named, "verdict", "votes and reasons")
     cases.columns[0].max_width = 24
     for row in islice(rows, MOST_ROWS):
-        label = [Text(row.label or "")] * labelled
-        cases.add_row(Text(one_line(row.id, 72)), *label, status_text(row.outcome), _votes(row))
+        cells = [Text(one_line(row.id, 72))]
+        if results.labelled:
+            cells.append(Text(row.label or ""))
+        cases.add_row(*cells, status_text(row.outcome), _votes(row))
     if cases.row_count:
         yield cases
     if many:
@@ -67,23 +70,18 @@ def _votes(row: Result) -> Text:
 
 
 def _judges(results: JudgedCases) -> Table:
-    labelled = results.labelled > 0
-    headers = ["judge", "pass", "fail", "abstain", "error", *["correct"] * labelled]
+    headers = ["judge", "pass", "fail", "abstain", "error"]
+    if results.labelled:
+        headers.append("correct")
     judges = table(*headers, "calls", "tokens", "cost", numbers_from=1)
     for seat, figures in results.judges.items():
+        counts = (figures.passed, figures.failed, figures.abstained, figures.errors)
+        cells = [one_line(seat, 80), *(f"{number:,}" for number in counts)]
+        if results.labelled:
+            cells.append("" if figures.accuracy is None else f"{figures.accuracy:.0%}")
         usage = figures.usage
-        cells = [
-            one_line(seat, 80),
-            *(
-                f"{n:,}"
-                for n in (figures.passed, figures.failed, figures.abstained, figures.errors)
-            ),
-            *["" if figures.accuracy is None else f"{figures.accuracy:.0%}"] * labelled,
-            *(
-                [f"{usage.calls:,}", f"{usage.total_tokens:,}", money(usage.cost)]
-                * bool(usage.calls)
-            ),
-        ]
+        if usage.calls:
+            cells += [f"{usage.calls:,}", f"{usage.total_tokens:,}", money(usage.cost)]
         judges.add_row(*map(Text, cells))
     return judges
 
@@ -100,10 +98,11 @@ def _totals(results: JudgedCases) -> Iterator[str]:
         kinds = ", ".join(
             f"{number:,} {one_line(kind)}" for kind, number in results.error_kinds.most_common()
         )
-        stood = f"; {count(results.degraded, 'verdict')} stood without them" * bool(
-            results.degraded
-        )
-        yield f"Judges' errors: {kinds}{stood}."
+        if results.degraded:
+            kinds += f"; {count(results.degraded, 'verdict')} stood without them"
+        yield f"Judges' errors: {kinds}."
     if results.spent.calls or results.reused:
-        reused = f"; {count(results.reused, 'stored answer')} reused" * bool(results.reused)
-        yield f"Spent now: {usage_line(results.spent)}{reused}."
+        spent = usage_line(results.spent)
+        if results.reused:
+            spent += f"; {count(results.reused, 'stored answer')} reused"
+        yield f"Spent now: {spent}."

@@ -1,6 +1,13 @@
 """Plain-text forms of values, safe to print."""
 
+import io
 import re
+import sys
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.segment import Segment, Segments
+from rich.tree import Tree
 
 from jurygraph.core.judgment import Judgment, Usage, Verdict
 
@@ -39,24 +46,49 @@ def usage_line(usage: Usage) -> str:
     return f"{calls}, {tokens}, cost {money(usage.cost)}"
 
 
+class Outline(Tree):
+    """A tree of single lines, whose `str` is plain text with none of them wrapped or styled."""
+
+    TREE_GUIDES = [("   ", "│  ", "├─ ", "└─ ")]  # noqa: RUF012  (rich declares it so)
+
+    def __init__(self, line: str, branches: Iterable["Outline"] = ()) -> None:
+        super().__init__(Segments([Segment(line)]))
+        self.children = list(branches)
+
+    def __str__(self) -> str:
+        console = Console(
+            file=io.StringIO(), width=sys.maxsize, force_terminal=False, legacy_windows=False
+        )
+        return "".join(segment.text for segment in console.render(self)).removesuffix("\n")
+
+
 def vote_tree(judgment: Judgment) -> str:
     """A judgment and every vote under it, one a line, with the reasons."""
-    return "\n".join(_lines(judgment))
+    return str(_outline(judgment))
 
 
-def _lines(vote: Judgment) -> list[str]:
-    notes = [] if vote.score is None else [f"score {vote.score:.2f}"]
-    why, branches = vote.reasoning, []
+def _outline(vote: Judgment) -> Outline:
+    line = f"{one_line(vote.judge)}: {vote.status}"
+    notes, branches = [], []
+    if vote.score is not None:
+        notes.append(f"score {vote.score:.2f}")
     if isinstance(vote, Verdict):
-        notes += ["degraded"] * vote.degraded
-        branches = [_lines(member) for member in vote.individual]
-        branches += [[f"{one_line(seat)}: skipped"] for seat in vote.skipped]
-        why = f"decided by {vote.decided_by}" if vote.decided_by else why
-    if vote.error and not any(member.error for member in getattr(vote, "individual", ())):
-        why = f"{vote.error.kind}: {vote.error.message}"
-    head = f"{one_line(vote.judge)}: {vote.status}" + (f" ({', '.join(notes)})" if notes else "")
-    lines = [f"{head} - {both_ends(why, 1000)}" if why.strip() else head]
-    for number, (first, *rest) in enumerate(branches, 1):
-        fork, bar = ("└─ ", "   ") if number == len(branches) else ("├─ ", "│  ")
-        lines += [fork + first, *(bar + line for line in rest)]
-    return lines
+        if vote.degraded:
+            notes.append("degraded")
+        branches += [_outline(member) for member in vote.individual]
+        branches += [Outline(f"{one_line(seat)}: skipped") for seat in vote.skipped]
+    if notes:
+        line += f" ({', '.join(notes)})"
+    if why := _why(vote).strip():
+        line += f" - {both_ends(why, 1000)}"
+    return Outline(line, branches)
+
+
+def _why(vote: Judgment) -> str:
+    members = vote.individual if isinstance(vote, Verdict) else []
+    # An error that comes from the seats is told on their own lines.
+    if vote.error and not any(member.error for member in members):
+        return f"{vote.error.kind}: {vote.error.message}"
+    if isinstance(vote, Verdict) and vote.decided_by:
+        return f"decided by {vote.decided_by}"
+    return vote.reasoning

@@ -31,10 +31,8 @@ class Results(JudgedCases):
         return cls(files.read_results(path))
 
     def _columns(self) -> list[str]:
-        return [
-            *files.COLUMNS,
-            *(name for seat in self._judges for name in files.seat_columns(seat)),
-        ]
+        of_seats = [name for seat in self.judges for name in files.seat_columns(seat)]
+        return [*files.COLUMNS, *of_seats]
 
     def to_pandas(self) -> "pandas.DataFrame":
         """One row a case, with each seat's vote and the case's metadata.
@@ -69,6 +67,7 @@ class Results(JudgedCases):
         # Labels that came from no run's cases may be a person's, and nowhere else.
         expendable = self._cases is not None or not any(row["label"] for row in self._rows)
         with replacing(path, receipt=receipt, expendable=expendable) as file:
+            # Only a run that asks for a report pays for importing Jinja.
             if kind == "html":
                 from jurygraph.reports.html import write_html
 
@@ -80,7 +79,7 @@ class Results(JudgedCases):
             elif kind == "csv":
                 files.write_csv(self, self._columns(), file)
             else:
-                files.write_jsonl(self, file)
+                files.write_jsonl(self._rows, file)
 
 
 def file_kind(path: PathLike) -> str:

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Iterable
 from dataclasses import replace
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 
@@ -133,7 +133,7 @@ class Worker:
             usage=sum((vote.usage for vote in votes), Usage()),
         )
 
-    def _unfinished(self, kind: str, message: str, **fields: object) -> Verdict:
+    def _unfinished(self, kind: str, message: str, **fields: Any) -> Verdict:
         cause = Cause(kind=kind, message=message)
         return Verdict(judge=self._jury.name, status="error", error=cause, **fields)
 

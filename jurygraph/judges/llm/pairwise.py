@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage
 from jurygraph.core.case import Case
 from jurygraph.core.checks import text
 from jurygraph.core.errors import Failure
-from jurygraph.core.judgment import Judgment, Usage
+from jurygraph.core.judgment import Judgment, Status, Usage
 from jurygraph.core.values import digest
 from jurygraph.judges.base import CaseLike, Judge
 from jurygraph.judges.llm.cautions import Cautions
@@ -103,7 +103,8 @@ class PairwiseJudge(Judge):
             failures[0].fields["usage"] = usage
             raise failures[0]
         (first, why_first), (second, why_second) = answers
-        status = {("a", "b"): "pass", ("b", "a"): "fail"}.get((first, second), "abstain")
+        agreed: dict[tuple[str, str], Status] = {("a", "b"): "pass", ("b", "a"): "fail"}
+        status = agreed.get((first, second), "abstain")
         doubt = "Both orders gave a tie. " if first == second == "tie" else "The orders disagree. "
         return Judgment(
             status=status,
