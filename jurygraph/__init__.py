@@ -1,7 +1,7 @@
 """Put an AI's output, or a hard decision, before a jury."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from jurygraph.core import display as _display
 
@@ -73,10 +73,12 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'jurygraph' has no attribute {name!r}")
-    return getattr(import_module(f"jurygraph.{_HOMES[name]}"), name)
+if not TYPE_CHECKING:  # a type checker that saw it would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'jurygraph' has no attribute {name!r}")
+        return getattr(import_module(f"jurygraph.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

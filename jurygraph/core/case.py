@@ -1,9 +1,10 @@
 """The thing that is judged."""
 
 import json
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
@@ -45,6 +46,22 @@ class Case(Value):
     workspace: Path | None = None
     label: Label | None = None
     metadata: Metadata = Field(default_factory=dict)
+
+    if TYPE_CHECKING:  # the validators take more than the fields hold
+
+        def __init__(
+            self,
+            *,
+            output: str | float,
+            id: str | int | None = None,
+            input: str | float | None = None,
+            reference: str | float | Sequence[str] | None = None,
+            references: Sequence[str] | None = None,
+            context: str | Sequence[str] | None = None,
+            workspace: str | os.PathLike[str] | None = None,
+            label: str | bool | int | None = None,
+            metadata: Mapping[str, Any] | None = None,
+        ) -> None: ...
 
     @model_validator(mode="before")
     @classmethod

@@ -38,7 +38,8 @@ class Paused(JurygraphError):
             else f"The run needs a person ({waiting}) but has nowhere to wait. "
             'Pass store="runs.db" to make it resumable.'
         )
-        self.run_id = run_id
+        # None only without a store, where nobody could resume, so type checkers needn't insist.
+        self.run_id: str | Any = run_id
         self.questions = questions
 
     def __reduce__(self) -> tuple[Any, ...]:
