@@ -1,10 +1,11 @@
 """The same work in each library: every case before three model judges, with a majority vote.
 
-`python contenders.py NAME MODEL CASES IN_FLIGHT` prints its figures as JSON. Each function returns
-the one that is timed, and gets one small untimed run first, which leaves start-up out.
+`python contenders.py NAME MODEL CASES IN_FLIGHT GC_THRESHOLD` prints its figures as JSON. Each
+function returns the one that is timed, and gets one small untimed run first, to leave start-up out.
 """
 
 import asyncio
+import gc
 import json
 import resource
 import sys
@@ -65,7 +66,8 @@ def by_hand(ask, in_flight):
     return lambda cases: LOOP.run_until_complete(run(cases))
 
 
-def langchain(model, in_flight):
+def langchain(model, in_flight, *, plain=False):
+    """With a pydantic class as the schema, or `plain` JSON Schema, which costs the least."""
     from langchain_openai import ChatOpenAI
     from pydantic import BaseModel
 
@@ -73,11 +75,13 @@ def langchain(model, in_flight):
         reasoning: str
         verdict: Literal["pass", "fail", "abstain"]
 
-    chat = ChatOpenAI(model=model).with_structured_output(Ruling)
+    schema = Ruling.model_json_schema() if plain else Ruling
+    chat = ChatOpenAI(model=model).with_structured_output(schema)
 
     async def ask(criteria, case):
         shown = "\n".join(f"{field}: {text}" for field, text in case.items())
-        return (await chat.ainvoke([("system", criteria), ("human", shown)])).verdict == "pass"
+        ruling = await chat.ainvoke([("system", criteria), ("human", shown)])
+        return dict(ruling)["verdict"] == "pass"
 
     return by_hand(ask, in_flight)
 
@@ -137,12 +141,14 @@ CONTENDERS = {
     "jurygraph": jurygraph,
     "jurygraph-sync": partial(jurygraph, sync=True),
     "langchain": langchain,
+    "langchain-plain": partial(langchain, plain=True),
     "openevals": openevals,
     "inspect-ai": inspect_ai,
 }
 
 if __name__ == "__main__":
-    name, model, count, in_flight = *sys.argv[1:3], *map(int, sys.argv[3:])
+    name, model, count, in_flight, threshold = *sys.argv[1:3], *map(int, sys.argv[3:])
+    gc.set_threshold(threshold)
     run = CONTENDERS[name](model, in_flight)
     run(make_cases(1, "warm"))
     cases = make_cases(count, "timed")

@@ -1,6 +1,7 @@
 """jurygraph beside its peers, on one loopback server: `python benchmarks/peers/run.py`."""
 
 import argparse
+import gc
 import json
 import math
 import os
@@ -32,7 +33,7 @@ PARTS = ["cpu", "waiting", "calls", "start", "shares"]
 
 def python_for(name, folder):
     """Each library runs in an environment of its own, made once, with nothing else in it."""
-    name = name.removesuffix("-sync")
+    name = name.removesuffix("-sync").removesuffix("-plain")
     python, ready = folder / name / "bin" / "python", folder / name / "ready"
     if not ready.exists():
         venv.create(folder / name, clear=True, with_pip=True)
@@ -50,7 +51,7 @@ def calls_so_far():
 
 def measure(python, name, delay, options):
     before = calls_so_far()
-    work = [name, f"wait-{delay}", str(options.cases), str(options.in_flight)]
+    work = [name, f"wait-{delay}", *map(str, [options.cases, options.in_flight, options.gc])]
     with tempfile.TemporaryDirectory() as folder:
         printed = subprocess.check_output([python, HERE / "contenders.py", *work], cwd=folder)
     figures = json.loads(printed.splitlines()[-1])
@@ -132,7 +133,7 @@ def shares(options):
         "LangGraph": r"langgraph",
         "LangChain": r"langchain\w*|langsmith",
         "OpenAI's client and HTTP": r"openai|http(x|core)\d?|h11|anyio",
-        "jurygraph and tenacity": r"jurygraph/[a-z]+(?=/\w+\.py)|tenacity",
+        "jurygraph and tenacity": r"jurygraph/[a-z_]+(?=(/\w+)?/\w+\.py)|tenacity",
     }
     samples = Counter()
 
@@ -162,6 +163,7 @@ def main():
     parser.add_argument("--contenders", nargs="+", default=list(contenders.CONTENDERS))
     parser.add_argument("--cases", type=int, default=1000)
     parser.add_argument("--in-flight", type=int, default=64)
+    parser.add_argument("--gc", type=int, default=gc.get_threshold()[0], help="threshold, for all")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--environments", type=Path, default=Path.home() / ".cache/jurygraph-peers")
     options = parser.parse_args()

@@ -131,7 +131,7 @@ async def _remembered_vote(site: CallSite, judge: Judge, case: Case, place: Plac
         return dict(kept)
     vote = (await _vote(site, judge, case, place)).to_dict()
     # A function may have turned its own model's refused call into a pass or a fail.
-    was_refused = run.meter is not None and run.meter.refused
+    was_refused = (run.meter and run.meter.refused) or (run.in_flight and run.in_flight.fault)
     if vote["status"] != "error" and not was_refused:
         await run.answers.keep(key, vote, run=run.run_id)
     return vote

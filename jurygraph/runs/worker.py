@@ -2,25 +2,31 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Collection, Iterable
 from dataclasses import replace
+from functools import cached_property
 from itertools import takewhile
 from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 
+from jurygraph.core.case import Case
 from jurygraph.core.errors import SetupError
 from jurygraph.core.identity import row_key
 from jurygraph.core.judgment import Cause, Usage, Verdict
 from jurygraph.core.question import Question
 from jurygraph.core.values import Json
 from jurygraph.datasets.results import Result
+from jurygraph.judges.base import Judge
 from jurygraph.juries.composite import Composite
+from jurygraph.juries.seats import identify
 from jurygraph.runs.budget import Budget, CaseMeter, Limits
 from jurygraph.runtime.concurrency import CallsInFlight, Slots
-from jurygraph.runtime.context import RUN_KEY, DatasetRun, RunContext, callers_own
+from jurygraph.runtime.context import RUN_KEY, CallSite, DatasetRun, RunContext, callers_own
 from jurygraph.runtime.graphs import LIMITS
 from jurygraph.runtime.job import questions_in
+from jurygraph.runtime.nodes import ambient
+from jurygraph.runtime.place import Place
 
 # How far the run goes on past a case that is slow to finish, as results come in input order.
 _LOOKAHEAD = 2000
@@ -63,7 +69,7 @@ class Worker:
                     raise SetupError(f"Judge {'/'.join(path)!r}: {error}") from None
 
     async def judge_all(self, cases: Iterable[tuple[int, Json]]) -> AsyncGenerator[JudgedCase]:
-        """The outcome of each numbered case, in order. A fault in one case ends all at once."""
+        """The outcome of each numbered case, in order. A fault in one case ends them all."""
         pending: deque[asyncio.Task[JudgedCase]] = deque()
         finished: asyncio.Queue[asyncio.Task[JudgedCase]] = asyncio.Queue()
         width, running, queue = self._budget.limits.concurrency, 0, iter(cases)
@@ -81,27 +87,36 @@ class Worker:
                 running -= 1
                 while pending and pending[0].done():
                     yield pending.popleft().result()
+        except SetupError as fault:
+            if self._run.in_flight:
+                await self._finish_calls(self._run.in_flight, pending, fault)
+            raise
         finally:
             for task in pending:
                 task.cancel()
             await asyncio.gather(*pending, return_exceptions=True)
 
+    async def _finish_calls(
+        self,
+        in_flight: CallsInFlight,
+        cases: Collection[asyncio.Task[JudgedCase]],
+        fault: Exception,
+    ) -> None:
+        """Let the calls that are being paid for reach the store."""
+        await in_flight.drain(fault)
+
     async def judge(self, number: int, case: Json) -> JudgedCase:
-        meter, questions = CaseMeter(self._budget), []
-        verdict = None
-        if not await self._is_left_out(number):
-            row_id = row_key(number, case, self._run.attempt)
-            run = replace(self._run, meter=meter, dataset=replace(self._dataset, row=row_id))
-            # A thread id of its own detaches the graph from a host graph's checkpointer.
-            own = callers_own(self._config)
-            own |= {"thread_id": f"{run.run_id}-{number}", RUN_KEY: run}
-            config: RunnableConfig = {**self._config, **LIMITS, "configurable": own}
-            output = await self._jury._graph.ainvoke({"case": case}, config)
-            if not meter.refused:
-                questions = questions_in(output)
-                verdict = self._waiting(questions) if questions else Verdict.of(output["verdict"])
-        if verdict is None:
+        meter = CaseMeter(self._budget)
+        is_left_out = await self._is_left_out(number, case)
+        output = {} if is_left_out else await self._run_graph(number, case, meter)
+        questions: list[Question] = []
+        if is_left_out or meter.refused:
             verdict = self._unfinished("not_run", f"Not run: {self._budget.stopped}.")
+        elif questions := questions_in(output):
+            verdict = self._waiting(questions)
+        else:
+            verdict = Verdict.of(output["verdict"])
+
         name = str(number) if case["id"] is None else case["id"]
         result = Result(id=name, label=case["label"], verdict=verdict, questions=questions)
         if self._run.answers:
@@ -111,14 +126,49 @@ class Worker:
             listener({"event": "case_finished", "case": name, "status": result.outcome})
         return JudgedCase(result, meter.spent, meter.reused, self._budget.stopped)
 
-    async def _is_left_out(self, number: int) -> bool:
-        """Once the budget is spent, only cases with an earlier verdict start: their answers are
-        stored, so they are likely to cost nothing."""
+    async def _run_graph(self, number: int, case: Json, meter: CaseMeter) -> Json:
+        dataset = replace(self._dataset, row=row_key(number, case, self._run.attempt))
+        run = replace(self._run, meter=meter, dataset=dataset)
+        # A thread id of its own detaches the graph from a host graph's checkpointer.
+        ours = {"thread_id": f"{run.run_id}-{number}", RUN_KEY: run}
+        configurable = callers_own(self._config) | ours
+        config: RunnableConfig = {**self._config, **LIMITS, "configurable": configurable}
+        output: Json = await self._jury._graph.ainvoke({"case": case}, config)
+        return output
+
+    async def _is_left_out(self, number: int, case: Json) -> bool:
+        """Once the budget is spent, a case starts only if it was judged before, and so may be
+        free. To start them all would run every build, for verdicts that can't be reached."""
         if not self._budget.stopped:
             return False
-        store = self._run.answers
-        row = await store.recall(result_key(number), run=self._run.run_id) if store else None
-        return not row or row["verdict"]["status"] == "error"
+        if self._run.answers is None:
+            return True
+        row = await self._run.answers.recall(result_key(number), run=self._run.run_id)
+        if row and row["verdict"]["status"] != "error":
+            return False
+        return not await self._has_stored_answer(Case.of(case).blind())
+
+    async def _has_stored_answer(self, case: Case) -> bool:
+        """Put the case to each model judge, under a budget that refuses every call."""
+        meter = CaseMeter(Budget(Limits(concurrency=1, max_calls=0)))
+        run = replace(self._run, meter=meter, slots=None, on_event=None)
+        # Where a judge that is a graph finds the run, and a configurable model its choice.
+        with ambient({"configurable": callers_own(self._config) | {RUN_KEY: run}}):
+            for seat, judge in self._model_seats:
+                await judge.rule_at(CallSite(run=run, seat=seat, case_id=case.id), case)
+                if meter.reused:
+                    return True
+        return False
+
+    @cached_property
+    def _model_seats(self) -> list[tuple[str, Judge]]:
+        """The judges whose answers outlast a run, each with what they are filed under."""
+        place, seats = Place(), []
+        for _, judge in self._jury.walk():
+            if judge.called_models and not judge.volatile:
+                is_graph = judge._subgraph(Place()) is not None  # which files its answers itself
+                seats.append(("" if is_graph else identify(judge, place), judge))
+        return seats
 
     def _waiting(self, questions: list[Question]) -> Verdict:
         # A person sees the votes of all levels in one list, outermost first. The inner ones have

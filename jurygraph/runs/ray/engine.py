@@ -10,7 +10,7 @@ import os
 import pickle
 import socket
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import ExitStack, asynccontextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -32,6 +32,7 @@ from jurygraph.jury_files import folders
 from jurygraph.runs.budget import Budget, Limits
 from jurygraph.runs.ray.cluster import connected
 from jurygraph.runs.worker import JudgedCase, Worker
+from jurygraph.runtime.concurrency import CallsInFlight
 from jurygraph.runtime.context import Event, RunContext, callers_own
 from jurygraph.storage.store import Store
 
@@ -184,8 +185,17 @@ class _Dispatcher(Worker):
                 f"{error} Every machine needs the same Python, Ray and jurygraph, with its extras."
             ) from None
 
+    async def _finish_calls(
+        self,
+        in_flight: CallsInFlight,
+        cases: Collection[asyncio.Task[JudgedCase]],
+        fault: Exception,
+    ) -> None:
+        """The calls are in other processes, and all that can be seen of them here is their case."""
+        await asyncio.wait(cases)
+
     async def judge(self, number: int, case: Json) -> JudgedCase:
-        if await self._is_left_out(number):  # it won't be run, so it needn't travel
+        if await self._is_left_out(number, case):  # it won't be run, so it needn't travel
             return await super().judge(number, case)
         actor = await self._free.get()
         reply: _Judged = await _reply(actor.judge.remote(self._start, number, case))
