@@ -4,9 +4,11 @@ import os
 import re
 
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL|AUTH(?!OR)", re.IGNORECASE)
-_SECRET_SHAPES = re.compile(
-    r"(?P<before>://[^/:@\s]*:)[^\s]*(?=@)"
-    r"|(?P<label>\bBearer |\b(?:password|api[_-]?key|key|token)=)[^\s&'\"]+"
+# A word up to its last @. Searching from each "://" for an @ instead would be quadratic.
+_BEFORE_HOST = re.compile(r"(?<!\S)\S*(?=@)")
+_USER = re.compile(r"://[^/:@]*:")
+_KEYS = re.compile(
+    r"(?P<label>\bBearer |\b(?:password|api[_-]?key|key|token)=)[^\s&'\"]+"
     r"|\bsk-[\w*.-]{8,}",
     re.IGNORECASE,
 )
@@ -23,4 +25,10 @@ def redact(text: str, *secrets: str) -> str:
     for secret in known:
         if len(secret) >= 8:
             text = text.replace(secret, "***")
-    return _SECRET_SHAPES.sub(lambda hit: (hit["before"] or hit["label"] or "") + "***", text)
+    text = _BEFORE_HOST.sub(_without_password, text)
+    return _KEYS.sub(r"\g<label>***", text)
+
+
+def _without_password(word: re.Match[str]) -> str:
+    user = _USER.search(word[0])
+    return word[0] if user is None else f"{word[0][: user.end()]}***"

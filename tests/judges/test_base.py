@@ -168,3 +168,13 @@ def test_a_bad_value_is_refused_with_its_cause(make, message):
 def test_metadata_becomes_plain_json():
     case = Case(output="x", metadata={"nan": float("nan"), "pair": (1, 2), "half": "\ud83d"})
     assert case.metadata == {"nan": None, "pair": [1, 2], "half": "\ufffd"}
+
+
+def test_a_huge_exception_full_of_urls_is_redacted():
+    urls = "http://host:80/a," * 200_000  # at quadratic cost, this would take half an hour
+
+    def broken(case):
+        raise ValueError(f"postgres://ann:hunter2@db {urls}")
+
+    (judgment,) = Jury([broken]).vote({"output": "x"}).individual
+    assert "postgres://ann:***@db" in judgment.error.message
