@@ -3,14 +3,15 @@
 A command imports the library inside its function, so that `--help` answers at once.
 """
 
-import logging
 import sys
+import traceback
 from contextlib import suppress
 
 import typer
 
 from jurygraph.cli import calibrate, chat, decide, init, judge, plan, runs, tally
 from jurygraph.cli.common import BAD_INPUT, INCOMPLETE, say
+from jurygraph.cli.process import owned_process
 
 app = typer.Typer(
     help="Put an AI's output, or a hard decision, before a jury.",
@@ -33,32 +34,28 @@ app.command()(runs.show)
 app.command()(runs.resume)
 
 
-class _Warnings(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        # A closed standard error must not become the error of the judge that warns.
-        with suppress(OSError):
-            say(f"Warning: {record.getMessage()}", style="yellow")
+_TYPER_INTERRUPTED = 130
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):  # a model's emoji must not crash a Windows-1252 pipe
-            stream.reconfigure(errors="backslashreplace")
-    # Not all of "jurygraph": a review and a calibration show their warnings in their own output.
-    loggers = [logging.getLogger("jurygraph.files"), logging.getLogger("jurygraph.judges")]
-    handler = _Warnings()
-    for logger in loggers:
-        logger.addHandler(handler)
-    try:
-        app()
-    except Exception as error:
-        from jurygraph.core.errors import InputError, JurygraphError, SetupError
+    with owned_process():
+        try:
+            app()
+        except KeyboardInterrupt:
+            sys.exit(INCOMPLETE)
+        except SystemExit as ending:
+            sys.exit(INCOMPLETE if ending.code == _TYPER_INTERRUPTED else ending.code)
+        except Exception as error:
+            sys.exit(_report(error))
 
-        # Left to Python, a full disk under `> results.json` would exit with a failed gate's 1.
-        if not isinstance(error, JurygraphError | OSError):
-            raise
-        say(f"Error: {error}", style="red")
-        sys.exit(BAD_INPUT if isinstance(error, InputError | SetupError) else INCOMPLETE)
-    finally:
-        for logger in loggers:
-            logger.removeHandler(handler)
+
+def _report(error: Exception) -> int:
+    """Show an error and give its exit code. Python's own would be 1, which means a failed gate."""
+    from jurygraph.core.errors import InputError, JurygraphError, SetupError
+
+    with suppress(OSError):
+        if isinstance(error, JurygraphError | OSError):
+            say(f"Error: {error}", style="red")
+        else:
+            traceback.print_exception(error)
+    return BAD_INPUT if isinstance(error, InputError | SetupError) else INCOMPLETE

@@ -1,6 +1,5 @@
 """`jurygraph calibrate`."""
 
-import logging
 from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option
@@ -36,8 +35,6 @@ def calibrate(
         check_writable(out, inputs=(votes, report))
     if report:
         check_writable(report, inputs=(votes,))
-    # The report has the policy's note, so it needn't be printed as a warning too.
-    logging.getLogger(calibration.__name__).addHandler(logging.NullHandler())
     policy = calibration.calibrate(
         votes, max_error, confidence=confidence, budget=budget, costs=costs
     )

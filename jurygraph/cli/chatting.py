@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 import os
 import re
 import sys
@@ -18,7 +17,8 @@ from langchain_core.tools import BaseTool
 from prompt_toolkit import PromptSession
 from prompt_toolkit.output import create_output
 
-from jurygraph.cli.common import say
+from jurygraph.cli.common import Terminated, say
+from jurygraph.cli.process import output_is_lost
 from jurygraph.core.errors import Failure, InputError, JurygraphError, unknown
 from jurygraph.core.values import fix_surrogates
 from jurygraph.judges.agent.judge import AgentJudge
@@ -55,9 +55,8 @@ class Chat:
 
     def run(self) -> bool:
         """Talk until the input ends. False if it came from a pipe and a line of it failed."""
-        # Each warning is on the screen already, as a status line.
-        logging.getLogger("jurygraph.review").addHandler(logging.NullHandler())
-        typed, failed = sys.stdin.isatty(), False
+        typed = sys.stdin.isatty()
+        failed = False
         # One loop for all turns keeps connections open, and its runner turns Ctrl-C into a
         # cancellation, which stops a model or a command that is at work.
         with asyncio.Runner() as runner:
@@ -65,7 +64,7 @@ class Chat:
                 runner.run(model.client(RunContext()))
             read = _reader(typed)
             say(f"{self.model.name}, with {', '.join(self.tools)}. /help lists the commands.")
-            while True:
+            while not output_is_lost.is_set():
                 line = ""
                 try:
                     line = fix_surrogates(read()).strip()
@@ -77,14 +76,14 @@ class Chat:
                         runner.run(self.turn(line))
                 except EOFError:
                     break
-                except KeyboardInterrupt:
-                    if not typed:
+                except KeyboardInterrupt as interrupt:
+                    if isinstance(interrupt, Terminated) or not typed:
                         raise
                     say("\nCancelled." if line else "Ctrl-D or /exit leaves.")
                 except JurygraphError as error:
                     failed = True
                     say(f"Error: {error}", style="red")
-        return typed or not failed
+        return (typed or not failed) and not output_is_lost.is_set()
 
     async def turn(self, line: str) -> None:
         review = Review(
@@ -103,13 +102,10 @@ class Chat:
 
     async def answer(self, request: list[BaseMessage]) -> str:
         messages = [SystemMessage(_ROLE), *request]
+        site, tools = CallSite.current(), list(self.tools.values())
         for _ in range(_MOST_STEPS):
             try:
-                reply = (
-                    await self.model.converse(
-                        CallSite.current(), messages, tools=[*self.tools.values()]
-                    )
-                ).value
+                reply = (await self.model.converse(site, messages, tools=tools)).value
             except Failure as failure:
                 hint = " /new forgets the conversation." if failure.kind == "too_long" else ""
                 raise Failure(failure.kind, failure.message + hint) from None
@@ -122,7 +118,7 @@ class Chat:
             for call in calls:
                 arguments = json.dumps(call["args"], ensure_ascii=False)
                 say(one_line(f"[tool] {call['name']} {arguments}"), style="dim")
-                result, worked = await use(CallSite.current(), self.tools, call)
+                result, worked = await use(site, self.tools, call)
                 if not worked:
                     say(one_line(f"[tool] {result}"), style="dim")
                 messages.append(for_model(call, result, worked))

@@ -1,4 +1,4 @@
-"""What the commands share: options, exit codes, printing, and remembering how a run began."""
+"""What the commands share: options, exit codes, printing and reading."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -34,6 +34,10 @@ ModelOption = Annotated[
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for machines.")]
 
 
+class Terminated(KeyboardInterrupt):
+    """SIGTERM or SIGHUP. It stops work as Ctrl-C does, but the command never carries on."""
+
+
 @cache
 def console(*, stderr: bool = False) -> "Console":
     """Results go to standard output, and all else to standard error. Neither reads markup."""
@@ -52,7 +56,7 @@ def say(message: str, *, style: str | None = None) -> None:
     console(stderr=True).print(visible(message), style=style, soft_wrap=True)
 
 
-def print_json(value: Any) -> None:
+def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
@@ -65,9 +69,12 @@ def using_model(model: str | None) -> Iterator[list[str]]:
     used: list[str] = []
 
     def fallback() -> str:
-        if not (used or chosen):
-            say("No model was named, so the embedded one is used. --model takes a stronger one.")
-        used[:] = [chosen or "local:"]
+        if not used:
+            used.append(chosen or "local:")
+            if not chosen:
+                say(
+                    "No model was named, so the embedded one is used. --model takes a stronger one."
+                )
         return used[0]
 
     token = default_model.set(fallback)
@@ -87,14 +94,11 @@ def open_store(location: str, *, create: bool = True) -> "Store":
     return store
 
 
-def remember(store: "Store", run_id: str, command: str, options: dict[str, Any]) -> None:
-    """Keep what `jurygraph resume` needs: it calls `go_on` in the command's module with these."""
-    store.log.keep_command(run_id, {"command": command, "folder": str(Path.cwd()), **options})
-
-
 def resume_hint(store: "Store", run_id: str) -> str:
-    elsewhere = [] if store.name == DEFAULT_STORE else ["--store", store.name]
-    hint = shlex.join(["jurygraph", "resume", run_id, *elsewhere])
+    words = ["jurygraph", "resume", run_id]
+    if store.name != DEFAULT_STORE:
+        words += ["--store", store.name]
+    hint = shlex.join(words)
     if store.backend.needs_password():
         return f"{hint}\nThat command needs the store's password in PGPASSWORD or ~/.pgpass."
     return hint
@@ -118,6 +122,8 @@ def read_line(prompt: str) -> str | None:
     console(stderr=True).print(prompt, end="", style="bold")
     try:
         return input().strip()
+    except Terminated:
+        raise
     except (EOFError, KeyboardInterrupt):
         say("")
         return None

@@ -5,7 +5,7 @@ import sys
 import time
 from contextlib import chdir
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
 import typer
 from typer import Argument, Option
@@ -16,12 +16,25 @@ from jurygraph.cli.common import DEFAULT_STORE, JsonOption, StoreOption, say
 if TYPE_CHECKING:
     from jurygraph.deliberation.deliberation import Deliberation
     from jurygraph.deliberation.record import Decision
-    from jurygraph.storage.store import Run, Store
+    from jurygraph.storage.store import Store
 
 ChasingFlips = Annotated[
     int | None,
     Option(metavar="N", min=1, help="How many flips to the majority make a bandwagon (1)."),
 ]
+
+
+class Command(TypedDict):
+    """The command as it is stored, for `jurygraph resume`."""
+
+    command: str
+    folder: str
+    panel: dict[str, Any]
+    """Keyword arguments of `Deliberation`."""
+    verbose: bool
+    out: str | None
+    since: float
+    """Stored answers from before this time aren't reused."""
 
 
 def _many(name: str, metavar: str, help: str) -> Any:
@@ -64,6 +77,7 @@ def decide(
     fresh: Annotated[bool, Option("--fresh", help="Reuse no stored answer.")] = False,
 ) -> None:
     """Put a hard question to a jury. It votes blind, argues, and commits."""
+    from jurygraph.deliberation.deliberation import Deliberation
     from jurygraph.deliberation.request import read_request
     from jurygraph.reports.text import one_line
     from jurygraph.runtime.job import new_run_id
@@ -73,35 +87,41 @@ def decide(
     asked = {"question": question, "options": options, "rubric": rubric}
     request = read_request({**asked, "evidence": _read_evidence(evidence or [])})
     request["clarify"] = sys.stdin.isatty() if clarify is None else clarify
-    panel: dict[str, Any] = {"models": models or None, "size": size, "jurors": jurors or None}
-    panel |= {
+    panel: dict[str, Any] = {
+        "models": models or None,
+        "size": size,
+        "jurors": jurors or None,
         "timeout": timeout,
         "chasing_flips": chasing_flips or 1,
         "name": one_line(question, 60),
     }
     with common.using_model(None) as used:
-        jury = _convene(panel)
-    how = {"panel": panel | {"models": models or used}, "verbose": verbose, "out": out}
-    how |= {"since": time.time() if fresh else 0.0}
+        jury = Deliberation(**panel)
+    command: Command = {
+        "command": "decide",
+        "folder": str(Path.cwd()),
+        "panel": panel | {"models": models or used},
+        "verbose": verbose,
+        "out": out,
+        "since": time.time() if fresh else 0.0,
+    }
+    run_id = new_run_id()
     with common.open_store(store) as kept:
-        common.remember(kept, run_id := new_run_id(), "decide", how)
+        kept.log.keep_command(run_id, command)
         say(f"Starting run {run_id}.")
-        _finish(_run(jury, kept, run_id, request, how), how, as_json)
+        _finish(_run(jury, kept, run_id, request, command), command, as_json)
 
 
-def go_on(store: "Store", run: "Run", options: dict[str, Any], as_json: bool) -> None:
+def resume(store: "Store", run_id: str, command: Command, as_json: bool) -> None:
     """Finish a run. Its evidence is in the store, so the files may have changed or gone."""
-    with chdir(options["folder"]):
-        if options["out"]:
-            _check_out(options["out"])
-        say(f"Going on with run {run.id}.")
-        _finish(_run(_convene(options["panel"]), store, run.id, None, options), options, as_json)
-
-
-def _convene(panel: dict[str, Any]) -> "Deliberation":
     from jurygraph.deliberation.deliberation import Deliberation
 
-    return Deliberation(**panel)
+    with chdir(command["folder"]):
+        if command["out"]:
+            _check_out(command["out"])
+        say(f"Going on with run {run_id}.")
+        jury = Deliberation(**command["panel"])
+        _finish(_run(jury, store, run_id, None, command), command, as_json)
 
 
 def _check_out(out: str, *inputs: str) -> None:
@@ -132,7 +152,7 @@ def _run(
     store: "Store",
     run_id: str,
     request: dict[str, Any] | None,
-    how: dict[str, Any],
+    command: Command,
 ) -> "Decision":
     import asyncio
 
@@ -140,12 +160,13 @@ def _run(
     from jurygraph.core.question import Paused
     from jurygraph.runtime.context import RUN_KEY, RunContext
 
-    context = RunContext(on_event=_show_progress, since=how["since"])
+    context = RunContext(on_event=_show_progress, since=command["since"])
     kept: dict[str, Any] = {"store": store, "config": {"configurable": {RUN_KEY: context}}}
     hint = f"To go on: {common.resume_hint(store, run_id)}"
-    work = (
-        jury.adecide(**request, run_id=run_id, **kept) if request else jury.aresume(run_id, **kept)
-    )
+    if request:
+        work = jury.adecide(**request, run_id=run_id, **kept)
+    else:
+        work = jury.aresume(run_id, **kept)
     while True:
         try:
             return asyncio.run(work)
@@ -186,7 +207,7 @@ def _show_progress(event: dict[str, Any]) -> None:
             say("Writing up the verdict", style="bold")
 
 
-def _finish(decision: "Decision", how: dict[str, Any], as_json: bool) -> None:
+def _finish(decision: "Decision", command: Command, as_json: bool) -> None:
     from jurygraph.datasets.writing import replacing
     from jurygraph.reports.decision import decision_view, markdown
     from jurygraph.reports.text import usage_line
@@ -195,8 +216,8 @@ def _finish(decision: "Decision", how: dict[str, Any], as_json: bool) -> None:
     if as_json:
         common.print_json(decision.to_dict())
     else:
-        common.console().print(decision_view(decision, verbose=how["verbose"]))
-    if out := how["out"]:
+        common.console().print(decision_view(decision, verbose=command["verbose"]))
+    if out := command["out"]:
         with replacing(out) as file:
             if Path(out).suffix.lower() == ".md":
                 file.write(markdown(decision))

@@ -3,7 +3,8 @@
 import json
 import sys
 from contextlib import chdir
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
 import typer
 from typer import Argument, Option
@@ -12,12 +13,35 @@ from jurygraph.cli import common
 from jurygraph.cli.common import DEFAULT_STORE, JsonOption, ModelOption, StoreOption, say
 
 if TYPE_CHECKING:
+    from jurygraph.core.judgment import Usage
     from jurygraph.runs.results import Results
-    from jurygraph.storage.store import Run, Store
+    from jurygraph.storage.store import Store
 
 MaxCalls = Annotated[int | None, Option(metavar="N", help="Stop, resumably, after N model calls.")]
 MaxTokens = Annotated[int | None, Option(metavar="N", help="Stop, resumably, after N tokens.")]
 MaxCost = Annotated[float | None, Option(metavar="USD", help="Stop, resumably, at this cost.")]
+
+
+class Budget(TypedDict):
+    """What one call of a command may spend. A resume has its own."""
+
+    max_calls: int | None
+    max_tokens: int | None
+    max_cost: float | None
+
+
+class Command(TypedDict):
+    """The command as it is stored, for `jurygraph resume`."""
+
+    command: str
+    folder: str
+    jury: str
+    cases: str
+    model: str | None
+    min_pass_rate: float | None
+    files: dict[str, str | None]
+    evaluate: dict[str, Any]
+    """Keyword arguments of `evaluate`."""
 
 
 def judge(
@@ -58,7 +82,9 @@ def judge(
     ] = None,
 ) -> None:
     """Judge every case in a file. Run it again to finish what is missing."""
-    options = {
+    command: Command = {
+        "command": "judge",
+        "folder": str(Path.cwd()),
         "jury": jury,
         "cases": cases,
         "model": model,
@@ -73,97 +99,109 @@ def judge(
             "ray_address": ray_address,
         },
     }
-    budget = {"max_calls": max_calls, "max_tokens": max_tokens, "max_cost": max_cost}
-    _check(options, store)
+    budget = Budget(max_calls=max_calls, max_tokens=max_tokens, max_cost=max_cost)
+    _check(command, store)
     with common.open_store(store) as kept:
-        results = _run(kept, options, fresh=fresh, **budget)
-        _finish(kept, options, results, as_json)
+        results = _run(kept, command, budget, fresh=fresh)
+        _finish(kept, command, results, as_json)
 
 
-def go_on(
-    store: "Store", run: "Run", options: dict[str, Any], as_json: bool, **budget: Any
-) -> None:
+def resume(store: "Store", run_id: str, command: Command, budget: Budget, as_json: bool) -> None:
     """Finish a run, asking the person for what it waits for."""
+    import asyncio
+
     from jurygraph.cli.people import interview
     from jurygraph.runs.evaluate import keep_answer
-    from jurygraph.runtime.bridge import block
 
-    with chdir(options["folder"]):
-        _check(options, store.name)
+    with chdir(command["folder"]):
+        _check(command, store.name)
         offered: set[str] = set()
         while True:
-            results = _run(store, options, run_id=run.id, **budget)
+            results = _run(store, command, budget, run_id=run_id)
             # By id, as twin rows ask the same question.
             questions = {each.id: each for each in results.questions if each.id not in offered}
             offered.update(questions)
-            answered = 0
+            has_answered = False
             for question, answer in interview(list(questions.values())):
-                block(keep_answer(store, question, answer))
-                answered += 1
-            if not answered:
+                asyncio.run(keep_answer(store, question, answer))
+                has_answered = True
+            if not has_answered:
                 break
-            budget = _less(budget, results)
-        _finish(store, options, results, as_json)
+            budget = _left_of(budget, results.spent)
+        _finish(store, command, results, as_json)
 
 
-def _less(budget: dict[str, Any], results: "Results") -> dict[str, Any]:
-    spent = results.spent
-    used = {"max_calls": spent.calls, "max_tokens": spent.total_tokens, "max_cost": spent.cost or 0}
-    return {name: limit and max(0, limit - used[name]) for name, limit in budget.items()}
+def _left_of(budget: Budget, spent: "Usage") -> Budget:
+    left = budget.copy()
+    if left["max_calls"]:
+        left["max_calls"] = max(0, left["max_calls"] - spent.calls)
+    if left["max_tokens"]:
+        left["max_tokens"] = max(0, left["max_tokens"] - spent.total_tokens)
+    if left["max_cost"] and spent.cost:
+        left["max_cost"] = max(0, left["max_cost"] - spent.cost)
+    return left
 
 
-def _check(options: dict[str, Any], store: str) -> None:
+def _check(command: Command, store: str) -> None:
+    """Refuse, before anything is paid for, what would otherwise fail at the end."""
     from jurygraph.analysis.rates import check_rate
     from jurygraph.datasets.cases import read_cases
     from jurygraph.datasets.overwriting import check_replaceable
     from jurygraph.datasets.writing import check_writable
     from jurygraph.runs.results import file_kind
 
-    if options["min_pass_rate"] is not None:
-        check_rate(options["min_pass_rate"])
-    taken: tuple[object, ...] = (options["jury"], options["cases"], store)
-    for option, path in options["files"].items():
+    if command["min_pass_rate"] is not None:
+        check_rate(command["min_pass_rate"])
+    taken: tuple[object, ...] = (command["jury"], command["cases"], store)
+    for option, path in command["files"].items():
         if not path:
             continue
         kind = file_kind(path) if option == "out" else option
         check_writable(path, inputs=taken)
-        cases = read_cases(options["cases"], columns=options["evaluate"]["columns"])
+        cases = read_cases(command["cases"], columns=command["evaluate"]["columns"])
         check_replaceable(path, kind, cases)
         taken += (path,)
 
 
-def _run(store: "Store", options: dict[str, Any], **arguments: Any) -> "Results":
+def _run(
+    store: "Store",
+    command: Command,
+    budget: Budget,
+    *,
+    run_id: str | None = None,
+    fresh: bool = False,
+) -> "Results":
     import asyncio
 
     from jurygraph.cli.progress import RunProgress
     from jurygraph.jury_files.jury import open_jury
     from jurygraph.runs.evaluate import aevaluate, check_resumable
 
-    with common.using_model(options["model"]) as used:
-        jury = open_jury(options["jury"])
-    if options["model"] and not used:
+    with common.using_model(command["model"]) as used:
+        jury = open_jury(command["jury"])
+    if command["model"] and not used:
         say("--model has no effect here: it is for judges that name no model.", style="yellow")
-    if run_id := arguments.get("run_id"):
-        check_resumable(store.run(run_id), jury, options["cases"], options["evaluate"]["columns"])
-    started: list[str] = []
+    if run_id:
+        check_resumable(store.run(run_id), jury, command["cases"], command["evaluate"]["columns"])
+    started: str | None = None
 
     def on_event(event: dict[str, Any]) -> None:
+        nonlocal started
         if event["event"] == "run_started":
-            started.append(event["run_id"])
-            common.remember(
-                store, started[0], "judge", {**options, "model": next(iter(used), None)}
-            )
+            started = event["run_id"]
+            # With the model that was used, which may have come from the environment.
+            store.log.keep_command(event["run_id"], {**command, "model": used[0] if used else None})
         progress(event)
 
-    arguments |= options["evaluate"]
+    options = {**command["evaluate"], **budget, "run_id": run_id, "fresh": fresh}
     try:
         with RunProgress() as progress:
             return asyncio.run(
-                aevaluate(jury, options["cases"], store=store, on_event=on_event, **arguments)
+                aevaluate(jury, command["cases"], store=store, on_event=on_event, **options)
             )
     except KeyboardInterrupt:
         if started:
-            say(f"Stopped. Every answer is kept. To go on: {common.resume_hint(store, started[0])}")
+            say(f"Stopped. Every answer is kept. To go on: {common.resume_hint(store, started)}")
         raise typer.Exit(common.INCOMPLETE) from None
     except SystemExit as error:  # from a task of the user's, and its 0 would pass the gate
         say(f"Error: a judge or a model raised {error!r}. Have it return instead.", style="red")
@@ -187,10 +225,12 @@ def _advise_on_columns(results: "Results") -> None:
     say(f"{problem} name it with --map, as in --map input=NAME.{unread}", style="yellow")
 
 
-def _finish(store: "Store", options: dict[str, Any], results: "Results", as_json: bool) -> None:
-    for kind, path in options["files"].items():
-        if path:
-            results.save(path) if kind == "out" else results._save(path, kind)
+def _finish(store: "Store", command: Command, results: "Results", as_json: bool) -> None:
+    for kind, path in command["files"].items():
+        if path and kind == "out":
+            results.save(path)
+        elif path:
+            results._save(path, kind)
     print_results(results, as_json)
     _advise_on_columns(results)
     hint = common.resume_hint(store, str(results.run_id))
@@ -200,7 +240,7 @@ def _finish(store: "Store", options: dict[str, Any], results: "Results", as_json
         say(f"To answer the cases that wait for a person: {hint}", style="yellow")
     elif results.errors and set(results.error_kinds) != {"missing_field"}:
         say(f"To retry the errors: {hint}", style="yellow")
-    if (rate := options["min_pass_rate"]) is None:
+    if (rate := command["min_pass_rate"]) is None:
         raise typer.Exit(0 if results.complete else common.INCOMPLETE)
     word, code = {
         True: ("passed", 0),
@@ -215,12 +255,14 @@ def print_results(results: "Results", as_json: bool) -> None:
     from jurygraph.reports.terminal import results_view
 
     if not as_json:
-        return common.console().print(results_view(results))
+        common.console().print(results_view(results))
+        return
     # Written row by row, as there may be millions.
     sys.stdout.write(f'{{"summary": {json.dumps(results.summary())},\n"results": [')
     for number, row in enumerate(results):
-        sys.stdout.write(("," if number else "") + "\n" + json.dumps(row.to_line()))
-    return print("\n]}", flush=True)
+        separator = ",\n" if number else "\n"
+        sys.stdout.write(separator + json.dumps(row.to_line()))
+    print("\n]}", flush=True)
 
 
 def _pairs(flag: str, given: list[str]) -> dict[str, str]:

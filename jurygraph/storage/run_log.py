@@ -1,11 +1,12 @@
 """The run log: a record of each run, and the steps from its beginning to its end."""
 
 import time
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from pydantic import Field
 
-from jurygraph.core.errors import unknown
+from jurygraph.core.errors import InputError, unknown
 from jurygraph.core.question import Question
 from jurygraph.core.values import Value
 from jurygraph.storage.backends import Backend, Saver
@@ -46,13 +47,19 @@ class RunLog:
     def get(self, run_id: str) -> Run:
         if run := self.find(run_id):
             return run
+        raise self._unknown(run_id)
+
+    def check_exists(self, run_id: str) -> None:
+        """Without reading the record, so that a damaged one can be deleted."""
+        if self._backend.call(self._backend.get, RUNS, run_id) is None:
+            raise self._unknown(run_id)
+
+    def _unknown(self, run_id: str) -> InputError:
         newest = [run.id for run in self.all()[:10]]
-        raise unknown(f"run in {self._backend.name}:", run_id, newest)
+        return unknown(f"run in {self._backend.name}:", run_id, newest)
 
     def delete(self, run_id: str) -> None:
-        # Not read, so that a damaged record can be deleted.
-        if self._backend.call(self._backend.get, RUNS, run_id) is None:
-            self.get(run_id)
+        self.check_exists(run_id)
         self.clear(run_id)
         for namespace in (RUNS, COMMANDS):
             self._backend.call(self._backend.delete, namespace, run_id)
@@ -68,11 +75,10 @@ class RunLog:
             self._checkpointer.delete_thread(run_id)
         self._backend.call(self._backend.clear, work_of(run_id))
 
-    def keep_command(self, run_id: str, command: dict[str, Any]) -> None:
+    def keep_command(self, run_id: str, command: Mapping[str, object]) -> None:
         """Keep what `jurygraph resume` needs to know of the command that began a run."""
         self._backend.call(self._commands.put, run_id, command)
 
-    def command(self, run_id: str) -> dict[str, Any] | None:
-        """None for a run that was begun from Python."""
-        command: dict[str, Any] | None = self._backend.call(self._commands.get, run_id)
-        return command
+    def command(self, run_id: str) -> Any:
+        """What `keep_command` kept. None for a run that was begun from Python."""
+        return self._backend.call(self._commands.get, run_id)
