@@ -12,7 +12,7 @@ from math import inf
 from typing import Any
 
 from jurygraph.core.judgment import Judgment, Status
-from jurygraph.judges.base import Judge
+from jurygraph.judges.base import Judge, call_range
 from jurygraph.juries.cascade import Cascade
 from jurygraph.juries.jury import Jury
 from jurygraph.runtime.place import Place
@@ -46,7 +46,7 @@ def prices(judge: Judge, place: Place, seats: Mapping[str, Prices]) -> Prices:
     # A user's own strategy is never called here. It hears every seat, and may say anything.
     if isinstance(judge, Jury) and not isinstance(getattr(judge._rules, "strategy", None), Custom):
         return _jury_prices(judge, place, seats)
-    calls = judge.call_range[0] + sum(min(each.values()) for each in seats.values())
+    calls = call_range(judge)[0] + sum(min(each.values()) for each in seats.values())
     found: Prices = {(status, status != "abstain"): calls for status in _STATUSES}
     return found | ({("pass", False): calls, ("fail", False): calls} if seats else {})
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from jurygraph.analysis.topology import SeatPath, is_repeat
-from jurygraph.judges.base import Judge
+from jurygraph.judges.base import Judge, call_range
 from jurygraph.judges.human import HumanJudge
 from jurygraph.juries.cascade import Cascade
 from jurygraph.juries.jury import Jury
@@ -110,7 +110,7 @@ def _in_cascade(cascade: Cascade) -> Iterator[tuple[str, str]]:
         # Only gates can change places. What follows a `pass` or `sure` stage is its fallback.
         if cascade._stop_on[name] != "fail" and name != last:
             costly = None
-        elif any(leaf.call_range[1] or isinstance(leaf, HumanJudge) for leaf in _leaves(stage)):
+        elif any(call_range(leaf)[1] or isinstance(leaf, HumanJudge) for leaf in _leaves(stage)):
             costly = costly or name
         elif costly:
             yield (

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from jurygraph.analysis.counting import Prices, prices, waves
-from jurygraph.judges.base import Judge
+from jurygraph.judges.base import Judge, call_range
 from jurygraph.judges.function import FunctionJudge
 from jurygraph.judges.llm.pairwise import PairwiseJudge
 from jurygraph.juries.cascade import Cascade
@@ -39,7 +39,7 @@ def tree(jury: Judge) -> "DiGraph[SeatPath]":
         table = prices(judge, place, seats)
         # Splits, abstentions or errors can keep an outcome open until the last seat is heard.
         asked = [(*place.path, seat) for seat in _askable(judge)]
-        most = judge.call_range[1] + sum(graph.nodes[path]["most"] for path in asked)
+        most = call_range(judge)[1] + sum(graph.nodes[path]["most"] for path in asked)
         graph.add_node(place.path, fewest=min(table.values()), most=most)
         return table
 
@@ -130,7 +130,7 @@ def _calls_in_turn(judge: Judge) -> int:
     """A judge that makes some of its calls together can say so in `calls_in_turn`."""
     if isinstance(judge, PairwiseJudge):
         return 1
-    return int(getattr(judge, "calls_in_turn", judge.call_range[1]))
+    return int(getattr(judge, "calls_in_turn", call_range(judge)[1]))
 
 
 def _turns(judge: Judge, place: Place) -> list[list[str]]:

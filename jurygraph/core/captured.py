@@ -4,7 +4,7 @@ import inspect
 import io
 import pickle
 import re
-from collections.abc import Callable, Iterator, MappingView
+from collections.abc import Callable, Iterator, MappingView, Sequence
 from contextlib import suppress
 from dataclasses import is_dataclass
 from enum import Enum
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from jurygraph.core.closures import is_a_librarys, package, read_by
+from jurygraph.core.closures import is_a_librarys, is_ours, package, read_by
 from jurygraph.core.values import digest, plain
 
 A_JUDGE = "settings()"
@@ -28,6 +28,16 @@ _HOLDS_DATA = re.compile(
 _LANGGRAPHS_OWN = re.compile(r"__(pregel|jurygraph)_\w+|checkpoint_(id|map|ns)|callbacks")
 _MOST_NAMES, _LONGEST_NAME = 200, 200
 """Past these, the parts of a value share its name."""
+
+
+class KnownBySettings:
+    """The base of `Judge`, as far as this layer has to know one that it finds in a closure."""
+
+    called_models: Sequence[Any] = ()
+    """The models that it calls, as `jurygraph.models.calling.Model` objects."""
+
+    def settings(self) -> dict[str, Any]:
+        raise NotImplementedError
 
 
 class Part(NamedTuple):
@@ -96,11 +106,11 @@ def _parts(whole: Part) -> Iterator[Part]:
         if _pickles_itself(kind):
             yield whole._replace(value=object.__getstate__(value))
         yield from (whole._replace(value=each) for each in _as_pickled(value))
-    elif package(kind) == "jurygraph" and hasattr(kind, "assess"):
+    elif isinstance(value, KnownBySettings):
         yield part(A_JUDGE, digest(plain(value.settings())))
         yield part("functions", [model.functions for model in value.called_models])
         yield from (part(key, each, in_a_service=True) for key, each in _attributes(value))
-    elif not whole.in_a_service and package(kind) not in ("jurygraph", "logging"):
+    elif not whole.in_a_service and not is_ours(kind) and package(kind) != "logging":
         yield from (part(key, each, in_a_service=True) for key, each in _attributes(value))
 
 

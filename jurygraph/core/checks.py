@@ -1,32 +1,157 @@
-"""Checking the arguments that users pass."""
+"""Checking the arguments that users pass.
 
-import math
-from typing import Any
+>>> @checked
+... def fetch(*, timeout: Positive | None = None, retries: Count = 3): ...
+>>> fetch(retries=True)
+InputError: retries must be a whole number from 0 up, not True.
+"""
 
-from jurygraph.core.errors import InputError
+import inspect
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Annotated, Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
+
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, validate_call
+
+from jurygraph.core.errors import InputError, unknown
 from jurygraph.core.values import fix_surrogates
 
+P = ParamSpec("P")
+T = TypeVar("T")
 
-def positive(what: str, value: Any) -> float:
-    """Check an option that has to be a positive, finite number."""
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < math.inf:
-        raise InputError(f"{what} must be a positive, finite number, not {value!r:.40}.")
-    return float(value)
+
+class Must:
+    """Marks an annotation for `checked`: the value must `be` this, which pydantic reads as `kind`.
+
+    The constraints stay out of the annotation itself, from which jury files take their schema.
+    A `Literal` needs no words, as its error lists the choices.
+    """
+
+    def __init__(self, kind: Any, be: str = "", fix: str = "") -> None:
+        self.kind, self.be, self.fix = kind, be, fix
+
+    def refusal(self, name: str, value: object) -> InputError:
+        if not self.be:
+            return unknown(name, value, get_args(self.kind))
+        message = f"{name} must be {self.be}, not {value!r:.60}. {self.fix}".rstrip()
+        if isinstance(value, str) and fix_surrogates(value) != value:
+            message += " It holds half a surrogate pair, which can't be stored."
+        return InputError(message)
+
+
+def _builtin_number(value: object) -> object:
+    """Even when strict, pydantic takes whatever has `__float__`, such as a `Decimal`."""
+    return value if isinstance(value, int | float) else None
+
+
+def _stripped(value: object) -> object:
+    return value.strip() if isinstance(value, str) else None
+
+
+_Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_builtin_number)]
+_NonBlank = Annotated[str, Field(min_length=1), BeforeValidator(_stripped)]
+
+Positive = Annotated[float, Must(Annotated[_Number, Field(gt=0)], "a positive, finite number")]
+NonNegative = Annotated[float, Must(Annotated[_Number, Field(ge=0)], "a finite number from 0 up")]
+Finite = Annotated[int | float, Must(int | _Number, "a finite number")]
+Count = Annotated[int, Must(Annotated[int, Field(ge=0)], "a whole number from 0 up")]
+PositiveCount = Annotated[int, Must(Annotated[int, Field(ge=1)], "a whole number from 1 up")]
+NonBlank = Annotated[str, Must(_NonBlank, "a string that isn't blank")]
+Flag = Annotated[bool, Must(bool, "True or False")]
+
+
+def checked(function: Callable[P, T]) -> Callable[P, T]:
+    """Refuse a call whose arguments break their `Must` or `Literal` annotations.
+
+    Other arguments are the function's own to check. It gets all of them as they were given, since
+    one that pydantic had converted, say from 1 to 1.0, would change a fingerprint.
+    """
+
+    @wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        _checker(function)(*args, **kwargs)
+        return function(*args, **kwargs)
+
+    return call
+
+
+def check(name: str, value: T, annotation: object) -> T:
+    """Check a value that is no argument of its own, such as an item of a mapping."""
+    must = _requirement(annotation)
+    assert must is not None
+    try:
+        _adapter(annotation).validate_python(value, strict=True)
+    except ValidationError:
+        raise must.refusal(name, value) from None
+    return value
+
+
+@cache
+def _adapter(annotation: object) -> TypeAdapter[object]:
+    return TypeAdapter(_for_pydantic(annotation))
+
+
+@cache
+def _checker(function: Callable[..., object]) -> Callable[..., None]:
+    """Built at the first call, so that an import pays for no schema."""
+    signature = inspect.signature(function)
+    names = list(signature.parameters)
+
+    # With a stand-in, a `ValidationError` from the function's own body can't be taken for ours.
+    def stand_in(*args: object, **kwargs: object) -> None:
+        pass
+
+    vars(stand_in)["__signature__"] = signature
+    stand_in.__annotations__ = {
+        name: _for_pydantic(each.annotation) for name, each in signature.parameters.items()
+    }
+    validate = validate_call(config={"strict": True})(stand_in)
+
+    def check_arguments(*args: object, **kwargs: object) -> None:
+        try:
+            validate(*args, **kwargs)
+        except ValidationError as error:
+            try:
+                given = signature.bind(*args, **kwargs).arguments
+            except TypeError:
+                return  # an argument is missing or unknown, and Python's own error says it best
+            place = error.errors()[0]["loc"][0]
+            name = names[place] if isinstance(place, int) else place
+            must = _requirement(signature.parameters[name].annotation)
+            assert must is not None
+            raise must.refusal(name, given[name]) from None
+
+    return check_arguments
+
+
+def _requirement(annotation: object) -> Must | None:
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        return Must(annotation)
+    if origin is Annotated and isinstance(parts[-1], Must):
+        return parts[-1]
+    if origin is Union and parts[1:] == (type(None),):
+        return _requirement(parts[0])
+    return None
+
+
+def _for_pydantic(annotation: object) -> Any:
+    must = _requirement(annotation)
+    if must is None:
+        return object
+    is_optional = get_origin(annotation) is Union
+    return must.kind | None if is_optional else must.kind
+
+
+def positive(what: str, value: float) -> float:
+    return float(check(what, value, Positive))
 
 
 def whole(what: str, value: Any, *, least: int = 1) -> int:
-    """Check an option that has to be a whole number."""
-    if isinstance(value, bool) or not isinstance(value, int) or value < least:
-        raise InputError(f"{what} must be a whole number from {least} up, not {value!r:.40}.")
-    return value
+    given: int = check(what, value, PositiveCount if least else Count)
+    return given
 
 
 def text(what: str, value: Any) -> str:
-    """Check an option that has to be a text that isn't blank."""
-    if not (isinstance(value, str) and value.strip()):
-        raise InputError(f"{what} must be a text that isn't blank, not {value!r:.40}.")
-    if fix_surrogates(value) != value:
-        raise InputError(
-            f"{what} holds half a surrogate pair, which can't be stored: {value!r:.40}."
-        )
-    return value
+    given: str = check(what, value, NonBlank)
+    return given

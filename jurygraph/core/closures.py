@@ -28,10 +28,13 @@ def is_installed(thing: Any) -> bool:
     return "-packages" in (getattr(sys.modules.get(package(thing)), "__file__", None) or "")
 
 
+def is_ours(thing: object) -> bool:
+    return package(thing) == package(is_ours)
+
+
 def is_a_librarys(thing: Any) -> bool:
     """Whether a class or function is not one that its user edits between two runs."""
-    name = package(thing)
-    return name == "jurygraph" or name in sys.stdlib_module_names or is_installed(thing)
+    return is_ours(thing) or package(thing) in sys.stdlib_module_names or is_installed(thing)
 
 
 def words_in(function: Callable[..., Any]) -> set[str]:

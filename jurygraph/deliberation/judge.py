@@ -50,7 +50,7 @@ class DeliberationJudge(Judge):
         self.called_models = tuple(chamber.models)
         foreman = 1 if chamber.jurors else 2
         fewest, most = chamber.size or min(SIZES), chamber.size or max(SIZES)
-        self.call_range = (foreman + 2 * fewest, foreman + (1 + MAX_ROUNDS) * most)
+        self.calls = (foreman + 2 * fewest, foreman + (1 + MAX_ROUNDS) * most)
         self.calls_in_turn = foreman + 1 + MAX_ROUNDS
 
     def settings(self) -> dict[str, Any]:

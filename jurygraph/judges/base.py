@@ -1,20 +1,24 @@
 """The judge interface. A jury is a judge too, so whatever takes one takes the other."""
 
 import asyncio
+import inspect
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, ClassVar
 
 from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langgraph.errors import GraphBubbleUp
+from pydantic import BaseModel
 
 from jurygraph.core import identity
+from jurygraph.core.captured import KnownBySettings
 from jurygraph.core.case import Case
-from jurygraph.core.checks import positive, text
-from jurygraph.core.errors import Failure, Incomplete, RefusedResume, SetupError
+from jurygraph.core.checks import NonBlank, Positive, check, checked
+from jurygraph.core.errors import Failure, Incomplete, InputError, RefusedResume, SetupError
 from jurygraph.core.judgment import Judgment, errored, to_judgment
 from jurygraph.core.redact import redact
+from jurygraph.judges.subclasses import check_subclass, missing_init
 from jurygraph.runtime.bridge import block
 from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.deadline import deadline
@@ -25,7 +29,23 @@ from jurygraph.runtime.user_code import call, is_users_async, on_lasting_loop
 CaseLike = Case | Mapping[str, Any]
 
 
-class Judge:
+class _Name:
+    """A judge's name: the one that was given, or one derived from what the judge is."""
+
+    def __get__(self, judge: "Judge | None", kind: type) -> str:
+        if judge is not None:
+            return judge.given_name or judge._derive_name()
+        # A dataclass would take a property for the default of its field `name`.
+        if "name" in inspect.get_annotations(kind):
+            raise AttributeError("name")
+        return self  # type: ignore[return-value]
+
+    def __set__(self, judge: "Judge", name: str | None) -> None:
+        # Through `vars`, which a frozen dataclass allows.
+        vars(judge)["given_name"] = check("name", name, NonBlank | None)
+
+
+class Judge(KnownBySettings):
     """Something that rules on a case. To write your own, subclass it and define `assess`.
 
     >>> class Polite(Judge):
@@ -33,33 +53,36 @@ class Judge:
     ...         return "please" in case.output
     """
 
+    # A subclass may never call `__init__`, so everything has a default here. A name that is added
+    # to this class may be taken in a user's: list it in `subclasses.py`.
+    name = _Name()
+    given_name: str | None = None
+    deadline: float | None = 300.0
     seats: Mapping[str, "Judge"] = MappingProxyType({})
     """The judges inside this one, by name."""
-    call_range: tuple[int, int] = (0, 0)
-    """The fewest and most model calls that it makes for a case, its seats' aside."""
-    called_models: Sequence[Any] = ()
-    """The models that it calls, as `jurygraph.models.calling.Model` objects."""
+    calls: Any = (0, 0)
+    """The fewest and most model calls for a case, its seats' aside. Read it with `call_range`."""
     volatile: ClassVar[bool] = True
     """It may read files or run code, so what it said in one run is not reused in another."""
-    _only_reads: ClassVar[bool] = False
+    only_reads: ClassVar[bool] = False
     """Though volatile, it never changes a workspace."""
     scored: bool = True
     """False for a judge that only ever passes or fails."""
-    given_name: str | None = None
-    deadline: float | None = 300.0
 
-    def __init__(self, *, name: str | None = None, timeout: float | None = 300.0) -> None:
-        self.given_name = None if name is None else text("A judge's name", name)
-        self.deadline = None if timeout is None else positive("timeout", timeout)
+    @checked
+    def __init__(self, *, name: NonBlank | None = None, timeout: Positive | None = 300.0) -> None:
+        if name is not None:  # or it would undo a subclass's `self.name = …`
+            vars(self)["given_name"] = name
+        vars(self)["deadline"] = None if timeout is None else float(timeout)
 
-    @property
-    def name(self) -> str:
-        """The name that was given, or one derived from what the judge is."""
-        return self.given_name or self._derive_name()
-
-    @name.setter
-    def name(self, name: str) -> None:
-        self.given_name = text("A judge's name", name)
+    def __init_subclass__(cls, **options: Any) -> None:
+        if issubclass(cls, BaseModel):
+            raise InputError(
+                f"{cls.__name__} can't be both a Judge and a pydantic model, which would take a "
+                "judge's attributes for its fields. Make it a dataclass, or keep the model in an "
+                "attribute."
+            )
+        super().__init_subclass__(**options)
 
     def _derive_name(self) -> str:
         words = type(self).__name__.removesuffix("Judge") or "judge"
@@ -107,6 +130,7 @@ class Judge:
 
     async def avote(self, case: CaseLike, config: RunnableConfig | None = None) -> Judgment:
         """The async twin of `vote`."""
+        check_subclass(self, seated=False)
         site = CallSite.current()
 
         async def rule(case: Case) -> Judgment:
@@ -116,14 +140,15 @@ class Judge:
 
     async def rule_at(self, site: CallSite, case: Case, name: str | None = None) -> Judgment:
         """`assess` under its deadline, with whatever goes wrong in it turned into a judgment."""
-        ruling = self._rule(site, case, name or self.name)
+        ruling = self.__rule(site, case, name or self.name)
         # The deadline goes along, so that another judge that blocks that loop costs it no time.
         return await (on_lasting_loop(ruling) if self._runs_users_async_code() else ruling)
 
     def _runs_users_async_code(self) -> bool:
         return is_users_async(self.assess)
 
-    async def _rule(self, site: CallSite, case: Case, name: str) -> Judgment:
+    # Two underscores, so that a subclass can have a `_rule` of its own.
+    async def __rule(self, site: CallSite, case: Case, name: str) -> Judgment:
         try:
             async with deadline(self.deadline) as clock:
                 judgment = to_judgment(await call(site.under(clock), self.assess, case))
@@ -140,5 +165,15 @@ class Judge:
                 late = f"No ruling within {self.deadline:g} s. Raise `timeout`."
                 judgment = errored("timeout", late)
             else:
-                judgment = errored("exception", redact(f"{type(error).__name__}: {error}"))
+                fix = missing_init(self) if isinstance(error, AttributeError) else ""
+                judgment = errored("exception", redact(f"{type(error).__name__}: {error}{fix}"))
         return judgment.model_copy(update={"judge": name})
+
+
+def call_range(judge: Judge) -> tuple[int, int]:
+    """The judge's `calls`, or its class's where a subclass keeps a count or a log by that name."""
+    for holder in (judge, *type(judge).__mro__):
+        match getattr(holder, "calls", None):
+            case tuple((int(fewest), int(most))):
+                return fewest, most
+    return 0, 0

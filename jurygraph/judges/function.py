@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from jurygraph.core.case import Case
-from jurygraph.core.checks import text
+from jurygraph.core.checks import NonBlank, check
 from jurygraph.core.errors import InputError
 from jurygraph.core.identity import describe_code
 from jurygraph.judges.base import Judge
+from jurygraph.judges.subclasses import check_subclass
 from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.user_code import built_in, call, is_users_async
 
@@ -39,8 +40,9 @@ class FunctionJudge(Judge):
                 "for a model, LLMJudge(criteria, model=…)."
             )
         self.function = function
-        given = str(version) if isinstance(version, int) else version
-        self._version = None if given is None else text("version", given)
+        if isinstance(version, int):
+            version = str(version)
+        self._version = check("version", version, NonBlank | None)
         try:
             signature = inspect.signature(function)
         except ValueError:  # some built-ins have none
@@ -68,4 +70,13 @@ class FunctionJudge(Judge):
 
 
 def as_judge(judge: JudgeLike) -> Judge:
-    return judge if isinstance(judge, Judge) else FunctionJudge(judge)
+    """What a user gave for a seat, as a judge that can sit there."""
+    if not isinstance(judge, Judge):
+        return FunctionJudge(judge)
+    check_subclass(judge, seated=True)
+    return judge
+
+
+def code_of(judge: Judge) -> Callable[[Case], object]:
+    """The function in which a judge's ruling is made."""
+    return judge.function if isinstance(judge, FunctionJudge) else judge.assess

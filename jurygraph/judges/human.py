@@ -7,7 +7,7 @@ from typing import Any
 from langgraph.types import interrupt
 
 from jurygraph.core.case import Case, read_label
-from jurygraph.core.checks import text
+from jurygraph.core.checks import NonBlank, checked
 from jurygraph.core.errors import InputError
 from jurygraph.core.identity import case_fields, files_key, question_key
 from jurygraph.core.judgment import Judgment
@@ -28,9 +28,12 @@ class HumanJudge(Judge):
     volatile = False
     scored = False
 
-    def __init__(self, question: str = "Does the output pass?", *, name: str | None = None) -> None:
+    @checked
+    def __init__(
+        self, question: NonBlank = "Does the output pass?", *, name: str | None = None
+    ) -> None:
         super().__init__(name=name, timeout=None)
-        self.question = text("question", question)
+        self.question = question
 
     def settings(self) -> dict[str, Any]:
         return {"type": "human", "question": self.question}

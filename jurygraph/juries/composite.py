@@ -18,6 +18,7 @@ from jurygraph.core.identity import case_fields, same_fingerprint
 from jurygraph.core.judgment import Judgment, Verdict, read_judgment
 from jurygraph.core.values import Json
 from jurygraph.judges.base import CaseLike, Judge
+from jurygraph.judges.function import code_of
 from jurygraph.judges.human import HumanJudge
 from jurygraph.juries.seats import Judges, name_seats, node_name, seat_node
 from jurygraph.runtime.graphs import LIMITS, Builder, Graph
@@ -103,7 +104,7 @@ class Composite(Judge, Job[Verdict], Displayed):
     def _stamp(self, place: Place) -> Stamp:
         judges = [judge for _, judge in self.walk()]
         asks_a_person = any(isinstance(judge, HumanJudge) for judge in judges)
-        functions = [getattr(each, "function", each.assess) for each in judges if each.volatile]
+        functions = [code_of(each) for each in judges if each.volatile]
         # With an id that is made up for each call, a person would be asked without end.
         overlooks_id = asks_a_person and not any("id" in words_in(each) for each in functions)
         # What is around a seat is its top jury's to watch.
@@ -129,7 +130,7 @@ class Composite(Judge, Job[Verdict], Displayed):
     @property
     def _may_write(self) -> bool:
         """Whether a seat may change the workspace's files, as a build does."""
-        return any(judge.volatile and not judge._only_reads for _, judge in self.walk())
+        return any(judge.volatile and not judge.only_reads for _, judge in self.walk())
 
     def _would_give(self, verdict: Json | None) -> bool:
         """Format 1 kept no settings beside a verdict, but its seats and its count tell."""

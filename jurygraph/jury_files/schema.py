@@ -139,7 +139,7 @@ def _python(function: Any, **options: Any) -> Judge:
             raise InputError(f"{option} is for a function. Set this judge's own where it is made.")
     judge = copy.copy(function)
     if options.get("name") is not None:
-        judge.given_name = text("name", options["name"])
+        vars(judge)["given_name"] = text("name", options["name"])  # it may be frozen
     return judge
 
 

@@ -95,7 +95,7 @@ class Panel:
         self.writer = Model(model) if auto_judges and self.bench is None else None
         for _, judge in self.bench.walk() if self.bench else ():
             if isinstance(judge, AgentJudge):
-                judge._check_scope(self._pool, workspace=workspace is not None)
+                judge.check_tools(self._pool, workspace=workspace is not None)
 
     def _seat(self, judges: Any) -> Composite | None:
         if judges is None or isinstance(judges, Composite):

@@ -325,7 +325,7 @@ def test_a_bad_set_up_is_refused_at_once(options, message):
         ({"options": ["A"]}, "2 to 12"),
         ({"options": "AB"}, "list of texts"),
         ({"options": ["A", "a "]}, "twice"),
-        ({"evidence": [b"bytes"]}, "must be a text"),
+        ({"evidence": [b"bytes"]}, "must be a string"),
         ({"evidence": {1: "One.", "1": "Another."}}, "same name"),
         ({"evidence": "x" * 4_000_001}, "too long"),
     ],

@@ -16,7 +16,7 @@ from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
 
 from jurygraph.core.case import Case, read_label
-from jurygraph.core.checks import positive, text, whole
+from jurygraph.core.checks import NonBlank, Positive, PositiveCount, checked
 from jurygraph.core.errors import Failure, InputError, SetupError, unknown
 from jurygraph.core.judgment import Judgment, Usage
 from jurygraph.core.redact import redact
@@ -67,34 +67,35 @@ class AgentJudge(Judge):
 
     volatile = True
     scored = False
+    calls = (1, 15)
 
+    @checked
     def __init__(
         self,
-        criteria: str,
+        criteria: NonBlank,
         *,
         model: ModelLike | None = None,
         tools: Iterable[ToolLike | str] | None = None,
         commands: Sequence[str | Sequence[str]] = (),
-        max_steps: int = 15,
+        max_steps: PositiveCount = 15,
         name: str | None = None,
-        timeout: float | None = None,
+        timeout: Positive | None = None,
         retries: int = 3,
     ) -> None:
         super().__init__(name=name, timeout=None)  # ours starts only once the queueing is over
-        self.criteria = text("criteria", criteria)
-        self.max_steps = whole("max_steps", max_steps)
-        self.call_range = (1, self.max_steps)
-        self._timeout = None if timeout is None else positive("timeout", timeout)
+        self.criteria = criteria
+        self.max_steps = max_steps
+        self.calls = (1, self.max_steps)
+        self.__timeout = timeout
         given = [] if tools is None else listed(tools)
-        self._own = by_name(each for each in given if not isinstance(each, str))
-        self._names = None if tools is None else [each for each in given if isinstance(each, str)]
-        self._commands = read_commands(commands)
-        if self._commands and self._names is not None and _COMMAND_TOOL not in self._names:
+        self.__own = by_name(each for each in given if not isinstance(each, str))
+        self.__names = None if tools is None else [each for each in given if isinstance(each, str)]
+        self.__commands = read_commands(commands)
+        if self.__commands and self.__names is not None and _COMMAND_TOOL not in self.__names:
             raise InputError(f"Nothing could run these commands. Add {_COMMAND_TOOL!r} to tools.")
-        self._model = Model(model, timeout=timeout, retries=retries)
-        self.called_models = (self._model,)
-        self._cautions = Cautions(self.called_models)
-        self._cautions.said = _said
+        self.__model = Model(model, timeout=timeout, retries=retries)
+        self.called_models = (self.__model,)
+        self.model_cautions = Cautions(self.called_models, said=_said)
 
     def _derive_name(self) -> str:
         return self.criteria if self.criteria in prompts.PRESETS else "agent"
@@ -104,9 +105,9 @@ class AgentJudge(Judge):
             "type": "agent",
             "criteria": self.criteria,
             "prompt": digest(prompts.instructions(self.criteria))[:12],
-            "model": self._model.settings,
-            "tools": None if self._names is None else sorted([*self._names, *self._own]),
-            "commands": self._commands,
+            "model": self.__model.settings,
+            "tools": None if self.__names is None else sorted([*self.__names, *self.__own]),
+            "commands": self.__commands,
             "max_steps": self.max_steps,
         }
 
@@ -115,46 +116,46 @@ class AgentJudge(Judge):
         shown = show_case(Case.of(case), ("input", "context", "reference"))
         return [SystemMessage(prompts.instructions(self.criteria)), HumanMessage(shown)]
 
-    def _check_scope(self, pool: Collection[str], *, workspace: bool) -> None:
+    def check_tools(self, pool: Collection[str], *, workspace: bool) -> None:
         """Refuse a tool that is named, but that neither the pool nor a workspace would give."""
         known = [*pool, *(_FILE_TOOLS if workspace else ())]
-        if self._commands:
+        if self.__commands:
             if not workspace:
                 raise InputError(f"Judge {self.name!r} has commands, so it needs a workspace.")
             known.append(_COMMAND_TOOL)
-        for name in self._names or ():
+        for name in self.__names or ():
             if name not in known:
                 raise unknown("tool", name, dict.fromkeys(known))
 
     def _tools_for(self, case: Case) -> dict[str, BaseTool]:
         pool = ensure_config()["configurable"].get(POOL_KEY, {})
         try:
-            self._check_scope(pool, workspace=True)
+            self.check_tools(pool, workspace=True)
         except InputError as error:
             raise SetupError(str(error)) from None
         offered = dict(pool)
         if case.workspace:
             try:
-                local = by_name(workspace_tools(case.workspace, commands=self._commands))
+                local = by_name(workspace_tools(case.workspace, commands=self.__commands))
             except InputError as error:
                 raise Failure("no_workspace", str(error)) from None
             offered = local | offered
-            if self._commands:
+            if self.__commands:
                 offered[_COMMAND_TOOL] = local[_COMMAND_TOOL]
-        elif self._commands or not offered.keys() >= set(self._names or ()):
+        elif self.__commands or not offered.keys() >= set(self.__names or ()):
             raise Failure("missing_field", "The case has no workspace, which this judge needs.")
-        if self._names is None:
+        if self.__names is None:
             return offered
-        return {name: offered[name] for name in self._names} | self._own
+        return {name: offered[name] for name in self.__names} | self.__own
 
     @built_in
     async def assess(self, case: Case) -> Judgment:
         tools = await in_thread(self._tools_for, case)
-        self._cautions.warn_once(self.name, case.metadata)
-        inquiry = _Inquiry(self._model, tools, self.prompt(case))
+        self.model_cautions.warn_once(self.name, case.metadata)
+        inquiry = _Inquiry(self.__model, tools, self.prompt(case))
         site = CallSite.current()
-        client = await self._model.client(site.run)
-        seconds = self._timeout or (_EMBEDDED_TIMEOUT if client.is_embedded else _TIMEOUT)
+        client = await self.__model.client(site.run)
+        seconds = self.__timeout or (_EMBEDDED_TIMEOUT if client.is_embedded else _TIMEOUT)
         try:
             async with in_turn(site, client) as site, deadline(seconds) as clock:
                 approved, feedback = await inquiry.run(site.under(clock), self.max_steps)

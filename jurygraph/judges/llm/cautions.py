@@ -28,7 +28,8 @@ class Cautions:
     """What there is to say about one judge, and what has been said.
 
     `examples` is whether its models are shown any, and `metadata` the keys that it shows them.
-    `as_measured` is for a pass or fail on the user's own criteria.
+    `as_measured` is for a pass or fail on the user's own criteria. Judges that share `said`
+    don't repeat each other.
     """
 
     def __init__(
@@ -38,19 +39,27 @@ class Cautions:
         examples: bool = False,
         metadata: Sequence[str] = (),
         as_measured: bool = False,
+        said: set[str] | None = None,
     ) -> None:
         self.doubt = None if examples else _doubt(models, as_measured)
         self.keys = list(metadata)
-        self.said: set[str] = set()
+        self._said = set() if said is None else said
+
+    def hand_over(self, topic: str) -> bool:
+        """Whether the topic concerns this judge. If so, the caller says it in the judge's place."""
+        if topic not in (self.doubt, *self.keys):
+            return False
+        self._said.add(topic)
+        return True
 
     def warn_once(self, name: str, metadata: Mapping[str, Any]) -> None:
         """Say what hasn't been said yet. `metadata` is that of the case about to be judged."""
-        if self.doubt and self.doubt not in self.said:
-            self.said.add(self.doubt)
+        if self.doubt and self.doubt not in self._said:
+            self._said.add(self.doubt)
             _log.warning("%s: %s", _named([name]), self.doubt)
         for key in self.keys:
-            if key not in self.said and _is_blank(metadata.get(key)):
-                self.said.add(key)
+            if key not in self._said and _is_blank(metadata.get(key)):
+                self._said.add(key)
                 _warn_of_key([name], key, "a case has none", metadata)
 
 
@@ -59,15 +68,12 @@ def warn_before_run(jury: Judge, metadata: Iterable[Mapping[str, Any]] = ()) -> 
     seats: dict[str, Cautions] = {
         "/".join(path) or judge.name: cautions
         for path, judge in jury.walk()
-        if (cautions := getattr(judge, "_cautions", None))
+        if isinstance(cautions := getattr(judge, "model_cautions", None), Cautions)
     }
 
     def tell(topic: str) -> list[str]:
         """The seats that this is about, which then needn't repeat it at their first case."""
-        names = [name for name, each in seats.items() if topic in (each.doubt, *each.keys)]
-        for name in names:
-            seats[name].said.add(topic)
-        return names
+        return [name for name, each in seats.items() if each.hand_over(topic)]
 
     for doubt in dict.fromkeys(each.doubt for each in seats.values() if each.doubt):
         _log.warning("%s: %s", _named(tell(doubt)), doubt)

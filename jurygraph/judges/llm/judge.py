@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, HumanMessage
 
 from jurygraph.core.case import Case
-from jurygraph.core.checks import text
+from jurygraph.core.checks import NonBlank, checked
 from jurygraph.core.errors import Failure, InputError
 from jurygraph.core.judgment import Judgment
 from jurygraph.core.values import digest
@@ -33,11 +33,12 @@ class LLMJudge(Judge):
     """
 
     volatile = False
-    call_range = (1, 1)
+    calls = (1, 1)
 
+    @checked
     def __init__(
         self,
-        criteria: str,
+        criteria: NonBlank,
         *,
         model: ModelLike | None = None,
         scale: tuple[float, float] | None = None,
@@ -50,26 +51,27 @@ class LLMJudge(Judge):
         retries: int = 3,
     ) -> None:
         super().__init__(name=name, timeout=None)
-        self.criteria = text("criteria", criteria)
-        self._scale = _choose_scale(scale, labels, threshold)
-        self.scored = not isinstance(self._scale, PassFail)
-        self._metadata = [metadata] if isinstance(metadata, str) else list(metadata)
+        self.criteria = criteria
+        # Two underscores, as users' subclasses are apt to have a `_model` of their own.
+        self.__scale = _choose_scale(scale, labels, threshold)
+        self.scored = not isinstance(self.__scale, PassFail)
+        self.__metadata = [metadata] if isinstance(metadata, str) else list(metadata)
         brief = read_criteria(criteria)
         if examples is not None or self.scored:  # the ready-made examples pass and fail
             brief = brief._replace(examples=tuple(map(Example.of, examples or ())))
-        self._brief = brief
+        self.__brief = brief
         try:
-            self._opening = judge_opening(brief, self._scale, self._metadata)
+            self.__opening = judge_opening(brief, self.__scale, self.__metadata)
         except ValueError as error:
             raise InputError(f"An example's ruling doesn't fit this judge: {error}") from None
-        self._fixed_part = digest([each.content for each in self.prompt(Case(output=""))])
-        self._labels = dict(labels or {})
-        self._model = Model(model, timeout=timeout, retries=retries)
-        self.called_models = (self._model,)
-        self._cautions = Cautions(
+        self.__fixed_part = digest([each.content for each in self.prompt(Case(output=""))])
+        self.__labels = dict(labels or {})
+        self.__model = Model(model, timeout=timeout, retries=retries)
+        self.called_models = (self.__model,)
+        self.model_cautions = Cautions(
             self.called_models,
             examples=bool(brief.examples),
-            metadata=self._metadata,
+            metadata=self.__metadata,
             as_measured=criteria not in READY_MADE and not self.scored,
         )
 
@@ -80,34 +82,34 @@ class LLMJudge(Judge):
         return {
             "type": "llm",
             "criteria": self.criteria,
-            "prompt": self._fixed_part[:12],
-            "model": self._model.settings,
-            "metadata": self._metadata,
-            "labels": self._labels,
-            "threshold": self._scale.threshold,
+            "prompt": self.__fixed_part[:12],
+            "model": self.__model.settings,
+            "metadata": self.__metadata,
+            "labels": self.__labels,
+            "threshold": self.__scale.threshold,
         }
 
     def prompt(self, case: CaseLike) -> list[BaseMessage]:
         """The messages that are sent for this case."""
         case = Case.of(case)
-        brief = self._brief.for_case(case)
-        shown = show_case(case, brief.shows, self._metadata)
+        brief = self.__brief.for_case(case)
+        shown = show_case(case, brief.shows, self.__metadata)
         if not brief.input_note:
-            return [*self._opening, HumanMessage(shown)]
+            return [*self.__opening, HumanMessage(shown)]
         # The note goes with the case. In the opening, it would change the judge's fingerprint,
         # which policies and paused runs hold, and every stored answer's key.
-        opening = judge_opening(brief, self._scale, self._metadata)
+        opening = judge_opening(brief, self.__scale, self.__metadata)
         return [*opening, HumanMessage(f"{brief.input_note}\n{shown}")]
 
     @built_in
     async def assess(self, case: Case) -> Judgment:
-        for field in self._brief.needs:
+        for field in self.__brief.needs:
             if not getattr(case, field):
                 raise Failure("missing_field", f"The case has no {field}, which this judge needs.")
-        self._cautions.warn_once(self.name, case.metadata)
+        self.model_cautions.warn_once(self.name, case.metadata)
         site = CallSite.current()
-        judgment, usage = await self._model.ask(site, self.prompt(case), self._scale.form)
-        metadata = {"model": self._model.name, **judgment.metadata}
+        judgment, usage = await self.__model.ask(site, self.prompt(case), self.__scale.form)
+        metadata = {"model": self.__model.name, **judgment.metadata}
         return judgment.model_copy(update={"usage": usage, "metadata": metadata})
 
 

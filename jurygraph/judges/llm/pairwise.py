@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from jurygraph.core.case import Case
-from jurygraph.core.checks import text
+from jurygraph.core.checks import NonBlank, checked
 from jurygraph.core.errors import Failure
 from jurygraph.core.judgment import Judgment, Status, Usage
 from jurygraph.core.values import digest
@@ -18,6 +18,8 @@ from jurygraph.models.reading import Form
 from jurygraph.models.resolving import ModelLike
 from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.user_code import built_in
+
+_CRITERIA = "The better answer does what the input asks, correctly and completely."
 
 
 def _read(fields: dict[str, Any]) -> tuple[str, str]:
@@ -45,11 +47,12 @@ class PairwiseJudge(Judge):
 
     volatile = False
     scored = False
-    call_range = (2, 2)
+    calls = (2, 2)
 
+    @checked
     def __init__(
         self,
-        criteria: str = "The better answer does what the input asks, correctly and completely.",
+        criteria: NonBlank = _CRITERIA,
         *,
         model: ModelLike | None = None,
         name: str | None = None,
@@ -57,17 +60,17 @@ class PairwiseJudge(Judge):
         retries: int = 3,
     ) -> None:
         super().__init__(name=name, timeout=None)
-        self.criteria = text("criteria", criteria)
-        self._model = Model(model, timeout=timeout, retries=retries)
-        self.called_models = (self._model,)
-        self._cautions = Cautions(self.called_models)
+        self.criteria = criteria
+        self.__model = Model(model, timeout=timeout, retries=retries)
+        self.called_models = (self.__model,)
+        self.model_cautions = Cautions(self.called_models)
 
     def settings(self) -> dict[str, Any]:
         return {
             "type": "pairwise",
             "criteria": self.criteria,
             "prompt": digest([each.content for each in self.prompt(Case(output=""))])[:12],
-            "model": self._model.settings,
+            "model": self.__model.settings,
         }
 
     def prompt(self, case: CaseLike) -> list[BaseMessage]:
@@ -79,12 +82,12 @@ class PairwiseJudge(Judge):
     async def assess(self, case: Case) -> Judgment:
         if case.reference is None:
             raise Failure("missing_field", "The case has no reference to compare the output with.")
-        self._cautions.warn_once(self.name, case.metadata)
+        self.model_cautions.warn_once(self.name, case.metadata)
         swapped = case.model_copy(update={"output": case.reference, "reference": case.output})
         # Both calls run to their end, so that one's fault doesn't lose the other's paid answer.
         outcomes = await asyncio.gather(
             *(
-                self._model.ask(CallSite.current(), self.prompt(each), _FORM)
+                self.__model.ask(CallSite.current(), self.prompt(each), _FORM)
                 for each in (case, swapped)
             ),
             return_exceptions=True,
@@ -111,5 +114,5 @@ class PairwiseJudge(Judge):
             reasoning=(doubt if status == "abstain" else "")
             + f"With the output as A: {why_first} With the output as B: {why_second}",
             usage=usage,
-            metadata={"model": self._model.name, "ruling": [first, second]},
+            metadata={"model": self.__model.name, "ruling": [first, second]},
         )

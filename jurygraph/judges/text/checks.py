@@ -1,11 +1,11 @@
 """Judges that check an output's wording and length with plain code, at no model cost."""
 
 from functools import partial
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from jurygraph.core.case import Case
-from jurygraph.core.checks import whole
-from jurygraph.core.errors import InputError, unknown
+from jurygraph.core.checks import Count, Flag, Must, checked
+from jurygraph.core.errors import InputError
 from jurygraph.core.judgment import Judgment
 from jurygraph.judges.base import Judge
 from jurygraph.judges.text.lengths import measure
@@ -16,7 +16,6 @@ from jurygraph.judges.text.matching import (
     check_pattern,
     compile_pattern,
     find_parts,
-    flag,
     ruling,
     some,
     texts,
@@ -25,6 +24,7 @@ from jurygraph.judges.text.references import check_references
 from jurygraph.runtime.user_code import built_in
 
 _OUTPUT = "The output"
+_Expected = Annotated[str, Must(str, "a string", "Quote it, or use NumericMatch.")]
 
 
 class TextJudge(Judge):
@@ -39,22 +39,19 @@ class Equals(TextJudge):
     `strip` is False.
     """
 
+    @checked
     def __init__(
         self,
-        expected: str | None = None,
+        expected: _Expected | None = None,
         *,
-        ignore_case: bool = False,
-        strip: bool = True,
+        ignore_case: Flag = False,
+        strip: Flag = True,
         name: str | None = None,
     ) -> None:
         super().__init__(name=name)
-        if not isinstance(expected, str | None):
-            raise InputError(
-                f"expected must be a text, not {expected!r:.40}. Quote it, or use NumericMatch."
-            )
         self.expected = expected
-        self.ignore_case = flag("ignore_case", ignore_case)
-        self.strip = flag("strip", strip)
+        self.ignore_case = ignore_case
+        self.strip = strip
 
     @built_in
     async def assess(self, case: Case) -> Judgment:
@@ -85,18 +82,19 @@ class Contains(TextJudge):
     >>> Contains(["as an AI", "I cannot"], ignore_case=True, negate=True)
     """
 
+    @checked
     def __init__(
         self,
         text: str | list[str] | None = None,
         *,
-        ignore_case: bool = False,
-        negate: bool = False,
+        ignore_case: Flag = False,
+        negate: Flag = False,
         name: str | None = None,
     ) -> None:
         super().__init__(name=name)
         self.text = None if text is None else texts("text", text)
-        self.ignore_case = flag("ignore_case", ignore_case)
-        self.negate = flag("negate", negate)
+        self.ignore_case = ignore_case
+        self.negate = negate
 
     def settings(self) -> dict[str, Any]:
         return {**super().settings(), "text": self.text}
@@ -123,19 +121,20 @@ class Regex(TextJudge):
     >>> Regex(r"\[\d+\]", name="cited")
     """
 
+    @checked
     def __init__(
         self,
         pattern: str,
         *,
-        ignore_case: bool = False,
-        negate: bool = False,
+        ignore_case: Flag = False,
+        negate: Flag = False,
         name: str | None = None,
         timeout: float = 5.0,
     ) -> None:
         super().__init__(name=name, timeout=timeout)
         self.pattern = pattern
-        self.ignore_case = flag("ignore_case", ignore_case)
-        self.negate = flag("negate", negate)
+        self.ignore_case = ignore_case
+        self.negate = negate
         self._compiled = compile_pattern(pattern, ignore_case=ignore_case)
 
     def assess(self, case: Case) -> Judgment:
@@ -153,21 +152,22 @@ class Length(TextJudge):
     >>> Length(max=50, unit="words")
     """
 
+    @checked
     def __init__(
         self,
         *,
-        min: int | None = None,
-        max: int | None = None,
+        min: Count | None = None,
+        max: Count | None = None,
         unit: Literal["characters", "words", "lines"] = "characters",
         name: str | None = None,
     ) -> None:
         super().__init__(name=name)
-        self.min = None if min is None else whole("min", min, least=0)
-        self.max = None if max is None else whole("max", max, least=min or 0)
         if not min and max is None:
             raise InputError("Length needs a `max`, or a `min` from 1 up.")
-        if unit not in (units := ("characters", "words", "lines")):
-            raise unknown("unit", unit, units)
+        if min is not None and max is not None and max < min:
+            raise InputError(f"max must be a whole number from {min} up, not {max}.")
+        self.min = min
+        self.max = max
         self.unit = unit
 
     @built_in

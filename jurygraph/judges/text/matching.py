@@ -2,31 +2,30 @@
 
 import unicodedata
 from collections.abc import Sequence
+from typing import Annotated
 
 import regex
 
+from jurygraph.core.checks import Must
 from jurygraph.core.errors import Failure, InputError
 from jurygraph.core.judgment import Judgment
 from jurygraph.judges.text.lookalikes import plain_spelling, spellings
+
+String = Annotated[str, Must(str, "a string", "Quote it.")]
 
 
 def ruling(passed: bool, reasoning: str) -> Judgment:
     return Judgment(status="pass" if passed else "fail", reasoning=reasoning)
 
 
-def flag(what: str, value: object) -> bool:
-    """Check an option that has to be a bool: the text "false" would count as true."""
-    if not isinstance(value, bool):
-        raise InputError(f"{what} must be True or False, not {value!r:.40}.")
-    return value
-
-
 def texts(what: str, value: object) -> list[str]:
-    """Check an option that is one text or several. An empty one would be found everywhere."""
+    """Check an option that is one string or several. An empty one would be found everywhere."""
     items = [value] if isinstance(value, str) else value
     if isinstance(items, Sequence) and items and all(isinstance(i, str) and i for i in items):
         return list(items)
-    raise InputError(f"{what} must be a text or a list of texts, none empty, not {value!r:.60}.")
+    raise InputError(
+        f"{what} must be a string or a list of strings, none empty, not {value!r:.60}."
+    )
 
 
 def quote(text: str) -> str:
@@ -43,7 +42,7 @@ def canonical(text: str, *, ignore_case: bool = False) -> str:
 def compile_pattern(pattern: object, *, ignore_case: bool = False) -> "regex.Pattern[str]":
     """Not `re`, which can be given no deadline and holds up every thread while it backtracks."""
     if not isinstance(pattern, str) or not pattern:
-        raise InputError(f"pattern must be a text that isn't empty, not {pattern!r:.60}.")
+        raise InputError(f"pattern must be a string that isn't empty, not {pattern!r:.60}.")
     # It would match nothing, so a negated pattern would pass everything. In a set it may be meant.
     if "\b" in pattern and "\b" in regex.sub(r"\[[^][]*\]", "", pattern):
         raise InputError(

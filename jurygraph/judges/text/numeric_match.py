@@ -1,18 +1,20 @@
 """The judge of whether an output gives the expected number."""
 
-import math
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Annotated, Literal
 
 from jurygraph.core.case import Case
-from jurygraph.core.errors import Failure, InputError, unknown
+from jurygraph.core.checks import Finite, Must, NonNegative, checked
+from jurygraph.core.errors import Failure
 from jurygraph.core.judgment import Judgment
 from jurygraph.core.lists import read_list
 from jurygraph.judges.text.checks import TextJudge
 from jurygraph.judges.text.matching import quote, ruling, some
 from jurygraph.judges.text.numbers import find_numbers
 from jurygraph.judges.text.references import HOW_TO_LIST, references_of
+
+_DecimalMark = Annotated[Literal[".", ","], Must(Literal[".", ","], "'.' or ','")]
 
 
 class NumericMatch(TextJudge):
@@ -25,26 +27,21 @@ class NumericMatch(TextJudge):
     >>> NumericMatch(1234.5, tolerance=0.01)  # passes "That comes to $1,234.50."
     """
 
+    @checked
     def __init__(
         self,
-        expected: int | float | None = None,
+        expected: Finite | None = None,
         *,
-        tolerance: float = 0.0,
-        relative_tolerance: float = 0.0,
+        tolerance: NonNegative = 0.0,
+        relative_tolerance: NonNegative = 0.0,
         pick: Literal["only", "first", "last"] = "only",
-        decimal_mark: Literal[".", ","] = ".",
+        decimal_mark: _DecimalMark = ".",
         name: str | None = None,
     ) -> None:
         super().__init__(name=name)
-        self.expected = None if expected is None else _finite("expected", expected)
-        self.tolerance = float(_finite("tolerance", tolerance))
-        self.relative_tolerance = float(_finite("relative_tolerance", relative_tolerance))
-        if tolerance < 0 or relative_tolerance < 0:
-            raise InputError("A tolerance can't be negative.")
-        if pick not in (picks := ("only", "first", "last")):
-            raise unknown("pick", pick, picks)
-        if decimal_mark not in (".", ","):
-            raise InputError(f"decimal_mark must be '.' or ',', not {decimal_mark!r:.40}.")
+        self.expected = expected
+        self.tolerance = float(tolerance)
+        self.relative_tolerance = float(relative_tolerance)
         self.pick = pick
         self.decimal_mark = decimal_mark
 
@@ -86,12 +83,6 @@ class NumericMatch(TextJudge):
             abs(value - target) <= allowed,
             f"Expected {_show(target)}{margin}, and the output has {_show(value)}.",
         )
-
-
-def _finite(what: str, value: Any) -> int | float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < math.inf:
-        raise InputError(f"{what} must be a finite number, not {value!r:.40}.")
-    return value
 
 
 def _exact(value: float) -> Fraction:

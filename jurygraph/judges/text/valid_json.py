@@ -1,13 +1,19 @@
 """The judge of whether an output is JSON that fits a schema."""
 
 import json
-from typing import Any, NoReturn
+from typing import Annotated, Any, NoReturn
 
 from jurygraph.core.case import Case
+from jurygraph.core.checks import Must, checked
 from jurygraph.core.errors import Failure, InputError
 from jurygraph.core.judgment import Judgment
 from jurygraph.judges.text.checks import TextJudge
 from jurygraph.judges.text.matching import ruling
+
+_JsonSchema = Annotated[
+    dict[str, Any],
+    Must(dict, "a JSON Schema as a dict", "For a pydantic model, give its model_json_schema()."),
+]
 
 
 class ValidJson(TextJudge):
@@ -16,9 +22,10 @@ class ValidJson(TextJudge):
     >>> ValidJson({"type": "object", "required": ["total"]})
     """
 
+    @checked
     def __init__(
         self,
-        schema: dict[str, Any] | None = None,
+        schema: _JsonSchema | None = None,
         *,
         name: str | None = None,
         timeout: float = 30.0,
@@ -28,11 +35,6 @@ class ValidJson(TextJudge):
         if schema is not None:
             from jurygraph.judges.text.schema import Schema
 
-            if not isinstance(schema, dict):
-                raise InputError(
-                    f"schema must be a JSON Schema as a dict, not {schema!r:.60}. "
-                    "For a pydantic model, give its model_json_schema()."
-                )
             try:
                 self.schema = json.loads(json.dumps(schema, allow_nan=False))
             except (TypeError, ValueError) as error:

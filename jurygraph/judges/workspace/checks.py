@@ -3,21 +3,21 @@
 import re
 import shlex
 from pathlib import Path, PureWindowsPath
-from typing import Any, ClassVar, Literal, get_args
+from typing import Any, ClassVar, Literal
 
 from jurygraph.core.case import Case
-from jurygraph.core.checks import positive
+from jurygraph.core.checks import Flag, Positive, checked
 from jurygraph.core.decoding import Decoded
-from jurygraph.core.errors import Failure, InputError, unknown
+from jurygraph.core.errors import Failure, InputError
 from jurygraph.core.judgment import Judgment
 from jurygraph.core.redact import redact
 from jurygraph.judges.base import Judge
 from jurygraph.judges.text.matching import (
+    String,
     check_contains,
     check_equals,
     check_pattern,
     compile_pattern,
-    flag,
     quote,
     ruling,
     texts,
@@ -46,7 +46,7 @@ def _relative(path: object) -> str:
         if not (PureWindowsPath(path).anchor or ".." in parts or parts[-1] in ("", ".")):
             return path
     raise InputError(
-        f"path must be a text that names a file inside the workspace, such as 'src/app.py', "
+        f"path must be a string that names a file inside the workspace, such as 'src/app.py', "
         f"not {path!r:.80}."
     )
 
@@ -55,7 +55,7 @@ class FileExists(Judge):
     """Passes when `path`, or each of a list, is a file inside the case's workspace."""
 
     scored = False
-    _only_reads = True
+    only_reads = True
 
     def __init__(self, path: str | list[str], *, name: str | None = None) -> None:
         super().__init__(name=name)
@@ -83,33 +83,32 @@ class FileContent(Judge):
     """
 
     scored = False
-    _only_reads = True
+    only_reads = True
 
+    @checked
     def __init__(
         self,
         path: str,
         *,
-        equals: str | None = None,
+        equals: String | None = None,
         contains: str | list[str] | None = None,
         pattern: str | None = None,
-        ignore_case: bool = False,
-        negate: bool = False,
+        ignore_case: Flag = False,
+        negate: Flag = False,
         name: str | None = None,
         timeout: float = 30.0,
     ) -> None:
         super().__init__(name=name, timeout=timeout)
         if [equals, contains, pattern].count(None) != 2:
             raise InputError("FileContent needs exactly one of `equals`, `contains` and `pattern`.")
-        if not isinstance(equals, str | None):
-            raise InputError(f"equals must be a text, not {equals!r:.40}. Quote it.")
         if equals is not None and negate:
             raise InputError("`negate` goes with `contains` or `pattern`, not with `equals`.")
         self.path = _relative(path)
         self.equals = equals
         self.contains = None if contains is None else texts("contains", contains)
         self.pattern = pattern
-        self.ignore_case = flag("ignore_case", ignore_case)
-        self.negate = flag("negate", negate)
+        self.ignore_case = ignore_case
+        self.negate = negate
         self._compiled = (
             None if pattern is None else compile_pattern(pattern, ignore_case=ignore_case)
         )
@@ -161,7 +160,7 @@ class _ProcessJudge(Judge):
     scored = False
 
     def __init__(self, keep_env: list[str] | None, name: str | None, timeout: float) -> None:
-        self._timeout = positive("timeout", timeout)
+        self._timeout = float(timeout)
         # The command's own deadline comes first, so that the error can show what it had printed.
         super().__init__(name=name, timeout=self._timeout + 10)
         self.keep_env = texts("keep_env", keep_env) if keep_env else []
@@ -206,6 +205,7 @@ class Command(_ProcessJudge):
     >>> Command("ruff check .", name="lint")
     """
 
+    @checked
     def __init__(
         self,
         command: str | list[str],
@@ -213,12 +213,10 @@ class Command(_ProcessJudge):
         stdin: Literal["output", "case", "none"] = "output",
         keep_env: list[str] | None = None,
         name: str | None = None,
-        timeout: float = 300.0,
+        timeout: Positive = 300.0,
     ) -> None:
         super().__init__(keep_env, name, timeout)
         self.command = process.read_command(command)
-        if stdin not in (choices := ("output", "case", "none")):
-            raise unknown("stdin", stdin, choices)
         self.stdin = stdin
 
     def settings(self) -> dict[str, Any]:
@@ -236,11 +234,6 @@ class Command(_ProcessJudge):
 class _ProjectJudge(_ProcessJudge):
     _goal: ClassVar[projects.Goal]
     tool: str | None
-
-    def _choose(self, tool: str | None, known: tuple[str, ...]) -> None:
-        if tool is not None and tool not in known:
-            raise unknown("tool", tool, known)
-        self.tool = tool
 
     @built_in
     async def assess(self, case: Case) -> Judgment:
@@ -264,16 +257,17 @@ class Build(_ProjectJudge):
 
     _goal = "build"
 
+    @checked
     def __init__(
         self,
         tool: BuildTool | None = None,
         *,
         keep_env: list[str] | None = None,
         name: str | None = None,
-        timeout: float = 600.0,
+        timeout: Positive = 600.0,
     ) -> None:
         super().__init__(keep_env, name, timeout)
-        self._choose(tool, get_args(BuildTool))
+        self.tool = tool
 
 
 class Tests(_ProjectJudge):
@@ -282,13 +276,14 @@ class Tests(_ProjectJudge):
     __test__ = False  # or pytest would collect this class wherever it is imported
     _goal = "test"
 
+    @checked
     def __init__(
         self,
         tool: TestTool | None = None,
         *,
         keep_env: list[str] | None = None,
         name: str | None = None,
-        timeout: float = 600.0,
+        timeout: Positive = 600.0,
     ) -> None:
         super().__init__(keep_env, name, timeout)
-        self._choose(tool, get_args(TestTool))
+        self.tool = tool

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import ValidationError
 
-from jurygraph.core.checks import positive
+from jurygraph.core.checks import Positive, checked
 from jurygraph.core.decoding import Decoded
 from jurygraph.core.errors import Failure, explain
 from jurygraph.core.values import fix_surrogates
@@ -39,11 +39,12 @@ _MAX_NAMED = 10
 _SEARCH_SECONDS = 10
 
 
+@checked
 def workspace_tools(
     root: str | Path,
     *,
     commands: Sequence[str | Sequence[str]] = (),
-    timeout: float = 120.0,
+    timeout: Positive = 120.0,
 ) -> list[BaseTool]:
     """LangChain tools that list, read and search the files under `root`, and can change none.
 
@@ -52,7 +53,6 @@ def workspace_tools(
     >>> workspace_tools(".", commands=["pytest -q"])
     """
     files, allowed = _Files(read_workspace(root)), process.read_commands(commands)
-    timeout = positive("timeout", timeout)
     tools = [_tool(each) for each in (files.list_files, files.read_file, files.search_files)]
     return [*tools, _command_tool(files.root, allowed, timeout)] if allowed else tools
 
