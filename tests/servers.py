@@ -64,10 +64,16 @@ class Server(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.connections = [], []
         self.lock, self.closing = threading.Lock(), threading.Event()
+        self.open_connections, self.hung_up = 0, threading.Condition()
         self.script({"reasoning": "Fine.", "verdict": "pass"})
 
     def script(self, *replies):
         self.replies = list(replies)
+
+    def all_hung_up(self, seconds):
+        """Whether the clients close every connection within that time."""
+        with self.hung_up:
+            return self.hung_up.wait_for(lambda: not self.open_connections, seconds)
 
     def options(self, provider, name="test-model", **options):
         """A `model=` mapping that jurygraph builds a client for this server from."""
@@ -112,8 +118,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     def handle(self):
         self.server.connections.append(self.connection)
+        self._count(+1)
         with suppress(ConnectionError):  # the client gave up
             super().handle()
+        self._count(-1)
+
+    def _count(self, change):
+        with self.server.hung_up:
+            self.server.open_connections += change
+            self.server.hung_up.notify_all()
 
     def log_message(self, *_):
         pass

@@ -48,12 +48,13 @@ async def cached(
 
     with run.in_flight.counted() if run.in_flight else nullcontext():
         answer = await fetch()
-        # A twin row or another process may have been quicker. Were its answer overwritten,
-        # the next run would give it another verdict.
-        if first := _usable(await run.answers.recall(key, run=kept_with), request, run.since):
-            return first
         record = {"answer": answer.value, "usage": answer.usage.to_dict(), "time": time.time()}
-        await run.answers.keep(key, record, run=kept_with)
+        if earlier := await run.answers.keep_first(key, record, run=kept_with):
+            # A twin row or another process may have been quicker. Were its answer overwritten,
+            # the next run would give it another verdict.
+            if first := _usable(earlier, request, run.since):
+                return first
+            await run.answers.keep(key, record, run=kept_with)
     return answer
 
 

@@ -10,6 +10,7 @@ from langchain_core.globals import get_llm_cache
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import (
+    RunnableBinding,
     RunnableConfig,
     RunnableSequence,
     RunnableWithFallbacks,
@@ -40,6 +41,7 @@ class Client:
     def __init__(self, chat: Chat, name: str, *, is_ours: bool = False) -> None:
         self.chat, self.name = chat, name
         self._inner = inner = resolving.unwrap(chat)[0]
+        self._members = resolving.members(chat)
         self.provider = provider_of(inner)
         self.is_embedded = self.provider.is_embedded
         self.description = described = Description(chat)
@@ -80,26 +82,17 @@ class Client:
         self, chat: Chat, messages: Sequence[BaseMessage], seconds: float
     ) -> AIMessage:
         """Call one of this client's forms, which the caller gives up on after `seconds`."""
-        if current_bridge() and self._closer is None:
+        is_awaited = self._closer is not None or current_bridge() is None
+        if not is_awaited:
             # A little later than the caller's deadline, which has the better message.
             chat = _with_each(chat, partial(_with_timeout, seconds=1.1 * seconds), {})
-            reply = await in_thread(chat.invoke, list(messages), _CONFIG, **self._arguments)
+        chat, bound = _without_binding(chat)
+        arguments = bound | self._arguments
+        if is_awaited:
+            reply = await _ainvoke(chat, messages, arguments)
         else:
-            reply = await self._ainvoke(chat, messages)
+            reply = await in_thread(chat.invoke, list(messages), _CONFIG, **arguments)
         return reply if isinstance(reply, AIMessage) else AIMessage(reply)
-
-    async def _ainvoke(self, chat: Chat, messages: Sequence[BaseMessage]) -> AIMessage | str:
-        stale = 0
-        while True:
-            try:
-                reply: AIMessage | str = await chat.ainvoke(
-                    list(messages), _CONFIG, **self._arguments
-                )
-                return reply
-            except Exception as error:
-                stale += 1
-                if not is_stale_connection(error) or stale > _MOST_STALE_CONNECTIONS:
-                    raise
 
     def with_tools(self, tools: Sequence[Json], *, must_call: bool) -> Chat:
         model: Any = self.plain()
@@ -116,7 +109,8 @@ class Client:
         if self.description.is_configurable:
             # Asked for a schema or for tools, it would fall back on its default model.
             chat = _with_each(chat, _chosen, ensure_config())
-        if not any(map(_is_cached, resolving.members(chat))):
+            return _with_each(chat, _uncached, {})
+        if not any(map(_is_cached, self._members)):
             return chat
         return _with_each(chat, _uncached, {})
 
@@ -130,6 +124,26 @@ class Client:
         if form.id not in self._forms:
             self._forms[form.id] = _bind(chat, form)
         return self._forms[form.id]
+
+
+async def _ainvoke(chat: Chat, messages: Sequence[BaseMessage], arguments: Json) -> Any:
+    for _ in range(_MOST_STALE_CONNECTIONS):
+        try:
+            return await chat.ainvoke(list(messages), _CONFIG, **arguments)
+        except Exception as error:
+            if not is_stale_connection(error):
+                raise
+    return await chat.ainvoke(list(messages), _CONFIG, **arguments)
+
+
+def _without_binding(chat: Chat) -> tuple[Chat, Json]:
+    """The model and its bound arguments. A binding merges configs even when it has none."""
+    if not isinstance(chat, RunnableBinding) or chat.config or chat.config_factories:
+        return chat, {}
+    kind = type(chat)
+    if (kind.invoke, kind.ainvoke) != (RunnableBinding.invoke, RunnableBinding.ainvoke):
+        return chat, {}  # a subclass that does more than pass them on
+    return resolving.unwrap(chat)
 
 
 def _is_cached(model: Chat) -> bool:

@@ -1,10 +1,9 @@
 """Trying a call again after a transient error."""
 
+import asyncio
 import random
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
-
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt
 
 from jurygraph.models.faults import TransientFailure
 
@@ -13,6 +12,8 @@ T = TypeVar("T")
 _LONGEST_BACKOFF = 30
 
 
+# Not tenacity, whose state is a reference cycle: it would leave all that each call touched, the
+# graph's state included, to the cycle collector.
 async def retrying(
     attempt: Callable[[], Awaitable[T]],
     *,
@@ -21,22 +22,16 @@ async def retrying(
     on_rate_limit: Callable[[float], None],
 ) -> T:
     """Wait as long as the server asks for, or else twice as long each time, with jitter."""
-
-    def wait(state: RetryCallState) -> float:
-        failure = state.outcome and state.outcome.exception()
-        assert isinstance(failure, TransientFailure)
-        backoff = min(first_wait * 2.0 ** (state.attempt_number - 1), _LONGEST_BACKOFF)
-        seconds = random.uniform(0.5, 1) * backoff
-        if failure.wait is not None:
-            seconds = failure.wait + seconds / 4
-        if failure.kind == "rate_limit":
-            on_rate_limit(seconds)
-        return seconds
-
-    tries = AsyncRetrying(
-        retry=retry_if_exception_type(TransientFailure),
-        stop=stop_after_attempt(retries + 1),
-        wait=wait,
-        reraise=True,
-    )
-    return await tries(attempt)
+    backoff = first_wait
+    while True:
+        try:
+            return await attempt()
+        except TransientFailure as failure:
+            jitter = random.uniform(0.5, 1) * backoff
+            seconds = jitter if failure.wait is None else failure.wait + jitter / 4
+            if failure.kind == "rate_limit":  # also after the last try: others are still calling
+                on_rate_limit(seconds)
+            if retries == 0:
+                raise
+        await asyncio.sleep(seconds)
+        retries, backoff = retries - 1, min(2 * backoff, _LONGEST_BACKOFF)

@@ -45,28 +45,34 @@ async def deadline(seconds: float | None, *, may_block: bool = True) -> AsyncIte
     if seconds is None:
         yield clock
         return
-    loop, started, held_before = asyncio.get_running_loop(), time.monotonic(), _thread.held
+    started, held_before = time.monotonic(), _thread.held
     async with asyncio.timeout(None) as timeout:
-        timer: asyncio.TimerHandle
-
-        def count(left: int) -> None:
-            nonlocal timer
-            if left:
-                timer = loop.call_later(seconds / _STEPS, count, left - 1)
-            else:
-                timeout.reschedule(loop.time())
-
-        timer = loop.call_later(seconds / _STEPS, count, _STEPS - 1)
+        countdown = _Countdown(timeout, seconds / _STEPS)
         try:
             yield clock
         finally:
-            timer.cancel()
+            countdown.timer.cancel()
             clock.expired = timeout.expired()
     held_by_others = _thread.held - held_before - clock.held
     late = may_block and time.monotonic() - started - held_by_others > seconds
     if clock.expired or (late and max(_loads.values(), default=0) < started):
         clock.expired = True
         raise TimeoutError
+
+
+class _Countdown:
+    """Lets a timeout expire after `_STEPS` steps, each of which starts as the last one ends."""
+
+    def __init__(self, timeout: asyncio.Timeout, step: float) -> None:
+        self._timeout, self._step = timeout, step
+        self._count(_STEPS)
+
+    def _count(self, left: int) -> None:
+        loop = asyncio.get_running_loop()
+        if left:
+            self.timer: asyncio.TimerHandle = loop.call_later(self._step, self._count, left - 1)
+        else:
+            self._timeout.reschedule(loop.time())
 
 
 @contextmanager

@@ -1,9 +1,11 @@
+import threading
 import time
 
 import pytest
 
-from jurygraph import InputError, Jury, LLMJudge, evaluate
+from jurygraph import Cascade, InputError, Jury, LLMJudge, SetupError, evaluate
 from jurygraph.testing import ScriptedModel
+from tests.servers import Fault
 
 CASES = [{"output": f"answer {number}"} for number in range(10)]
 
@@ -86,3 +88,43 @@ def test_a_smaller_budget_takes_back_no_verdict_of_a_resumed_run(tmp_path):
     first = evaluate(judge, CASES, max_calls=7, **options)
     assert (first.errors, first.passed) == (1, 5)
     assert evaluate(judge, CASES, max_calls=1, **options).passed == 5
+
+
+@pytest.mark.parametrize("kind", ["llm", "gated", "twins"])
+def test_stored_cases_are_judged_after_a_new_one_has_spent_the_budget(tmp_path, kind):
+    model, built = ScriptedModel("pass"), []
+    judge = LLMJudge("Good.", model=model)
+    jury = {
+        "llm": judge,
+        "gated": Cascade([lambda case: built.append(case.output) or True, judge]),
+        "twins": Jury.repeat(judge, 3, early_stop=True),
+    }[kind]
+    evaluate(jury, CASES, store=tmp_path / "runs.db")
+    built.clear()
+    cases = [{"output": "new"}, *CASES, {"output": "newer"}]
+    results = evaluate(jury, cases, store=tmp_path / "runs.db", max_calls=0, concurrency=1)
+    assert [row.outcome for row in results] == ["not_run", *["pass"] * 10, "not_run"]
+    assert results.spent.calls == 0
+    assert "newer" not in built
+
+
+def test_a_revoked_key_throws_away_no_other_models_call(server, tmp_path):
+    in_flight, refused = threading.Barrier(3), threading.Event()
+
+    def reply(request):
+        in_flight.wait(30)
+        if request.body["model"] == "revoked":
+            refused.set()
+            return Fault(401)
+        refused.wait(30)
+        time.sleep(0.2)  # lets the refusal arrive first
+        return "pass"
+
+    models = [server.options("openai", name) for name in ("one", "two", "revoked")]
+    jury = Jury([LLMJudge("Good.", model=model) for model in models])
+    server.script(reply)
+    with pytest.raises(SetupError, match="refused the API key"):
+        evaluate(jury, CASES[:1], store=tmp_path / "runs.db")
+    server.script("pass")
+    results = evaluate(jury, CASES[:1], store=tmp_path / "runs.db")
+    assert (results.passed, results.reused, results.spent.calls) == (1, 2, 1)
