@@ -2,9 +2,8 @@
 
 import datetime
 import re
-import warnings
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
@@ -12,6 +11,7 @@ from openpyxl import load_workbook
 from openpyxl.utils.cell import range_boundaries
 
 from jurygraph.core.errors import InputError
+from jurygraph.core.warning_filters import ignoring_warnings
 from jurygraph.datasets.rows import TOP, Cells, IsHeader, Row, find_header, named_rows
 
 _CONTROL = re.compile(r"_x(00[01][0-9A-F])_")
@@ -48,7 +48,8 @@ def _read_sheets(file: BinaryIO, name: str) -> list[Sheet]:
     """The visible sheets that aren't empty."""
     try:
         with (
-            _ignoring_openpyxls_warnings(),
+            # openpyxl warns of each feature that it would lose on saving, and we never save.
+            ignoring_warnings(Warning, module=r"openpyxl\."),
             closing(load_workbook(file, read_only=True, data_only=True)) as values,
             closing(load_workbook(file, read_only=True)) as formulas,
         ):
@@ -63,20 +64,6 @@ def _read_sheets(file: BinaryIO, name: str) -> list[Sheet]:
             "Unpack it if it is an archive, or save it again as .xlsx or CSV."
         ) from None
     return [sheet for sheet in sheets if sheet.fault or any(any(row) for _, row in sheet.rows)]
-
-
-@contextmanager
-def _ignoring_openpyxls_warnings() -> Iterator[None]:
-    """It warns of each feature that it would lose on saving, and we never save."""
-    # `catch_warnings` swaps the whole process's filters, and two threads can leave them swapped.
-    ours = ("ignore", None, Warning, re.compile(r"openpyxl\."), 0)
-    filters: Any = warnings.filters
-    filters.insert(0, ours)
-    try:
-        yield
-    finally:
-        with suppress(ValueError):  # the filters were reset meanwhile
-            filters.remove(ours)
 
 
 def _read(values: Any, formulas: Any, place: str) -> Sheet:

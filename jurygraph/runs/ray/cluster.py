@@ -4,18 +4,17 @@ import asyncio
 import logging
 import os
 import socket
-import warnings
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager
-from typing import Any
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import ray
 
 from jurygraph.core.errors import InputError, SetupError
 from jurygraph.core.redact import redact
+from jurygraph.core.warning_filters import ignoring_warnings
+from jurygraph.runs.ray import internals
 
 # One lasting thread: on Linux, Ray's processes are killed when the thread that started them ends.
 _keeper = ThreadPoolExecutor(1, "jurygraph-ray")
@@ -58,17 +57,15 @@ def _leave(run: object) -> None:
 
 
 def _connect(address: str, workers: int | None) -> None:
-    quiet: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
     try:
-        # Whatever it is told, Ray prints notices such as a worker's death among our results.
-        _while_connected.enter_context(patch("ray._private.worker.print_to_stdstream", _note))
-        # Ray would record our command line, which may hold the store's password.
-        with patch("ray._private.utils.get_entrypoint_name", lambda: "jurygraph"):
+        _while_connected.enter_context(internals.sending_notices_to(_note))
+        # Ray points `breakpoint()` at its own debugger.
+        with internals.hiding_the_command_line(), internals.keeping_variable("PYTHONBREAKPOINT"):
             if address == "local":
-                _start(workers, quiet)
+                _start(workers)
             else:
-                _knock(address)
-                ray.init(address, **quiet)
+                _check_listening(address)
+                ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except Exception as error:
         _shut_down()
         cause = redact(" ".join(str(error).split())).rstrip(".")
@@ -83,27 +80,20 @@ def _connect(address: str, workers: int | None) -> None:
         ) from None
 
 
-def _start(workers: int | None, options: dict[str, Any]) -> None:
-    """Ray has no public switches for these. Should a name go, `patch` fails before Ray starts."""
-    environment = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-    with (
-        patch.dict(os.environ, environment),
-        # Otherwise Ray swaps 127.0.0.1 for the address that routes to a public DNS server.
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        # Even with the dashboard and usage statistics off, this server probes cloud metadata.
-        patch("ray._private.node.Node.start_api_server", lambda *_, **__: None),
-    ):
+def _start(workers: int | None) -> None:
+    with internals.keeping_to_this_machine():
         ray.init(
             "local",
             num_cpus=workers,
             resources={"TPU": 0},  # a TPU would be looked up in cloud metadata too
             include_dashboard=False,
             _node_ip_address="127.0.0.1",
-            **options,
+            log_to_driver=False,
+            logging_level=logging.ERROR,
         )
 
 
-def _knock(address: str) -> None:
+def _check_listening(address: str) -> None:
     """Fail at once where nothing listens. Ray itself would keep trying for minutes."""
     if address != "auto":
         parts = urlsplit(address if "://" in address else f"//{address}")
@@ -111,11 +101,11 @@ def _knock(address: str) -> None:
             socket.create_connection((parts.hostname, parts.port), timeout=5).close()
 
 
-def _note(notice: dict[str, Any], **_: Any) -> None:
-    _log.info("Ray: %s", redact(" ".join(notice["lines"])))
+def _note(notice: str) -> None:
+    _log.info("Ray: %s", redact(notice))
 
 
 def _shut_down() -> None:
     # Ray leaves files of its own open.
-    with _while_connected, warnings.catch_warnings(action="ignore", category=ResourceWarning):
+    with _while_connected, ignoring_warnings(ResourceWarning):
         ray.shutdown()
