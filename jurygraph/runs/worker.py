@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator, Collection, Iterable
+from collections.abc import AsyncGenerator, Callable, Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
@@ -22,7 +22,7 @@ from jurygraph.juries.composite import Composite
 from jurygraph.juries.seats import identify
 from jurygraph.runs.budget import Budget, CaseMeter, Limits
 from jurygraph.runtime.concurrency import CallsInFlight, Slots
-from jurygraph.runtime.context import RUN_KEY, CallSite, DatasetRun, RunContext, callers_own
+from jurygraph.runtime.context import RUN_KEY, CallSite, DatasetRun, Event, RunContext, callers_own
 from jurygraph.runtime.graphs import LIMITS
 from jurygraph.runtime.job import questions_in
 from jurygraph.runtime.nodes import ambient
@@ -30,6 +30,8 @@ from jurygraph.runtime.place import Place
 
 # How far the run goes on past a case that is slow to finish, as results come in input order.
 _LOOKAHEAD = 2000
+
+Listener = Callable[[Event], None]
 
 
 class JudgedCase(NamedTuple):
@@ -105,10 +107,12 @@ class Worker:
         """Let the calls that are being paid for reach the store."""
         await in_flight.drain(fault)
 
-    async def judge(self, number: int, case: Json) -> JudgedCase:
+    async def judge(self, number: int, case: Json, listener: Listener | None = None) -> JudgedCase:
+        """`listener` gets this case's events, in place of the run's."""
+        listener = listener or self._run.on_event
         meter = CaseMeter(self._budget)
         is_left_out = await self._is_left_out(number, case)
-        output = {} if is_left_out else await self._run_graph(number, case, meter)
+        output = {} if is_left_out else await self._run_graph(number, case, meter, listener)
         questions: list[Question] = []
         if is_left_out or meter.refused:
             verdict = self._unfinished("not_run", f"Not run: {self._budget.stopped}.")
@@ -122,13 +126,15 @@ class Worker:
         if self._run.answers:
             row = {**result.to_dict(), "attempt": self._run.attempt}
             await self._run.answers.keep(result_key(number), row, run=self._run.run_id)
-        if listener := self._run.on_event:
+        if listener:
             listener({"event": "case_finished", "case": name, "status": result.outcome})
         return JudgedCase(result, meter.spent, meter.reused, self._budget.stopped)
 
-    async def _run_graph(self, number: int, case: Json, meter: CaseMeter) -> Json:
+    async def _run_graph(
+        self, number: int, case: Json, meter: CaseMeter, listener: Listener | None
+    ) -> Json:
         dataset = replace(self._dataset, row=row_key(number, case, self._run.attempt))
-        run = replace(self._run, meter=meter, dataset=dataset)
+        run = replace(self._run, meter=meter, dataset=dataset, on_event=listener)
         # A thread id of its own detaches the graph from a host graph's checkpointer.
         ours = {"thread_id": f"{run.run_id}-{number}", RUN_KEY: run}
         configurable = callers_own(self._config) | ours

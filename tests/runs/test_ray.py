@@ -19,7 +19,17 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import ConfigurableField
 from langgraph.store.memory import InMemoryStore
 
-from jurygraph import Cascade, InputError, Judgment, Jury, LLMJudge, SetupError, Store, evaluate
+from jurygraph import (
+    Cascade,
+    InputError,
+    Judgment,
+    Jury,
+    LLMJudge,
+    SetupError,
+    Store,
+    evaluate,
+    load,
+)
 from jurygraph.testing import ScriptedModel
 from tests.postgres import Postgres, free_port, sql
 from tests.servers import Fault
@@ -160,6 +170,20 @@ def test_a_module_that_workers_lack_is_refused_before_any_call(cluster, monkeypa
     with pytest.raises(SetupError, match=r"No module named 'only_here'.*py_modules"):
         evaluate(module.fine, CASES, **RAY | {"workers": 1}, on_event=events.append)
     assert [event["event"] for event in events] == ["run_started"]
+
+
+@services
+def test_workers_keep_two_folders_modules_of_one_name_apart(cluster, tmp_path):
+    for folder, passes in {"a": True, "b": False}.items():
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "twin_base.py").write_text(f"PASSES = {passes}")
+        (tmp_path / folder / "twin.py").write_text(
+            "import twin_base\ndef rule(case): return twin_base.PASSES"
+        )
+    seats = [{"type": "python", "function": f"{folder}/twin.py:rule"} for folder in "ab"]
+    (tmp_path / "jury.json").write_text(json.dumps({"type": "jury", "judges": seats}))
+    (row,) = evaluate(load(tmp_path / "jury.json"), CASES[:1], **RAY | {"workers": 1})
+    assert [vote.status for vote in row.verdict.individual] == ["pass", "fail"]
 
 
 @services

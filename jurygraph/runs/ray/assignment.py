@@ -1,0 +1,111 @@
+"""What the driver sends to each Ray worker, and how the worker unpacks it."""
+
+import os
+import pickle
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import ray
+import ray.cloudpickle
+from langchain_core.runnables import RunnableConfig
+
+from jurygraph.core.errors import InputError, JurygraphError, SetupError
+from jurygraph.core.redact import redact
+from jurygraph.juries.composite import Composite
+from jurygraph.jury_files import folders
+from jurygraph.runtime.context import RunContext, callers_own
+from jurygraph.storage.store import Store
+
+_dumps: Callable[[object], bytes] = ray.cloudpickle.dumps
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What a worker starts from. The jury stays pickled until its modules can be found."""
+
+    work: bytes
+    run: RunContext
+    store: str | None
+    listening: bool
+    host: str
+    folder: str
+    jury_modules: dict[str, folders.Folders]
+    path: list[str]
+
+
+def assign(jury: Composite, run: RunContext, config: RunnableConfig) -> Assignment:
+    store = run.answers if isinstance(run.answers, Store) else None
+    if store and store._address is None:
+        raise InputError(
+            f"Ray's workers can't share a store object ({store.name}). Give the store as a "
+            "postgresql:// URL, or on one machine as the path of a SQLite file."
+        )
+    if config.get("callbacks"):
+        raise InputError("Callbacks can't follow a run onto Ray's workers. Use on_event instead.")
+    work = _pickled(jury, {**config, "configurable": callers_own(config)})
+    return Assignment(
+        work=work,
+        run=replace(run, answers=None, on_event=None),
+        store=store._address if store else None,
+        listening=run.on_event is not None,
+        host=socket.gethostname(),
+        folder=str(Path.cwd()),
+        jury_modules=folders.origins(),
+        path=list(sys.path),
+    )
+
+
+def _pickled(jury: Composite, config: object) -> bytes:
+    try:
+        return _dumps((jury, config))
+    except Exception as error:
+        culprit, cause = "The jury or its config", redact(str(error))
+    for path, judge in reversed(list(jury.walk())):  # members before the juries that hold them
+        try:
+            _dumps(judge)
+        except Exception:
+            culprit = f"Judge {'/'.join(path) or jury.name!r}"
+            break
+    raise InputError(
+        f"{culprit} can't be sent to Ray's workers: {cause:.200}. Give a model as "
+        '"provider:name" or {"model": "provider:name", …} and not as an object, and have a '
+        "function open its clients, files and locks itself."
+    )
+
+
+def unpack(assignment: Assignment) -> tuple[Composite, RunnableConfig]:
+    """The jury and its config. This changes the path and the folder of the worker's own process."""
+    folders.adopt(assignment.jury_modules)
+    if socket.gethostname() == assignment.host:  # relative paths and imports mean what they did
+        sys.path += assignment.path
+        with suppress(OSError):
+            os.chdir(assignment.folder)
+    try:
+        jury, config = pickle.loads(assignment.work)
+    except Exception as error:
+        raise SetupError(
+            f"The Ray worker on {socket.gethostname()} can't load the jury: {redact(str(error))}. "
+            "Install its modules on every machine, or send them along: call "
+            'ray.init(runtime_env={"py_modules": […]}) first.'
+        ) from None
+    return jury, config
+
+
+def open_store(assignment: Assignment) -> Store | None:
+    if assignment.store is None:
+        return None
+    where = f"On the Ray worker on {socket.gethostname()}"
+    try:
+        store = Store(assignment.store)
+    except JurygraphError as error:
+        raise SetupError(f"{where}: {error}") from None
+    if store._find(str(assignment.run.run_id)) is None:
+        raise SetupError(
+            f"{where}, {store.name} is another store than here. Use a postgresql:// URL that "
+            "means the same server on every machine."
+        )
+    return store
