@@ -1,15 +1,14 @@
 """The usual mistakes in a jury's design, which are legal but seldom meant."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from jurygraph.analysis.topology import SeatPath, is_repeat
+from jurygraph.analysis.topology import SeatPath, is_repeat, procedure_of
 from jurygraph.judges.base import Judge, call_range
 from jurygraph.judges.human import HumanJudge
-from jurygraph.juries.cascade import Cascade
-from jurygraph.juries.jury import Jury
 from jurygraph.voting import AllMustPass, Majority, Median, WeightedAverage
 from jurygraph.voting.rules import Rules
+from jurygraph.voting.stages import Stages
 from jurygraph.voting.strategies import exact
 
 _LARGEST_PANEL = 5
@@ -26,7 +25,7 @@ def mistakes(jury: Judge) -> list[Mistake]:
     """What looks wrong, from the top of the tree down."""
     found: dict[tuple[int, str, str], Mistake] = {}
     for path, judge in jury.walk():
-        for kind, message in _in_cascade(judge) if isinstance(judge, Cascade) else _in_jury(judge):
+        for kind, message in _in(judge):
             found.setdefault((id(judge), kind, message), Mistake(path, kind, message))
     return list(found.values())
 
@@ -35,11 +34,17 @@ def _leaves(judge: Judge) -> list[Judge]:
     return [member for _, member in judge.walk() if not member.seats]
 
 
-def _in_jury(jury: Judge) -> Iterator[tuple[str, str]]:
-    # A policy was fitted on how its judges really do, which beats these rules of thumb.
-    if not (isinstance(jury, Jury) and isinstance(jury._rules, Rules) and len(jury.seats) > 1):
-        return
-    strategy, seats = jury._rules.strategy, jury.seats.values()
+def _in(judge: Judge) -> Iterator[tuple[str, str]]:
+    """A policy gets none: it was fitted on how its judges really do, which beats rules of thumb."""
+    match procedure_of(judge):
+        case Stages() as stages:
+            yield from _in_cascade(judge, stages)
+        case Rules() as rules if len(judge.seats) > 1:
+            yield from _in_jury(judge, rules)
+
+
+def _in_jury(jury: Judge, rules: Rules) -> Iterator[tuple[str, str]]:
+    strategy, seats = rules.strategy, jury.seats.values()
     # Samples of one judge don't rest on independent votes. Nor does a checklist or a rubric,
     # whose seats each answer another question.
     questions = {
@@ -63,7 +68,7 @@ def _in_jury(jury: Judge) -> Iterator[tuple[str, str]]:
                     "or use `repeat` if you mean to sample one."
                 ),
             )
-    if isinstance(strategy, Majority) and strategy.tie == "fail" and _can_tie(jury._rules):
+    if isinstance(strategy, Majority) and strategy.tie == "fail" and _can_tie(rules):
         yield (
             "even_majority",
             (
@@ -82,16 +87,15 @@ def _in_jury(jury: Judge) -> Iterator[tuple[str, str]]:
 
 
 def _only_model(judges: list[Judge]) -> str | None:
-    def identity(model: Any) -> tuple[str, str]:
-        # Two servers may offer different models under one name.
-        return model.name, str(model.settings.get("endpoint") or model.settings.get("base_url"))
-
-    models = {identity(model) for judge in judges for model in judge.called_models}
-    return (
-        models.pop()[0]
-        if len(models) == 1 and all(judge.called_models for judge in judges)
-        else None
-    )
+    if not all(judge.called_models for judge in judges):
+        return None
+    # Two servers may offer different models under one name.
+    models = {
+        (model.name, str(model.settings.get("endpoint") or model.settings.get("base_url")))
+        for judge in judges
+        for model in judge.called_models
+    }
+    return models.pop()[0] if len(models) == 1 else None
 
 
 def _can_tie(rules: Rules) -> bool:
@@ -104,11 +108,11 @@ def _can_tie(rules: Rules) -> bool:
     return half in sums
 
 
-def _in_cascade(cascade: Cascade) -> Iterator[tuple[str, str]]:
+def _in_cascade(cascade: Judge, stages: Stages) -> Iterator[tuple[str, str]]:
     costly, last = None, list(cascade.seats)[-1]
     for name, stage in cascade.seats.items():
         # Only gates can change places. What follows a `pass` or `sure` stage is its fallback.
-        if cascade._stop_on[name] != "fail" and name != last:
+        if stages.stop_on[name] != "fail" and name != last:
             costly = None
         elif any(call_range(leaf)[1] or isinstance(leaf, HumanJudge) for leaf in _leaves(stage)):
             costly = costly or name

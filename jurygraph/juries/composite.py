@@ -3,6 +3,7 @@
 import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Annotated, Any, NotRequired, Self
 
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
@@ -28,6 +29,7 @@ from jurygraph.runtime.place import Place
 from jurygraph.runtime.stamps import Stamp
 from jurygraph.runtime.user_code import built_in
 from jurygraph.storage.store import StoreLike
+from jurygraph.voting.procedure import Needs, Procedure
 
 
 def _file_votes(filed: Json, new: Json | None) -> Json:
@@ -52,7 +54,9 @@ class _SeatOutput(Input, Output):
     pass
 
 
-class _State(_SeatInput, Output):
+class VoteState(_SeatInput, Output):
+    """The state of a jury's or a cascade's graph. Its keys are stored in checkpoints."""
+
     stamp: Json
     votes: Annotated[Json, _file_votes]
 
@@ -75,13 +79,16 @@ class _StampChannel(LastValue[Json]):
 
 
 def _nodes(settings: Mapping[str, Any]) -> set[str]:
-    seats = map(node_name, settings.get("judges") or settings.get("stages") or ())
-    return {*seats, *(["tally"] if settings.get("early_stop") else [])}
+    nodes = {node_name(seat) for seat in settings.get("judges") or settings.get("stages") or ()}
+    if settings.get("early_stop"):
+        nodes.add("tally")
+    return nodes
 
 
 class Composite(Judge, Job[Verdict], Displayed):
-    """A judge made of seats."""
+    """A judge made of seats, which its `procedure` hears and counts."""
 
+    procedure: Procedure
     _kind = "vote"
     volatile = False
 
@@ -90,16 +97,11 @@ class Composite(Judge, Job[Verdict], Displayed):
         self.seats = name_seats(judges)
 
     @abstractmethod
-    def _place_of(self, seat: str, place: Place) -> Place:
-        """What is needed from a seat, given what is needed from this bench."""
-
-    @abstractmethod
-    def _decide(self, votes: Mapping[str, Judgment]) -> Verdict:
-        """The verdict, when no more seats are to be asked."""
-
-    @abstractmethod
-    def _connect(self, graph: Builder, place: Place) -> None:
+    def _connect(self, graph: Builder, needs: Needs) -> None:
         """Add the edges from `open`, through the seats, to `verdict`."""
+
+    def is_sure(self, judgment: Judgment) -> bool:
+        return self.procedure.is_sure(judgment)
 
     def _stamp(self, place: Place) -> Stamp:
         judges = [judge for _, judge in self.walk()]
@@ -141,11 +143,12 @@ class Composite(Judge, Job[Verdict], Displayed):
             return False
         same = (same_fingerprint(seats[seat], self.seats[seat].fingerprint()) for seat in seats)
         votes = {vote.judge: vote for vote in given.individual}
-        return all(same) and self._decide(votes).reasoning == given.reasoning
+        return all(same) and self.procedure.verdict(self.name, votes).reasoning == given.reasoning
 
     def _build(self, place: Place) -> Builder:
         stamp = self._stamp(place)
         fingerprints = {seat: judge.fingerprint() for seat, judge in self.seats.items()}
+        needs = Needs(score=place.reads_score, sure=place.reads_sure, lenient=place.lenient)
 
         def check(state: Json) -> None:
             stamp.check(state["stamp"])
@@ -155,25 +158,28 @@ class Composite(Judge, Job[Verdict], Displayed):
             reset: Json = {"votes": None, "passed": False, "verdict": {}}
             return {"case": _as_judged(state.get("case")), "stamp": stamp.write(state)} | reset
 
-        def give_verdict(state: Json) -> Json:
-            check(state)
-            verdict = self._decide(votes_in(state)).to_dict()
+        def give_verdict(state: VoteState) -> Json:
+            stamp.check(state["stamp"])
+            verdict = self.procedure.verdict(self.name, votes_in(state)).to_dict()
             verdict["metadata"]["fingerprints"] = dict(fingerprints)
             ended = state["stamp"] | {"ended": True}
             return {"passed": verdict["passed"], "verdict": verdict, "stamp": ended}
 
         graph: Builder = StateGraph(
-            _State,
+            VoteState,
             input_schema=_SeatInput if place.path else Input,
             output_schema=_SeatOutput if place.path else Output,
         )
         graph.channels["stamp"] = _StampChannel(stamp)
         graph.add_node("open", PureNode(open_case))
         for seat, judge in self.seats.items():
-            graph.add_node(node_name(seat), seat_node(judge, self._place_of(seat, place), check))
+            read = self.procedure.needs_from(seat, needs)
+            path = (*place.path, seat)
+            inner = replace(place, path=path, reads_score=read.score, reads_sure=read.sure)
+            graph.add_node(node_name(seat), seat_node(judge, inner, check))
         graph.add_node("verdict", PureNode(give_verdict))
         graph.add_edge(START, "open")
-        self._connect(graph, place)
+        self._connect(graph, needs)
         graph.set_finish_point("verdict")
         return graph
 
@@ -201,7 +207,7 @@ class Composite(Judge, Job[Verdict], Displayed):
         """Judge one case.
 
         With a `store`, the run is durable: after a crash, the same call with the same `run_id`
-        goes on from where it stopped. A run that needs a person raises `Paused`.
+        resumes from where it stopped. A run that needs a person raises `Paused`.
         """
         return self._run({"case": case_fields(Case.of(case))}, config, store, run_id)
 
@@ -260,5 +266,5 @@ def _case_in(state: Any) -> Any:
     return found
 
 
-def votes_in(state: Json) -> dict[str, Judgment]:
+def votes_in(state: VoteState) -> dict[str, Judgment]:
     return {seat: read_judgment(vote) for seat, vote in state["votes"].items()}

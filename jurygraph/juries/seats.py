@@ -1,10 +1,10 @@
 """Seating judges: their names, and the graph node that asks each."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from langchain_core.runnables import Runnable
 
@@ -23,7 +23,11 @@ from jurygraph.runtime.place import Place
 
 MAX_DEPTH = 16
 
-Judges = Iterable[JudgeLike] | Mapping[str, JudgeLike]
+Item = TypeVar("Item")
+# Any iterable will do. But a dict is one too, and given both choices mypy can't type a dict that
+# mixes judges with functions.
+Seating = Sequence[Item] | Iterator[Item] | ValuesView[Item] | Set[Item] | Mapping[str, Item]
+Judges = Seating[JudgeLike]
 
 
 def name_seats(judges: Judges) -> dict[str, Judge]:

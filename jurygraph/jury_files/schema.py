@@ -21,9 +21,10 @@ from jurygraph.core.checks import text
 from jurygraph.core.errors import InputError
 from jurygraph.deliberation.deliberation import Deliberation
 from jurygraph.judges.base import Judge
-from jurygraph.juries.cascade import Cascade, StopOn
+from jurygraph.juries.cascade import Cascade
 from jurygraph.juries.jury import Jury
 from jurygraph.jury_files.importing import REFERENCE, import_object
+from jurygraph.voting.stages import StopOn
 from jurygraph.voting.strategies import Strategy, as_strategy
 
 

@@ -3,7 +3,7 @@
 from jurygraph.analysis.results import JudgedCases
 from jurygraph.core.judgment import Judgment, Verdict
 from jurygraph.datasets.results import Result, reasons
-from jurygraph.voting.rules import is_degraded
+from jurygraph.voting.procedure import is_degraded
 
 
 def jury_name(results: JudgedCases) -> str:

@@ -3,19 +3,36 @@
 import logging
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
-from typing import Any
+from typing import NamedTuple
 
 from jurygraph.core.errors import InputError
 from jurygraph.core.identity import same_fingerprint
-from jurygraph.core.judgment import Judgment, Status, Usage, Verdict
+from jurygraph.core.judgment import Cause, Judgment, Status, Verdict, total_usage
+from jurygraph.core.values import Json
 from jurygraph.voting.evidence import Evidence, Member, Said, Standing, log_odds, probability
 from jurygraph.voting.policy import FittedPolicy
-from jurygraph.voting.rules import Votes, cause_of, is_degraded, summarise
+from jurygraph.voting.procedure import (
+    STATUS_ONLY,
+    Needs,
+    Procedure,
+    Votes,
+    cause_of,
+    is_degraded,
+    summarise,
+)
 
 _log = logging.getLogger(__name__)
 
 
-class PolicyRules:
+class _Ruling(NamedTuple):
+    status: Status
+    score: float | None
+    summary: str
+    error: Cause | None = None
+    decided_by: str | None = None
+
+
+class PolicyRules(Procedure):
     """Asks one judge at a time, in the policy's order, whatever the order of the seats."""
 
     def __init__(self, seats: Sequence[str], policy: FittedPolicy) -> None:
@@ -77,14 +94,25 @@ class PolicyRules:
                 "or settings), so its figures no longer hold. Undo the change, or calibrate again."
             )
 
-    def settings(self) -> dict[str, Any]:
-        return {"strategy": {"type": "policy", "order": self.policy.order, "id": self.policy.id}}
+    def settings(self) -> Json:
+        return {"strategy": {"type": "policy", "order": self.order, "id": self.policy.id}}
 
-    def reads_score(self, seat: str) -> bool:
-        return any(m.name == seat and m.reads == "score" for m in self.policy.judges)
+    def describe(self, needs: Needs) -> Json:
+        return self.settings() | {"quorum": None, "on_error": "unknown", "early_stop": True}
 
-    def next_seats(self, votes: Votes, *, until_doubt: bool = False) -> list[str]:
-        """The next judge to ask, if any. A policy is sure whenever it decides, so doubt is moot."""
+    @property
+    def order(self) -> list[str]:
+        return self.policy.order
+
+    def needs_from(self, seat: str, needs: Needs) -> Needs:
+        scored = [member.name for member in self.policy.judges if member.reads == "score"]
+        return needs._replace(score=seat in scored, sure=False)
+
+    def is_sure(self, judgment: Judgment) -> bool:
+        return judgment.status in ("pass", "fail")
+
+    def next_seats(self, votes: Votes, needs: Needs = STATUS_ONLY) -> list[str]:
+        """Wherever it stops, it has a probability and knows if it is sure, so `needs` add none."""
         if (seat := self._unmet(votes)) is not None:
             return [] if seat in votes else [seat]
         standing, done = self._follow(votes)
@@ -97,30 +125,36 @@ class PolicyRules:
             standing, _ = self._follow(votes)
             weighed = [member.name for member in self.policy.judges[: standing.asked]]
             used = self._among([*required, *weighed], votes)
-            outcome = self._weighed(standing, used)
+            ruling = self._weighed(standing, used)
         else:
             used = self._among(required[: required.index(seat) + 1], votes)
-            outcome = _stopped_by(seat, used)
+            ruling = _stopped_by(seat, used)
         asked = list(used.values())
         return Verdict(
             judge=name,
-            **outcome,
-            usage=sum((vote.usage for vote in asked), Usage()),
+            status=ruling.status,
+            score=ruling.score,
+            reasoning=f"policy: {ruling.summary}",
+            error=ruling.error,
+            decided_by=ruling.decided_by,
+            usage=total_usage(vote.usage for vote in asked),
             individual=asked,
             skipped=[seat for seat in self.seats if seat not in used],
-            degraded=not outcome["error"] and any(is_degraded(vote) for vote in asked),
+            degraded=not ruling.error and any(map(is_degraded, asked)),
             metadata={"veto": required} if required else {},
         )
 
     def _unmet(self, votes: Votes) -> str | None:
         """The first required seat that hasn't passed the case, or hasn't been asked yet."""
-        unmet = (s for s in self.policy.required if s not in votes or not votes[s].passed)
-        return next(unmet, None)
+        for seat in self.policy.required:
+            if seat not in votes or not votes[seat].passed:
+                return seat
+        return None
 
     def _among(self, names: Sequence[str], votes: Votes) -> Votes:
         return {seat: votes[seat] for seat in self.seats if seat in names and seat in votes}
 
-    def _weighed(self, standing: Standing, used: Votes) -> dict[str, Any]:
+    def _weighed(self, standing: Standing, used: Votes) -> _Ruling:
         asked, chance = list(used.values()), probability(standing.log_odds)
         status: Status = "pass" if standing.log_odds > 0 else "fail"
         note, cause = f"{chance:.0%} likely to be a pass", None
@@ -131,12 +165,7 @@ class PolicyRules:
             status = "abstain"
             note += f"; deciding takes {self.policy.min_probability:.0%} either way"
         summary = f"{summarise(asked)} ({note})" if standing.asked else self.policy.note
-        return {
-            "status": status,
-            "score": round(chance, 9) if standing.quorate else None,
-            "reasoning": f"policy: {summary}",
-            "error": cause,
-        }
+        return _Ruling(status, round(chance, 9) if standing.quorate else None, summary, cause)
 
     def _follow(self, votes: Votes) -> tuple[Standing, bool]:
         """How far these votes take the policy, and whether it stops there."""
@@ -149,16 +178,16 @@ class PolicyRules:
         return standing, standing.asked == len(evidence.members)
 
 
-def _stopped_by(seat: str, used: Votes) -> dict[str, Any]:
+def _stopped_by(seat: str, used: Votes) -> _Ruling:
     """A requirement that isn't met gives the case its own status, as a cascade's gate does."""
     status = used[seat].status if seat in used else "abstain"  # a replay may lack its vote
-    return {
-        "status": status,
-        "score": 0.0 if status == "fail" else None,
-        "reasoning": f"policy: {summarise(list(used.values()))} ({seat} must pass)",
-        "error": cause_of(used) if status == "error" else None,
-        "decided_by": seat if seat in used else None,
-    }
+    return _Ruling(
+        status,
+        score=0.0 if status == "fail" else None,
+        summary=f"{summarise(list(used.values()))} ({seat} must pass)",
+        error=cause_of(used) if status == "error" else None,
+        decided_by=seat if seat in used else None,
+    )
 
 
 def _said(member: Member, vote: Judgment) -> Said:

@@ -1,14 +1,24 @@
 """A jury's rules: a strategy with weights, quorum, veto and the error rule around it."""
 
+import logging
 from bisect import bisect_left
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from itertools import product
-from typing import Any, Literal
+from typing import Literal, get_args
 
 from jurygraph.core.checks import positive, whole
 from jurygraph.core.errors import InputError, unknown
-from jurygraph.core.judgment import Cause, Judgment, Status, Usage, Verdict
+from jurygraph.core.judgment import Judgment, Status, Verdict, total_usage
+from jurygraph.core.values import Json
+from jurygraph.voting.procedure import (
+    STATUS_ONLY,
+    Needs,
+    Procedure,
+    Votes,
+    cause_of,
+    is_degraded,
+    summarise,
+)
 from jurygraph.voting.strategies import (
     AllMustPass,
     AtLeast,
@@ -21,20 +31,23 @@ from jurygraph.voting.strategies import (
 )
 
 OnError = Literal["unknown", "fail", "abstain", "pass"]
-Votes = Mapping[str, Judgment]
 
 _MOST_ERRORS_TRIED = 8
 _EITHER: tuple[Status, ...] = ("pass", "fail")
-_PAST: dict[Status, str] = {
-    "pass": "passed",
-    "fail": "failed",
-    "abstain": "abstained",
-    "error": "erred",
-}
+_CAST: tuple[Status, ...] = ("pass", "fail", "abstain")
+SUPPOSED = {status: Judgment(status=status) for status in _CAST}
+"""Votes to put in the place of seats that weren't heard."""
+# `calibrate` and resuming read these from a verdict's metadata, so no strategy may set them.
+_RESERVED = ("fingerprints", "one_question", "veto")
+
+_log = logging.getLogger(__name__)
 
 
-class Rules:
-    """Whom to ask next, and what the votes come to. Nothing here depends on the seats' order."""
+class Rules(Procedure):
+    """A strategy's procedure. The seats' order decides who is asked first, but never the status.
+
+    `one_question` says that the seats are opinions on the same criteria, and no checklist.
+    """
 
     def __init__(
         self,
@@ -48,40 +61,67 @@ class Rules:
         early_stop: bool = False,
         one_question: bool = False,
     ) -> None:
-        self.seats, self.strategy, self.one_question = list(seats), strategy, one_question
-        self.on_error, self.early_stop = on_error, early_stop
-        if not isinstance(veto, Collection):
-            raise InputError(f"veto must be a list of seat names, not {veto!r:.60}.")
-        self.veto = sorted({veto} if isinstance(veto, str) else set(veto), key=str)
-        if not isinstance(weights, Mapping | None):
-            raise InputError(f"weights must map seat names to numbers, not {weights!r:.60}.")
-        given = dict(weights or {})
-        for what, names in (("weights", given), ("veto", self.veto)):
-            if strangers := [name for name in names if name not in seats]:
-                raise unknown(f"seat in {what}", strangers[0], seats)
-        if given and not strategy.weighted:
-            raise InputError(
-                f"The strategy {strategy.name} ignores weights. Drop them, or use majority, "
-                "weighted_average or a function with a `weights` parameter."
-            )
-        self.weights = {
-            seat: positive(f"The weight of {seat!r}", given.get(seat, 1)) for seat in seats
-        }
-        if quorum is not None and not strategy.needs_quorum:
-            raise InputError(f"The strategy {strategy.name} has no quorum. Drop `quorum`.")
-        self.quorum = len(seats) // 2 + 1 if quorum is None else whole("quorum", quorum)
-        for what, needed in (("quorum", self.quorum), ("k", getattr(strategy, "k", 0))):
-            if needed > len(seats):
-                raise InputError(f"{what} is {needed}, but the jury has {len(seats)} seats.")
-        if on_error not in (choices := ("unknown", "fail", "abstain", "pass")):
-            raise unknown("on_error", on_error, choices)
-        if early_stop and isinstance(strategy, Custom):
+        self.seats = list(seats)
+        self.strategy = strategy
+        self.veto = self._checked_veto(veto)
+        self.weights = self._checked_weights(weights)
+        self.quorum = self._checked_quorum(quorum)
+        self.on_error = on_error
+        self.early_stop = early_stop
+        self.one_question = one_question
+        self.runs_user_code = isinstance(strategy, Custom)
+        self.is_monotone = not self.runs_user_code
+        self._exact_weights = {seat: exact(weight) for seat, weight in self.weights.items()}
+        if isinstance(strategy, AtLeast):
+            self._check_reachable("k", strategy.k)
+        if on_error not in get_args(OnError):
+            raise unknown("on_error", on_error, get_args(OnError))
+        if early_stop and self.runs_user_code:
             raise InputError(
                 "A strategy of your own can't stop early, as nobody can tell when its outcome "
                 "is settled. Drop early_stop, or use a built-in strategy."
             )
 
-    def settings(self) -> dict[str, Any]:
+    def _checked_veto(self, veto: Collection[str]) -> list[str]:
+        if not isinstance(veto, Collection):
+            raise InputError(f"veto must be a list of seat names, not {veto!r:.60}.")
+        names = sorted({veto} if isinstance(veto, str) else set(veto), key=str)
+        self._check_seated("veto", names)
+        return names
+
+    def _checked_weights(self, weights: Mapping[str, float] | None) -> dict[str, float]:
+        if not isinstance(weights, Mapping | None):
+            raise InputError(f"weights must map seat names to numbers, not {weights!r:.60}.")
+        given = weights or {}
+        self._check_seated("weights", given)
+        if given and not self.strategy.weighted:
+            raise InputError(
+                f"The strategy {self.strategy.name} ignores weights. Drop them, or use majority, "
+                "weighted_average or a function with a `weights` parameter."
+            )
+        return {
+            seat: positive(f"The weight of {seat!r}", given.get(seat, 1)) for seat in self.seats
+        }
+
+    def _checked_quorum(self, quorum: int | None) -> int:
+        if quorum is None:
+            return len(self.seats) // 2 + 1
+        if not self.strategy.needs_quorum:
+            raise InputError(f"The strategy {self.strategy.name} has no quorum. Drop `quorum`.")
+        quorum = whole("quorum", quorum)
+        self._check_reachable("quorum", quorum)
+        return quorum
+
+    def _check_seated(self, option: str, names: Collection[str]) -> None:
+        for name in names:
+            if name not in self.seats:
+                raise unknown(f"seat in {option}", name, self.seats)
+
+    def _check_reachable(self, option: str, needed: int) -> None:
+        if needed > len(self.seats):
+            raise InputError(f"{option} is {needed}, but the jury has {len(self.seats)} seats.")
+
+    def settings(self) -> Json:
         return {
             "strategy": self.strategy.settings(),
             "weights": self.weights,
@@ -91,22 +131,52 @@ class Rules:
             "early_stop": self.early_stop,
         }
 
-    def next_seats(self, votes: Votes, *, until_doubt: bool = False) -> list[str]:
-        """Under early stop: the fewest unasked seats that could settle the outcome, if any.
+    def describe(self, needs: Needs) -> Json:
+        return {
+            "strategy": self.strategy.settings(),
+            "quorum": self.quorum if self.strategy.needs_quorum else None,
+            "on_error": self.on_error,
+            "early_stop": not self.asks_at_once(needs),
+        }
 
-        With `until_doubt`, somebody needs to know whether the jury is unanimous as well.
-        """
+    def describe_seat(self, seat: str) -> Json:
+        return {"weight": self.weights[seat], "veto": seat in self.veto}
+
+    def standing(self, seat: str) -> Hashable:
+        return self.weights[seat], seat in self.veto
+
+    def needs_from(self, seat: str, needs: Needs) -> Needs:
+        # all_must_pass decides by the statuses, but its own score is the lowest of its seats'.
+        hands_on_scores = needs.score and isinstance(self.strategy, AllMustPass)
+        return needs._replace(score=self.strategy.reads_scores or hands_on_scores, sure=False)
+
+    def asks_at_once(self, needs: Needs) -> bool:
+        # An early stop keeps the status of the full vote, but not its score.
+        return not self.early_stop or needs.score
+
+    def is_sure(self, judgment: Judgment) -> bool:
+        """A jury is sure when every seat was heard, and all gave the same ruling."""
+        if not isinstance(judgment, Verdict) or judgment.skipped or judgment.status not in _EITHER:
+            return False
+        votes = judgment.individual
+        return len({vote.status for vote in votes}) == 1 and not any(vote.error for vote in votes)
+
+    def next_seats(self, votes: Votes, needs: Needs = STATUS_ONLY) -> list[str]:
+        """Under early stop, the fewest unasked seats that could settle the outcome."""
         unasked = [seat for seat in self.seats if seat not in votes]
+        if self.asks_at_once(needs):
+            return unasked
 
         def settled(supposed: Votes) -> bool:
             known = {**votes, **supposed}
-            if until_doubt and {vote.status for vote in known.values()} in ({"pass"}, {"fail"}):
+            # Until somebody dissents, it isn't known whether the jury is sure.
+            if needs.sure and {vote.status for vote in known.values()} in ({"pass"}, {"fail"}):
                 return False
             return self._settled_status(known) is not None
 
         def could_settle(size: int) -> bool:
             wave = unasked[:size]
-            return any(settled(supposed) for supposed in _hopes(wave, until_doubt))
+            return any(settled(supposed) for supposed in _hopes(wave, with_dissent=needs.sure))
 
         for size in (0, 1):  # by far the most common, and cheaper to try than to search for
             if could_settle(size):
@@ -114,33 +184,42 @@ class Rules:
         return unasked[: bisect_left(range(len(unasked)), True, key=could_settle)]
 
     def verdict(self, name: str, votes: Votes) -> Verdict:
-        """The verdict, once every seat has voted or `next_seats` wants no more."""
         asked = [votes[seat] for seat in self.seats if seat in votes]
         skipped = [seat for seat in self.seats if seat not in votes]
-        status = (skipped and self._settled_status(votes)) or self._status(votes)
-        known = list(self._ballots(votes, errors=self.on_error))
-        count = self._count(known, quorum=not skipped and status == "abstain")
-        vetoed = [ballot.seat for ballot in known if self._vetoes(ballot, status, known)]
+        known = self._ballots(votes)
+        if len(known) == len(self.seats):
+            count = self._count(known)
+            status = count.status
+        else:
+            # The status has to hold whatever the missing votes are. The score is of the known ones.
+            settled = self._settled_status(votes) if skipped else None
+            status = settled or self._status(votes)
+            count = self._count(known, quorum=not skipped and status == "abstain")
         cause = cause_of(votes, count.note) if status == "error" else None
-        note = count.note if count.status == status else ""
+        reasoning, metadata = f"{self.strategy.name}: {summarise(asked)}", self._for_calibration()
+        if count.status == status:  # otherwise they explain an outcome that wasn't given
+            metadata |= _unreserved(count.metadata or {})
+            if count.note:
+                reasoning += f" ({count.note})"
+        vetoed = [ballot.seat for ballot in known if self._vetoes(ballot, status, known)]
         return Verdict(
             judge=name,
             status=status,
             score=None if count.score is None or cause else round(float(count.score), 9),
-            reasoning=f"{self.strategy.name}: {summarise(asked)}" + (f" ({note})" if note else ""),
+            reasoning=reasoning,
             error=cause,
-            usage=sum((vote.usage for vote in asked), Usage()),
+            usage=total_usage(vote.usage for vote in asked),
             individual=asked,
             skipped=skipped,
             weights=self.weights,
-            degraded=not cause and any(is_degraded(vote) for vote in asked),
+            degraded=not cause and any(map(is_degraded, asked)),
             decided_by=min(vetoed, default=None),
-            metadata=self._for_calibration(),
+            metadata=metadata,
         )
 
-    def _for_calibration(self) -> dict[str, Any]:
+    def _for_calibration(self) -> Json:
         """What the votes alone can't tell `calibrate` about which seats are requirements."""
-        facts: dict[str, Any] = {}
+        facts: Json = {}
         if self.veto:
             facts["veto"] = self.veto
         if self.one_question and isinstance(self.strategy, AllMustPass | Consensus | AtLeast):
@@ -161,43 +240,41 @@ class Rules:
         """
         unasked = [seat for seat in self.seats if seat not in votes]
         outcomes = {
-            self._status({**votes, **dict.fromkeys(unasked, _SUPPOSED[status])})
-            for status in _SUPPOSED
+            self._status({**votes, **dict.fromkeys(unasked, vote)}) for vote in SUPPOSED.values()
         }
         return outcomes.pop() if len(outcomes) == 1 and "error" not in outcomes else None
 
     def _status(self, votes: Votes) -> Status:
-        known = list(self._ballots(votes, errors=self.on_error))
+        """The status of a full vote. It is `error` if a seat that erred could have changed it."""
         errors = [seat for seat, vote in votes.items() if vote.status == "error"]
         if self.on_error != "unknown" or not errors:
-            return self._count(known).status
-        ways = [(status,) * len(errors) for status in _EITHER]
-        if isinstance(self.strategy, Custom):  # it needn't be monotone: try every way
-            if len(errors) > _MOST_ERRORS_TRIED:
-                return "error"
+            return self._count(self._ballots(votes)).status
+        if self.is_monotone:
+            ways = [(status,) * len(errors) for status in _EITHER]
+        elif len(errors) <= _MOST_ERRORS_TRIED:
             ways = list(product(_EITHER, repeat=len(errors)))
+        else:
+            return "error"
         outcomes = {
-            self._count(self._in_order(known, map(self._supposed, errors, way))).status
+            self._count(self._ballots(votes, dict(zip(errors, way, strict=True)))).status
             for way in ways
         }
         return outcomes.pop() if len(outcomes) == 1 else "error"
 
-    def _in_order(self, known: list[Ballot], more: Iterator[Ballot]) -> list[Ballot]:
-        by_seat = {ballot.seat: ballot for ballot in (*known, *more)}
-        return [by_seat[seat] for seat in self.seats if seat in by_seat]
-
-    def _supposed(self, seat: str, status: Status) -> Ballot:
-        return Ballot(seat, status, int(status == "pass"), exact(self.weights[seat]))
-
-    def _ballots(self, votes: Votes, *, errors: OnError) -> Iterator[Ballot]:
-        for seat in self.seats:
+    def _ballots(self, votes: Votes, errors_as: Mapping[str, Status] | None = None) -> list[Ballot]:
+        """The votes as they are counted. An error that counts as `unknown` has no ballot."""
+        ballots = []
+        for seat, weight in self._exact_weights.items():
             if (vote := votes.get(seat)) is None:
                 continue
             if vote.status != "error":
-                score = exact(vote.score) if vote.score is not None else int(vote.passed)
-                yield Ballot(seat, vote.status, score, exact(self.weights[seat]), vote)
-            elif errors != "unknown":
-                yield self._supposed(seat, errors)
+                score = int(vote.passed) if vote.score is None else exact(vote.score)
+                ballots.append(Ballot(seat, vote.status, score, weight, vote))
+                continue
+            status = errors_as[seat] if errors_as else self.on_error
+            if status != "unknown":
+                ballots.append(Ballot(seat, status, int(status == "pass"), weight))
+        return ballots
 
     def _count(self, ballots: list[Ballot], *, quorum: bool = True) -> Count:
         vetoes = {ballot.status for ballot in ballots if ballot.seat in self.veto}
@@ -205,7 +282,7 @@ class Rules:
             return Count("fail", 0, "vetoed")
         count = self._tally(ballots, quorum=quorum)
         if "abstain" in vetoes and count.status == "pass":
-            return Count("abstain", count.score, "a seat with a veto abstained")
+            return count._replace(status="abstain", note="a seat with a veto abstained")
         return count
 
     def _tally(self, ballots: list[Ballot], *, quorum: bool = True) -> Count:
@@ -219,33 +296,18 @@ class Rules:
         return self.strategy.count(cast, len(ballots) - len(cast))
 
 
-_SUPPOSED = {status: Judgment(status=status) for status in ("pass", "fail", "abstain")}
-
-
-def _hopes(wave: list[str], with_dissent: bool) -> Iterator[Votes]:
+def _hopes(wave: list[str], *, with_dissent: bool) -> Iterator[Votes]:
     """The ways in which a wave of seats could vote that settle an outcome soonest."""
-    for status in _SUPPOSED if with_dissent else ("pass", "fail"):
-        agreed = dict.fromkeys(wave, _SUPPOSED[status])
+    for status in _CAST if with_dissent else _EITHER:
+        agreed = dict.fromkeys(wave, SUPPOSED[status])
         yield agreed
         if with_dissent and wave:
-            for dissent in _SUPPOSED.values():
+            for dissent in SUPPOSED.values():
                 yield agreed | {wave[-1]: dissent}
 
 
-def summarise(asked: Sequence[Judgment]) -> str:
-    tally = Counter(vote.status for vote in asked)
-    return ", ".join(f"{tally[key]} {word}" for key, word in _PAST.items() if key in tally)
-
-
-def cause_of(votes: Votes, note: str = "") -> Cause:
-    """Why a verdict is an error: its seats' errors or, if there are none, the strategy's note."""
-    causes = {seat: error for seat in sorted(votes) if (error := votes[seat].error)}
-    kinds = {error.kind for error in causes.values()} or {"strategy"}
-    return Cause(
-        kind=kinds.pop() if len(kinds) == 1 else "several",
-        message="; ".join(f"{seat}: {error.message}" for seat, error in causes.items()) or note,
-    )
-
-
-def is_degraded(vote: Judgment) -> bool:
-    return vote.status == "error" or (isinstance(vote, Verdict) and vote.degraded)
+def _unreserved(metadata: Mapping[str, object]) -> Json:
+    for key in _RESERVED:
+        if key in metadata:
+            _log.warning("A strategy's metadata[%r] is dropped: it is the jury's. Rename it.", key)
+    return {key: value for key, value in metadata.items() if key not in _RESERVED}

@@ -12,6 +12,7 @@ from jurygraph.core.checks import whole
 from jurygraph.core.errors import InputError, unknown
 from jurygraph.core.identity import describe_code
 from jurygraph.core.judgment import Judgment, Status, to_judgment
+from jurygraph.core.values import Json
 
 Exact = Fraction | int
 
@@ -37,11 +38,16 @@ class Count(NamedTuple):
     status: Status
     score: Fraction | float | None
     note: str = ""
+    metadata: Mapping[str, Any] | None = None
 
 
-def _share(cast: Sequence[Ballot]) -> Fraction:
-    passing = sum(ballot.weight for ballot in cast if ballot.status == "pass")
-    return Fraction(passing) / sum(ballot.weight for ballot in cast)
+def _weight(cast: Sequence[Ballot], status: Status) -> Exact:
+    return sum(ballot.weight for ballot in cast if ballot.status == status)
+
+
+def _share(cast: Sequence[Ballot]) -> Fraction | float:
+    """The passing share of the weight. It may be rounded, so no status may rest on it."""
+    return _weight(cast, "pass") / sum(ballot.weight for ballot in cast)
 
 
 def _check_choice(what: str, value: str, *choices: str) -> None:
@@ -63,7 +69,7 @@ class Strategy:
         """The outcome of the passes and fails in `cast`, of which there is at least one."""
         raise NotImplementedError
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Json:
         return {"type": self.name} | {item.name: getattr(self, item.name) for item in fields(self)}
 
 
@@ -79,10 +85,10 @@ class Majority(Strategy):
         _check_choice("tie", self.tie, "fail", "pass", "abstain")
 
     def count(self, cast: Sequence[Ballot], abstained: int) -> Count:
-        share = _share(cast)
-        if 2 * share == 1:
-            return Count(self.tie, share, "a tie")
-        return Count("pass" if 2 * share > 1 else "fail", share)
+        lead = _weight(cast, "pass") - _weight(cast, "fail")
+        if lead == 0:
+            return Count(self.tie, _share(cast), "a tie")
+        return Count("pass" if lead > 0 else "fail", _share(cast))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,7 +100,7 @@ class AllMustPass(Strategy):
 
     def count(self, cast: Sequence[Ballot], abstained: int) -> Count:
         lowest = min(ballot.score for ballot in cast)
-        if _share(cast) < 1:
+        if any(ballot.status == "fail" for ballot in cast):
             return Count("fail", lowest)
         return Count("abstain" if abstained else "pass", lowest)
 
@@ -110,8 +116,8 @@ class Consensus(Strategy):
         _check_choice("split", self.split, "fail", "abstain")
 
     def count(self, cast: Sequence[Ballot], abstained: int) -> Count:
-        share = _share(cast)
-        return Count("pass" if share == 1 else "fail" if share == 0 else self.split, share)
+        statuses = {ballot.status for ballot in cast}
+        return Count(statuses.pop() if len(statuses) == 1 else self.split, _share(cast))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,8 +171,14 @@ class AtLeast(Strategy):
 
     def count(self, cast: Sequence[Ballot], abstained: int) -> Count:
         passes = sum(ballot.status == "pass" for ballot in cast)
-        short: Status = "abstain" if passes + abstained >= self.k else "fail"
-        return Count("pass" if passes >= self.k else short, _share(cast), f"{self.k} needed")
+        status: Status
+        if passes >= self.k:
+            status = "pass"
+        elif passes + abstained >= self.k:
+            status = "abstain"
+        else:
+            status = "fail"
+        return Count(status, _share(cast), f"{self.k} needed")
 
 
 @dataclass(frozen=True)
@@ -179,7 +191,7 @@ class Custom(Strategy):
 
     def __post_init__(self) -> None:
         try:
-            inspect.signature(self.function).bind([], **({"weights": {}} if self.weighted else {}))
+            inspect.signature(self.function).bind([], **self._options([]))
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"A strategy must take a list of judgments, and may take `weights`: {error}."
@@ -196,19 +208,24 @@ class Custom(Strategy):
             else ballot.judgment
             for ballot in cast
         ]
-        weights = {ballot.seat: float(ballot.weight) for ballot in cast}
         try:
-            said = to_judgment(
-                self.function(judgments, **({"weights": weights} if self.weighted else {}))
-            )
+            said = to_judgment(self.function(judgments, **self._options(cast)))
         except (Exception, SystemExit) as error:
             return Count("error", None, f"the strategy failed: {type(error).__name__}: {error}")
-        return Count(said.status, said.score, said.reasoning)
+        return Count(said.status, said.score, said.reasoning, said.metadata)
 
-    def settings(self) -> dict[str, Any]:
+    def _options(self, cast: Sequence[Ballot]) -> dict[str, dict[str, float]]:
+        if not self.weighted:
+            return {}
+        return {"weights": {ballot.seat: float(ballot.weight) for ballot in cast}}
+
+    def settings(self) -> Json:
         return {"type": self.name, **describe_code(self.function)}
 
 
+StrategyName = Literal[
+    "majority", "all_must_pass", "consensus", "weighted_average", "median", "at_least"
+]
 _BY_NAME: dict[str, type[Strategy]] = {
     kind.name: kind for kind in (Majority, AllMustPass, Consensus, WeightedAverage, Median, AtLeast)
 }

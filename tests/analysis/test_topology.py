@@ -7,14 +7,13 @@ from itertools import product
 import pytest
 
 from jurygraph import Cascade, Case, HumanJudge, Judgment, Jury, LLMJudge, PairwiseJudge, Stage
-from jurygraph.analysis.counting import waves
 from jurygraph.analysis.topology import shape
 from jurygraph.judges import Length
 from jurygraph.judges.base import Judge
 from jurygraph.reports.plan import plan_of
-from jurygraph.runtime.place import Place
 from jurygraph.testing import ScriptedModel
 from jurygraph.voting import AllMustPass, AtLeast, Consensus, Majority
+from jurygraph.voting.procedure import Needs
 
 
 def llm(model="a", criteria="It is right.", **options):
@@ -121,27 +120,20 @@ def random_jury(rng, leaves):
     return Jury(seats, veto=veto, early_stop=rng.random() < 0.8, **options)
 
 
-def every_run(judge, place):
+def every_run(judge, needs):
     """Each verdict and its calls, by trying every vote with no short cut."""
     if not judge.seats:
         statuses = ("pass", "fail", "abstain", "error")
         return [(Judgment(status=status), judge.calls[0]) for status in statuses]
+    procedure = judge.procedure
     runs = {
-        seat: every_run(judge.seats[seat], judge._place_of(seat, place)) for seat in judge.seats
+        seat: every_run(member, procedure.needs_from(seat, needs))
+        for seat, member in judge.seats.items()
     }
 
-    def next_seats(votes):
-        unasked = [seat for seat in judge.seats if seat not in votes]
-        if isinstance(judge, Cascade):
-            stopped = any(judge._stops(seat, vote, place) for seat, vote in votes.items())
-            return [] if stopped else unasked[:1]
-        if waves(judge, place):
-            return judge._rules.next_seats(votes, until_doubt=place.reads_sure)
-        return unasked
-
     def go_on(votes, calls, wave):
-        if not (wave := wave or next_seats(votes)):
-            yield judge._decide(votes), calls
+        if not (wave := wave or procedure.next_seats(votes, needs)):
+            yield procedure.verdict(judge.name, votes), calls
         for vote, more in runs[wave[0]] if wave else ():
             named = vote.model_copy(update={"judge": wave[0]})
             yield from go_on({**votes, wave[0]: named}, calls + more, wave[1:])
@@ -152,7 +144,7 @@ def every_run(judge, place):
 @pytest.mark.parametrize("seed", range(40))
 def test_the_range_equals_that_of_every_possible_run(seed):
     jury = random_jury(random.Random(seed), 4)
-    spent = [calls for _, calls in every_run(jury, Place())]
+    spent = [calls for _, calls in every_run(jury, Needs())]
     assert shape(jury)["calls"] == {"fewest": min(spent), "most": max(spent)}
 
 

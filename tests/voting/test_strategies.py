@@ -100,6 +100,29 @@ def test_a_function_is_a_strategy():
     assert [vote(votes, any).status for votes in ("F P", "F F", "F E")] == ["pass", "fail", "error"]
 
 
+def test_a_strategys_metadata_is_the_verdicts():
+    def counted(judgments):
+        return Judgment(passed=True, metadata={"heard": len(judgments)})
+
+    assert (
+        vote("P F A", counted, veto=["a"]).metadata.items() >= {"heard": 2, "veto": ["a"]}.items()
+    )
+    assert vote("P F E", counted).metadata["heard"] == 2
+
+
+@pytest.mark.parametrize("key", ["fingerprints", "one_question", "veto"])
+def test_a_strategy_is_told_that_it_cant_set_what_calibration_reads(key, caplog):
+    verdict = vote("P P", lambda judgments: Judgment(passed=True, metadata={key: "mine"}))
+    assert verdict.passed
+    assert verdict.metadata.get(key) != "mine"
+    assert f"metadata[{key!r}] is dropped" in caplog.text
+
+
+def test_a_majority_is_exact_where_its_share_rounds_to_a_half():
+    weights = {"a": 1e20, "b": 1e20, "c": 1}
+    assert [vote(votes, weights=weights).status for votes in ("P F P", "P F F")] == ["pass", "fail"]
+
+
 def test_errors_are_tried_every_way_under_a_function():
     assert vote("P E E", lambda votes: sum(map(bool, votes)) % 2 == 1).status == "error"
 
