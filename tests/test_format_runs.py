@@ -33,7 +33,7 @@ from jurygraph import (
     evaluate,
 )
 from jurygraph.review import ReviewMiddleware
-from jurygraph.runs.evaluate import stored_results
+from jurygraph.runs.stored import stored_results
 from jurygraph.testing import ScriptedModel
 from tests.servers import KEY, Reply, Server
 from tests.test_formats import OPINION

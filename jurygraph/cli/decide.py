@@ -80,7 +80,7 @@ def decide(
     from jurygraph.deliberation.deliberation import Deliberation
     from jurygraph.deliberation.request import read_request
     from jurygraph.reports.text import one_line
-    from jurygraph.runtime.job import new_run_id
+    from jurygraph.storage.run_log import new_run_id
 
     if out:
         _check_out(out, store, *(evidence or ()))

@@ -111,7 +111,7 @@ def resume(store: "Store", run_id: str, command: Command, budget: Budget, as_jso
     import asyncio
 
     from jurygraph.cli.people import interview
-    from jurygraph.runs.evaluate import keep_answer
+    from jurygraph.runs.stored import keep_answer
 
     with chdir(command["folder"]):
         _check(command, store.name)
@@ -175,7 +175,8 @@ def _run(
 
     from jurygraph.cli.progress import RunProgress
     from jurygraph.jury_files.jury import open_jury
-    from jurygraph.runs.evaluate import aevaluate, check_resumable
+    from jurygraph.runs.evaluate import aevaluate
+    from jurygraph.runs.stored import check_resumable
 
     with common.using_model(command["model"]) as used:
         jury = open_jury(command["jury"])

@@ -56,7 +56,8 @@ class _Output(io.FileIO):
 def _sturdy(stream: TextIO | None, stack: ExitStack, is_lost: threading.Event) -> TextIO:
     if stream is None:  # closed from the start, as by `>&-`
         return stack.enter_context(open(os.devnull, "w", encoding="utf-8"))  # noqa: PTH123
-    if stream in (sys.__stdout__, sys.__stderr__) and not stream.isatty():
+    is_real = stream is sys.__stdout__ or stream is sys.__stderr__
+    if is_real and not stream.isatty():
         output = io.BufferedWriter(_Output(stream.fileno(), is_lost))
         stream = io.TextIOWrapper(output, stream.encoding, line_buffering=True)
     if isinstance(stream, io.TextIOWrapper):  # a model's emoji must not crash a Windows-1252 pipe

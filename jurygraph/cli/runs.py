@@ -12,7 +12,8 @@ from jurygraph.cli.judge import MaxCalls, MaxCost, MaxTokens
 
 if TYPE_CHECKING:
     from jurygraph.runs.results import Results
-    from jurygraph.storage.store import Run, Store
+    from jurygraph.storage.run_log import Run
+    from jurygraph.storage.store import Store
 
 RunArgument = Annotated[str, Argument(help="A run's id, as `jurygraph runs` lists it.")]
 
@@ -88,7 +89,7 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Show what a run found, or what it waits for."""
-    from jurygraph.runs.evaluate import stored_results
+    from jurygraph.runs.stored import stored_results
 
     with common.open_store(store, create=False) as kept:
         record = kept.run(run)

@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
+from jurygraph.core.errors import InputError
 from jurygraph.core.lists import is_texts, read_list
 from jurygraph.core.values import Metadata, Text, Value
 
 Label = Literal["pass", "fail"]
+
+MAX_CASE_BYTES = 10_000_000
 
 _WORDS: dict[str, Label] = {
     **dict.fromkeys(["pass", "passed", "true", "yes", "y", "1", "1.0"], "pass"),
@@ -99,6 +102,24 @@ class Case(Value):
     def blind(self) -> "Case":
         """The case as judges get it: without its label."""
         return self if self.label is None else self.model_copy(update={"label": None})
+
+
+def check_size(fields: Mapping[str, object]) -> None:
+    """Refuse a case that is too large to judge. `Case` takes any size, as old runs may hold one."""
+    size = sum(_size(value) for name, value in fields.items() if name != "references")
+    if size > MAX_CASE_BYTES:
+        which = f"case {fields['id']!r:.80}" if fields.get("id") else "this case"
+        raise InputError(
+            f"{which} has {size:,} bytes, over the limit of 10 MB. Shorten it, or leave it out."
+        )
+
+
+def _size(value: object) -> int:
+    if value and isinstance(value, dict | list):
+        value = json.dumps(value, ensure_ascii=False)
+    if not isinstance(value, str):
+        return 0
+    return len(value) if value.isascii() else len(value.encode(errors="replace"))
 
 
 def _with_references(fields: Mapping[str, Any]) -> Mapping[str, Any]:

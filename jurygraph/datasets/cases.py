@@ -7,9 +7,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from jurygraph.core.case import Case
+from jurygraph.core.case import Case, check_size
 from jurygraph.core.errors import InputError
-from jurygraph.datasets.cells import case_from, check_size, simple
+from jurygraph.datasets.cells import case_from, simple
 from jurygraph.datasets.columns import Columns
 from jurygraph.datasets.tables import read_rows
 

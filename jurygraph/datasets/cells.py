@@ -9,13 +9,11 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from jurygraph.core.case import Case, read_label
+from jurygraph.core.case import MAX_CASE_BYTES, Case, check_size, read_label
 from jurygraph.core.errors import InputError
 from jurygraph.core.lists import is_texts, read_list
 from jurygraph.core.values import fix_surrogates, plain
 from jurygraph.datasets.columns import Layout, field_of, fold, map_option
-
-MAX_CASE_BYTES = 10_000_000
 
 _VERDICTS = {"pass", "passed", "fail", "failed"}
 _PLURALS = ("truths", "references", "answers")
@@ -168,18 +166,3 @@ def _metadata(explicit: JsonValue, others: dict[str, JsonValue]) -> dict[str, Js
         # Judges can be shown the metadata, so a second copy of the known answer stays out of it.
         if field_of(key) != "label" or read_label(value) is None
     }
-
-
-def check_size(fields: Mapping[str, object]) -> None:
-    size = sum(map(_size, fields.values()))
-    if size > MAX_CASE_BYTES:
-        which = f"case {fields['id']!r:.80}" if fields.get("id") else "this case"
-        raise InputError(
-            f"{which} has {size:,} bytes, over the limit of 10 MB. Shorten it, or leave it out."
-        )
-
-
-def _size(value: object) -> int:
-    if isinstance(value, str):
-        return len(value) if value.isascii() else len(value.encode(errors="replace"))
-    return _size(_text(value)) if value and isinstance(value, dict | list) else 0

@@ -11,7 +11,7 @@ from langgraph.channels import LastValue
 from langgraph.graph import START, StateGraph
 from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
 
-from jurygraph.core.case import Case
+from jurygraph.core.case import Case, check_size
 from jurygraph.core.closures import words_in
 from jurygraph.core.display import Displayed
 from jurygraph.core.errors import InputError
@@ -154,9 +154,13 @@ class Composite(Judge, Job[Verdict], Displayed):
             stamp.check(state["stamp"])
 
         def open_case(state: Json) -> Json:
+            case = _as_judged(state.get("case"))
+            # In a review, a refusal would let a long answer through unjudged.
+            if not (place.path or place.in_review):
+                check_size(case)
             # A thread that is invoked again still holds the votes on its previous case.
             reset: Json = {"votes": None, "passed": False, "verdict": {}}
-            return {"case": _as_judged(state.get("case")), "stamp": stamp.write(state)} | reset
+            return {"case": case, "stamp": stamp.write(state)} | reset
 
         def give_verdict(state: VoteState) -> Json:
             stamp.check(state["stamp"])
@@ -209,7 +213,7 @@ class Composite(Judge, Job[Verdict], Displayed):
         With a `store`, the run is durable: after a crash, the same call with the same `run_id`
         resumes from where it stopped. A run that needs a person raises `Paused`.
         """
-        return self._run({"case": case_fields(Case.of(case))}, config, store, run_id)
+        return self._run(_request(case), config, store, run_id)
 
     async def avote(
         self,
@@ -220,7 +224,7 @@ class Composite(Judge, Job[Verdict], Displayed):
         run_id: str | None = None,
     ) -> Verdict:
         """The async twin of `vote`."""
-        return await self._arun({"case": case_fields(Case.of(case))}, config, store, run_id)
+        return await self._arun(_request(case), config, store, run_id)
 
     def as_node(
         self, *, case: Callable[[Any], CaseLike] | None = None, key: str = "verdict"
@@ -251,6 +255,12 @@ class Composite(Judge, Job[Verdict], Displayed):
             return {key: (await graph.ainvoke(**request(state, config)))["verdict"]}
 
         return RunnableLambda(judge, ajudge, name=self.name)
+
+
+def _request(case: CaseLike) -> Json:
+    fields = case_fields(Case.of(case))
+    check_size(fields)  # before a store has recorded it
+    return {"case": fields}
 
 
 def _as_judged(case: Any) -> Json:

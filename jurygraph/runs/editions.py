@@ -25,7 +25,7 @@ _SERIAL = re.compile(r"[\da-f-]*\d[\da-f-]*")
 
 @asynccontextmanager
 async def watching(
-    jury: Composite, cases: Iterable[Json], context: RunContext, *, from_format_1: bool
+    jury: Composite, cases: Iterable[Json], context: RunContext
 ) -> AsyncIterator[dict[str, list[str]]]:
     """The editions that each workspace has had in this run, with the present one last."""
     store = context.answers
@@ -34,11 +34,14 @@ async def watching(
         return
     paths = await in_thread(lambda: {case["workspace"] for case in cases} - {None})
     watches = [await _Watch.begin(store, path) for path in paths]
-    editions = await store.recall(key := f"editions{context.attempt}", run=context.run_id) or {}
+    key = f"editions{context.attempt}"
+    editions = await store.recall(key, run=context.run_id) or {}
+    # A run in format 1 has no attempt, and its questions name no edition.
+    first = [] if context.attempt else [""]
     for watch in watches:
         watch.warn_if_edited()
-        earlier = editions.get(watch.path, [""] if from_format_1 else [])  # format 1 named none
-        editions[watch.path] = [*(each for each in earlier if each != watch.edition), watch.edition]
+        earlier = [each for each in editions.get(watch.path, first) if each != watch.edition]
+        editions[watch.path] = [*earlier, watch.edition]
     await store.keep(key, editions, run=context.run_id)
     try:
         yield editions
@@ -60,11 +63,12 @@ class _Watch:
     @classmethod
     async def begin(cls, store: Answers, path: str) -> "_Watch":
         files = await in_thread(files_in, path)
-        edition = await store.recall(key := files_key(path, files))
-        if is_new := edition is None:
-            await store.keep(key, edition := key)
+        key = files_key(path, files)
+        known = await store.recall(key)
+        if known is None:
+            await store.keep(key, key)
         last = await store.recall(workspace_key(path)) or {"files": files, "written": []}
-        return cls(store, path, files, edition, is_new, last)
+        return cls(store, path, files, edition=known or key, is_new=known is None, last=last)
 
     def warn_if_edited(self) -> None:
         if self.is_new and (edited := differing(self.last["files"], self.files)):
@@ -80,6 +84,7 @@ class _Watch:
             # Somebody may have saved a file meanwhile. That does no harm if nobody has answered
             # yet. Otherwise it has to be a file that has changed during a run before.
             if self.is_new or known.issuperset(written):
-                await self.store.keep(files_key(self.path, files := after), self.edition)
+                files = after
+                await self.store.keep(files_key(self.path, files), self.edition)
             known.update(written)
         await self.store.keep(workspace_key(self.path), {"files": files, "written": sorted(known)})

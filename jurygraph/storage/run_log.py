@@ -1,14 +1,15 @@
 """The run log: a record of each run, and the steps from its beginning to its end."""
 
 import time
-from collections.abc import Mapping
+import uuid
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from pydantic import Field
 
 from jurygraph.core.errors import InputError, unknown
 from jurygraph.core.question import Question
-from jurygraph.core.values import Value
+from jurygraph.core.values import Json, Value, plain
 from jurygraph.storage.backends import Backend, Saver
 from jurygraph.storage.records import COMMANDS, RUNS, Records, work_of
 
@@ -21,14 +22,28 @@ class Run(Value):
     name: str
     status: Literal["running", "stopped", "paused", "incomplete", "done"] = "running"
     started: float = Field(default_factory=time.time)
-    settings: dict[str, Any]
-    input: dict[str, Any]
-    result: dict[str, Any] | None = None
+    settings: Json
+    input: Json
+    result: Json | None = None
     questions: list[Question] = Field(default_factory=list)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status in ("incomplete", "done")
+
+
+def new_run_id() -> str:
+    return uuid.uuid4().hex[:8]
 
 
 class RunLog:
-    """Its methods may wait for the database, so async code calls them in a thread."""
+    """A run goes from `begin` or `restart` to `stop`, `pause` or `finish`.
+
+    Several callers may work on one run at once, and the first to finish it wins. So each step
+    returns the record that stands after it, which is theirs if it is `done`.
+
+    The methods may wait for the database, so async code calls them in a thread.
+    """
 
     def __init__(self, backend: Backend, checkpointer: Saver) -> None:
         self._backend, self._checkpointer = backend, checkpointer
@@ -60,20 +75,72 @@ class RunLog:
 
     def delete(self, run_id: str) -> None:
         self.check_exists(run_id)
-        self.clear(run_id)
+        self._forget_progress(run_id)
         for namespace in (RUNS, COMMANDS):
             self._backend.call(self._backend.delete, namespace, run_id)
 
-    def save(self, run: Run, **changes: Any) -> Run:
-        run = run.model_copy(update=changes)
+    def begin(self, run: Run) -> Run:
+        """Take up a new or an unfinished run."""
+        return self._save(run, status="running", result=None)
+
+    def restart(self, run: Run) -> Run:
+        """Take up a run from its beginning, in place of any that has its id."""
+        self._forget_progress(run.id)
+        run = run.model_copy(update={"status": "running", "result": None})
         self._backend.call(self._runs.put, run.id, run.to_dict())
         return run
 
-    def clear(self, run_id: str) -> None:
-        """Forget how far a run got."""
+    def stop(self, run: Run, result: Json | None = None) -> Run:
+        return self._save(run, status="stopped", result=result)
+
+    def pause(self, run: Run, questions: Sequence[Question], result: Json | None = None) -> Run:
+        return self._save(run, status="paused", questions=list(questions), result=result)
+
+    def finish(self, run: Run, result: Json, *, is_final: bool) -> Run:
+        """A result that isn't final leaves the run `incomplete`, for the same call to restart."""
+        status = "done" if is_final else "incomplete"
+        return self._save(run, status=status, result=result, questions=[])
+
+    def _save(self, run: Run, **changes: object) -> Run:
+        run = run.model_copy(update=changes)
+        if done := self._backend.call(self._runs.put_unless, run.id, run.to_dict(), _is_done):
+            run = Run.of(done)
+        # Each checkpoint holds a copy of the input, and the record is all that is read from now
+        # on. A checkpointer of the user's keeps its history.
+        if run.has_ended and self._checkpointer is self._backend.checkpointer:
+            self._checkpointer.delete_thread(run.id)
+        return run
+
+    def _forget_progress(self, run_id: str) -> None:
         with self._backend.reporting_faults():
             self._checkpointer.delete_thread(run_id)
         self._backend.call(self._backend.clear, work_of(run_id))
+
+    def answer(self, run: Run, answers: Mapping[str, object]) -> Json:
+        """Keep these answers, and give all that the run's open questions have got.
+
+        The first answer to a question is final. So whoever resumes the run, at the same time or
+        after a crash, resumes with the same one.
+        """
+        call, work = self._backend.call, Records(self._backend, work_of(run.id))
+        waiting = [question.id for question in run.questions]
+        for question in answers:
+            if question not in waiting:
+                stranger = unknown(f"question of run {run.id!r}:", question, waiting)
+                if call(work.get, f"answer-{question}"):
+                    raise InputError(f"It is already answered. {stranger}")
+                raise stranger
+        for question in sorted(answers):  # in one order, so that of two who give several, one wins
+            given = [plain(answers[question])]  # in a list, as None is an answer too
+            first = call(work.put_first, f"answer-{question}", given)
+            if first and first != given:
+                raise InputError(
+                    f"Question {question!r} of run {run.id!r} is already answered, with "
+                    f"{first[0]!r:.80}, and that stands. "
+                    "For the result, call resume() without answers."
+                )
+        found = {question: call(work.get, f"answer-{question}") for question in waiting}
+        return {question: kept[0] for question, kept in found.items() if kept}
 
     def keep_command(self, run_id: str, command: Mapping[str, object]) -> None:
         """Keep what `jurygraph resume` needs to know of the command that began a run."""
@@ -82,3 +149,7 @@ class RunLog:
     def command(self, run_id: str) -> Any:
         """What `keep_command` kept. None for a run that was begun from Python."""
         return self._backend.call(self._commands.get, run_id)
+
+
+def _is_done(record: Json) -> bool:
+    return bool(record["status"] == "done")

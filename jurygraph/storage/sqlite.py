@@ -6,10 +6,11 @@ A local file answers sooner than a thread is reached, so async code uses it righ
 That is safe because SQLite is told never to wait: a busy file is tried again after a sleep.
 """
 
+import os
 import sqlite3
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, nullcontext
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -49,14 +50,25 @@ COMMIT;
 _INTO = "INTO store (prefix, key, value) VALUES (?, ?, ?)"
 
 
-class _Connections(NamedTuple):
-    records: sqlite3.Connection
-    records_lock: threading.Lock
-    checkpoints: sqlite3.Connection
+class _Connection(NamedTuple):
+    sqlite: sqlite3.Connection
+    lock: threading.Lock
+    """Held while SQLite works, and never while a busy file is waited for."""
 
 
 class _Saver(BackendSaver, SqliteSaver):
-    pass
+    def __init__(self, backend: Backend, connection: Callable[[], _Connection]) -> None:
+        super().__init__(backend, lambda: connection().sqlite)
+        self._shared = connection
+
+    @property
+    def lock(self) -> threading.Lock:
+        """The backend's own, as they share the connection."""
+        return self._shared().lock
+
+    @lock.setter
+    def lock(self, given: threading.Lock) -> None:
+        pass
 
 
 class SqliteBackend(Backend):
@@ -83,20 +95,20 @@ class SqliteBackend(Backend):
         own = PerProcess(partial(_connect, self.address or ":memory:"), close_inherited=True)
         self._opened.callback(own.close)
         # Memory is copied by a fork, and a new connection to it would be empty.
-        self._connections = own.get if self.address else cache(own.get)
-        self.checkpointer = _Saver(self, lambda: self._connections().checkpoints)
+        self._connection = own.get if self.address else cache(own.get)
+        self.checkpointer = _Saver(self, self._connection)
         self._has_tables = _until_free(self._find_tables)
         if is_new:
             _until_free(self._make_tables)
 
     def _find_tables(self) -> bool:
-        connection, lock, _ = self._connections()
+        connection, lock = self._connection()
         with lock:
             columns = connection.execute("SELECT name FROM pragma_table_info('store')").fetchall()
         return {("prefix",), ("key",), ("value",)} <= set(columns)
 
     def _make_tables(self) -> None:
-        connection, lock, _ = self._connections()
+        connection, lock = self._connection()
         with lock, connection:
             # Without auto_vacuum, the file would stay as large as it was before a deletion.
             # It takes effect only in a file that is still empty.
@@ -108,7 +120,7 @@ class SqliteBackend(Backend):
         self._has_tables = self._has_tables or self._find_tables()
         if not self._has_tables:
             return []
-        connection, lock, _ = self._connections()
+        connection, lock = self._connection()
         with lock:
             return connection.execute(query, values).fetchall()
 
@@ -116,8 +128,8 @@ class SqliteBackend(Backend):
         """Whether a row changed."""
         if not self._has_tables:
             self._make_tables()
-        connection, lock, _ = self._connections()
-        with lock:
+        connection, lock = self._connection()
+        with lock, connection:
             return connection.execute(statement, values).rowcount > 0
 
     def get(self, namespace: str, key: str) -> str | None:
@@ -171,16 +183,21 @@ def _create(path: Path) -> bool:
     return True
 
 
-def _connect(path: str, opened: ExitStack) -> _Connections:
-    connect = partial(sqlite3.connect, path, timeout=0, check_same_thread=False)
-    records = opened.enter_context(closing(connect(isolation_level=None)))
-    checkpoints = opened.enter_context(closing(connect()))
-    for connection in (records, checkpoints):
-        # With a write-ahead log, NORMAL loses nothing when the process is killed, and doesn't
-        # wait for the disk on every answer. The limit shrinks the log after a large case.
-        settings = "PRAGMA synchronous=NORMAL; PRAGMA journal_size_limit=8000000;"
-        _until_free(connection.executescript, settings)
-    return _Connections(records, threading.Lock(), checkpoints)
+def _connect(path: str, opened: ExitStack) -> _Connection:
+    connection = sqlite3.connect(path, timeout=0, check_same_thread=False)
+    lock, process = threading.Lock(), os.getpid()
+
+    @opened.callback
+    def close() -> None:
+        # A cancelled call's thread may still be using it. A fork has no such thread.
+        with lock if os.getpid() == process else nullcontext():
+            connection.close()
+
+    # With a write-ahead log, NORMAL loses nothing when the process is killed, and doesn't wait
+    # for the disk on every answer. The limit shrinks the log after a large case.
+    settings = "PRAGMA synchronous=NORMAL; PRAGMA journal_size_limit=8000000;"
+    _until_free(connection.executescript, settings)
+    return _Connection(connection, lock)
 
 
 def _decode(value: bytes) -> str:

@@ -2,10 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from langgraph.store.base import BaseStore
 
@@ -13,9 +11,7 @@ from jurygraph.core.errors import InputError, require
 from jurygraph.storage.answers import AnswerCache
 from jurygraph.storage.backends import Backend, Saver
 from jurygraph.storage.base_store import BaseStoreBackend
-from jurygraph.storage.records import ANSWERS, Records, work_of
-from jurygraph.storage.run_log import Run as Run
-from jurygraph.storage.run_log import RunLog
+from jurygraph.storage.run_log import Run, RunLog
 from jurygraph.storage.sqlite import SqliteBackend
 
 # Also what was meant as one: it must not become the name of a file, password and all.
@@ -43,11 +39,6 @@ class Store:
         self.checkpointer = checkpointer or self.backend.checkpointer
         self.answers = AnswerCache(self.backend)
         self.log = RunLog(self.backend, self.checkpointer)
-        # Until the runtime takes `answers` and `log`.
-        self.recall, self.keep = self.answers.recall, self.answers.keep
-        self.keep_first = self.answers.keep_first
-        self._find, self._save, self._clear = self.log.find, self.log.save, self.log.clear
-        self._guarded, self._address = self.backend.reporting_faults, self.backend.address
 
     def close(self) -> None:
         """Close what this store opened."""
@@ -71,25 +62,8 @@ class Store:
         """Delete a run's record, checkpoints and results. Model answers stay, for other runs."""
         self.log.delete(run_id)
 
-    def _claim(self, run_id: str | None, key: str, value: Any) -> Any:
-        records = Records(self.backend, ANSWERS if run_id is None else work_of(run_id))
-        return self.backend.call(records.put_first, key, value) or value
-
-    def _claimed(self, run_id: str, key: str) -> Any:
-        return self.backend.call(Records(self.backend, work_of(run_id)).get, key)
-
 
 StoreLike = str | os.PathLike[str] | BaseStore | Store
-
-
-@contextmanager
-def opened(store: StoreLike) -> Iterator[Store]:
-    """The store, closed afterwards unless the caller had opened it."""
-    if isinstance(store, Store):
-        yield store
-    else:
-        with Store(store) as own:
-            yield own
 
 
 def open_backend(location: object, *, create: bool = True) -> Backend:

@@ -212,3 +212,18 @@ def test_a_jury_can_be_pickled_after_use():
         == verdict
         == pickle.loads(pickle.dumps(verdict))
     )
+
+
+def test_a_case_over_the_limit_is_refused_by_every_way_in(tmp_path):
+    judge = Fixed("P")
+    jury, case = Jury([judge]), {"output": "é" * 5_000_000, "metadata": {"one": "more"}}
+    for way_in in (
+        lambda: jury.vote(case, store=tmp_path / "runs.db"),
+        lambda: jury.compile().invoke({"case": case}),
+        lambda: jury.as_node().invoke({"case": case}),
+    ):
+        with pytest.raises(InputError, match="over the limit of 10 MB"):
+            way_in()
+    assert not judge.seen
+    assert not list(tmp_path.iterdir())
+    assert jury.vote({"output": case["output"]}).passed

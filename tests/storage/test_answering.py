@@ -1,5 +1,6 @@
 """Of two answers to one question, one wins, and the other's giver is told."""
 
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -98,6 +99,39 @@ def test_two_people_can_answer_their_own_questions_at_once(store):
 
     assert set(at_once(answer)) <= {"paused", "fail"}
     assert [vote.status for vote in jury.resume("r", store=store).individual] == ["pass", "fail"]
+
+
+def test_a_caller_who_is_overtaken_gets_the_verdict_that_stands(store):
+    async def overtake():
+        behind, finished = asyncio.Event(), asyncio.Event()
+
+        async def second_is_first(case):
+            if behind.is_set():
+                return False
+            behind.set()
+            await finished.wait()
+            return True
+
+        jury = Cascade([Jury([second_is_first]), HumanJudge()])
+        slow = asyncio.create_task(jury.avote(CASE, store=store, run_id="r"))
+        await behind.wait()
+        quick = await jury.aresume("r", store=store)
+        finished.set()
+        return quick, await slow, await jury.aresume("r", store=store)
+
+    assert [verdict.status for verdict in asyncio.run(overtake())] == ["fail"] * 3
+
+
+def test_an_answer_to_a_run_whose_checkpoints_were_in_memory_says_what_to_do():
+    jury, before, restarted = Jury([HumanJudge()]), InMemoryStore(), InMemoryStore()
+    (asked,) = pause(jury, before)
+    for item in before.search(("jurygraph",)):
+        restarted.put(item.namespace, item.key, item.value)
+    with pytest.raises(InputError, match=r"no checkpoints.*checkpointer="):
+        jury.resume("r", {asked: True}, store=restarted)
+    with pytest.raises(Paused) as paused:
+        jury.resume("r", store=restarted)
+    assert jury.resume("r", {paused.value.questions[0].id: True}, store=restarted).passed
 
 
 def test_a_fresh_data_set_run_takes_a_new_answer(store):

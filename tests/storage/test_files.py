@@ -8,9 +8,9 @@ from contextlib import closing
 import pytest
 from langgraph.store.sqlite import SqliteStore
 
-from jurygraph import Incomplete, Jury, LLMJudge, Store, aevaluate
+from jurygraph import Cascade, HumanJudge, Incomplete, Jury, LLMJudge, Paused, Store, aevaluate
 from jurygraph.testing import ScriptedModel
-from tests.votes import CASE, PASS, Fixed, scripted
+from tests.votes import CASE, PASS, Fixed, run, scripted
 
 
 @pytest.fixture
@@ -99,6 +99,17 @@ def test_listing_runs_takes_work_in_proportion_to_their_number(path, monkeypatch
     Jury([Fixed("P")]).vote(CASE, store=path, run_id="0")
     monkeypatch.setattr(sqlite3, "connect", counting_connect)
     assert 5 * steps_to_list(1000) > steps_to_list(4000)
+
+
+@pytest.mark.parametrize("letter", ["a", "я"])
+def test_a_finished_vote_takes_at_most_three_times_its_case(path, way, letter):
+    case = {"output": letter * 200_000}
+    gate = Cascade([Jury([Fixed("P"), scripted()[0]]), Jury([HumanJudge()])])
+    with pytest.raises(Paused) as paused:
+        run(way, gate, "vote", case, store=path, run_id="r")
+    verdict = run(way, gate, "resume", "r", {paused.value.questions[0].id: True}, store=path)
+    assert path.stat().st_size <= 3 * len(case["output"].encode())
+    assert gate.vote(case, store=path, run_id="r") == verdict
 
 
 @pytest.mark.parametrize("damage", [b"{", b"\xff", b"[]", b'{"format": 1, "json": "{"}'])

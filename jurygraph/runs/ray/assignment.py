@@ -18,6 +18,7 @@ from jurygraph.core.redact import redact
 from jurygraph.juries.composite import Composite
 from jurygraph.jury_files import folders
 from jurygraph.runtime.context import RunContext, callers_own
+from jurygraph.storage.answers import AnswerCache
 from jurygraph.storage.store import Store
 
 _dumps: Callable[[object], bytes] = ray.cloudpickle.dumps
@@ -38,8 +39,8 @@ class Assignment:
 
 
 def assign(jury: Composite, run: RunContext, config: RunnableConfig) -> Assignment:
-    store = run.answers if isinstance(run.answers, Store) else None
-    if store and store._address is None:
+    store = run.answers.backend if isinstance(run.answers, AnswerCache) else None
+    if store and store.address is None:
         raise InputError(
             f"Ray's workers can't share a store object ({store.name}). Give the store as a "
             "postgresql:// URL, or on one machine as the path of a SQLite file."
@@ -50,7 +51,7 @@ def assign(jury: Composite, run: RunContext, config: RunnableConfig) -> Assignme
     return Assignment(
         work=work,
         run=replace(run, answers=None, on_event=None),
-        store=store._address if store else None,
+        store=store.address if store else None,
         listening=run.on_event is not None,
         host=socket.gethostname(),
         folder=str(Path.cwd()),
@@ -95,7 +96,7 @@ def unpack(assignment: Assignment) -> tuple[Composite, RunnableConfig]:
     return jury, config
 
 
-def open_store(assignment: Assignment) -> Store | None:
+def open_store(assignment: Assignment) -> AnswerCache | None:
     if assignment.store is None:
         return None
     where = f"On the Ray worker on {socket.gethostname()}"
@@ -103,9 +104,9 @@ def open_store(assignment: Assignment) -> Store | None:
         store = Store(assignment.store)
     except JurygraphError as error:
         raise SetupError(f"{where}: {error}") from None
-    if store._find(str(assignment.run.run_id)) is None:
+    if store.log.find(str(assignment.run.run_id)) is None:
         raise SetupError(
             f"{where}, {store.name} is another store than here. Use a postgresql:// URL that "
             "means the same server on every machine."
         )
-    return store
+    return store.answers

@@ -1,0 +1,126 @@
+"""What a store keeps of a data set run: its record, people's answers and its results."""
+
+import time
+from collections.abc import Mapping
+
+from langchain_core.runnables import RunnableConfig
+
+from jurygraph.core.checks import text
+from jurygraph.core.errors import InputError
+from jurygraph.core.identity import run_key
+from jurygraph.core.judgment import Cause, Verdict
+from jurygraph.core.values import Json
+from jurygraph.datasets.results import Result
+from jurygraph.judges.human import read_answer
+from jurygraph.juries.composite import Composite
+from jurygraph.runs.checked_cases import Cases, CheckedCases
+from jurygraph.runs.results import Results
+from jurygraph.runs.worker import result_key
+from jurygraph.runtime.bridge import block
+from jurygraph.runtime.place import Place
+from jurygraph.runtime.stamps import refuse_changes
+from jurygraph.storage.run_log import Run, RunLog, new_run_id
+from jurygraph.storage.store import Store
+
+
+def begin_run(
+    log: RunLog,
+    jury: Composite,
+    cases: CheckedCases,
+    config: RunnableConfig,
+    *,
+    run_id: str | None,
+    fresh: bool,
+) -> tuple[Run, bool]:
+    """Record the run. Return it, and whether it takes up an unfinished one.
+
+    What code said is kept only for a run that is asked for by its id. The same command again is
+    no such request: the files or the code may have changed, and its id would be the same.
+    """
+    stamp = jury._stamp(Place())
+    settings = stamp.record(config)
+    is_named = run_id is not None
+    if is_named:
+        run_id = text("run_id", run_id)
+    else:
+        run_id = run_key(stamp.settings, cases.key, stamp.choices(config))
+    before = log.find(run_id)
+    if before and before.kind != "evaluate":
+        raise InputError(f"Run {run_id!r} was started by `{before.kind}`. Use a new run_id.")
+
+    attempt = f"-{new_run_id()}"
+    # A run that reached its end with errors is over: were it resumed, one case that can never be
+    # judged would freeze what the builds and tests said of all the others.
+    if before and not before.has_ended and not fresh:
+        _refuse_changes(before, settings, cases)
+        given = before.input if is_named else before.input | {"attempt": attempt}
+        return log.begin(before.model_copy(update={"settings": settings, "input": given})), True
+
+    since = before.input["since"] if before else 0.0
+    if fresh:
+        since = time.time()
+    given = {"cases": cases.key, "total": len(cases.rows), "since": since, "attempt": attempt}
+    run = Run(id=run_id, kind="evaluate", name=jury.name, settings=settings, input=given)
+    return (log.restart(run) if before else log.begin(run)), False
+
+
+def end_run(log: RunLog, run: Run, results: Results) -> None:
+    summary = results.summary()
+    if results.not_run:
+        log.stop(run, summary)
+    elif results.waiting:
+        log.pause(run, [], summary)  # its questions are in its rows
+    else:
+        log.finish(run, summary, is_final=not results.errors)
+
+
+def check_resumable(run: Run, jury: Composite, cases: Cases, columns: Mapping[str, str]) -> None:
+    """Refuse another jury or other cases for a run that has ended, which `evaluate` replaces."""
+    if run.has_ended:
+        checked = CheckedCases.read(cases, columns, on_disk=True)
+        _refuse_changes(run, jury._stamp(Place()).record(), checked)
+
+
+def _refuse_changes(run: Run, settings: Json, cases: CheckedCases) -> None:
+    refuse_changes(run.settings, settings, f"Run {run.id!r}")
+    if run.input["cases"] != cases.key:
+        raise InputError(
+            f"Run {run.id!r} was started on other cases. Restore them, or start a new run: "
+            "it reuses the answers for the cases that are the same."
+        )
+
+
+async def keep_answer(store: Store, question: str, answer: object) -> None:
+    """Keep a person's answer for this and later runs of the same case. The first is final."""
+    kept = await store.answers.recall(question)
+    if kept is None:
+        raise InputError(f"Unknown question {question!r}. Use the ids in `Results.questions`.")
+    given = read_answer(answer).to_dict()
+    if "answer" not in kept:
+        # A `fresh` run asks the same question again, so each asking has a key of its own.
+        asking = f"{question}-{kept.get('replaces', 0)}"
+        ours = kept | {"answer": given, "time": time.time()}
+        kept = await store.answers.keep_first(asking, ours) or ours
+        await store.answers.keep(question, kept)
+    if kept["answer"] != given:
+        raise InputError(
+            f"Question {question!r} is already answered, with {kept['answer']['status']!r}, and "
+            "that stands. To be asked again, run with `fresh`, or give the case another id."
+        )
+
+
+def stored_results(store: Store, run: Run) -> Results:
+    """A run's results so far. A case that it hasn't reached is `not_run`, known by its number."""
+    cause = Cause(kind="not_run", message="Not run: the run hasn't got this far.")
+    not_run = Verdict(judge=run.name, status="error", error=cause)
+
+    async def gather() -> Results:
+        results = Results(run_id=run.id, on_disk=True)
+        for number in range(1, run.input["total"] + 1):
+            row = await store.answers.recall(result_key(number), run=run.id) or {}
+            if row.pop("attempt", "") != run.input.get("attempt", "") and run.result is None:
+                row = {}  # an earlier attempt's, which this one is yet to replace
+            results._add(Result.of(row) if row else Result(id=f"#{number}", verdict=not_run))
+        return results
+
+    return block(gather())
