@@ -1,7 +1,7 @@
 """Measure calibration: on real votes, against known truth, and for speed.
 
-    python benchmarks/calibration.py halvings llmbar.csv trec_rag24.csv realmistake.csv
-    python benchmarks/calibration.py halvings --seeds 1000 1100 llmbar.csv
+    python benchmarks/calibration.py splits llmbar.csv trec_rag24.csv realmistake.csv
+    python benchmarks/calibration.py splits --seeds 1000 1100 llmbar.csv
     python benchmarks/calibration.py simulations
     python benchmarks/calibration.py speed
 
@@ -33,7 +33,7 @@ def fit(rows, max_error=None):
     return fit_policy(table.shuffled(), Goal(max_error))
 
 
-def halving(rows, seed):
+def one_split(rows, seed):
     order = np.random.default_rng(seed).permutation(len(rows))
     train, test = ([rows[at] for at in half] for half in np.split(order, [len(rows) // 2]))
 
@@ -57,16 +57,16 @@ def halving(rows, seed):
     return [right(test)[right(train).argmax()], *run(None)[1:], *run(MAX_ERROR)]
 
 
-def halvings(options):
+def splits(options):
     for path in options.files:
         with path.open(newline="", encoding="utf-8-sig") as file:
             rows = list(csv.DictReader(file))
-        runs = np.array([halving(rows, seed) for seed in range(*options.seeds)])
+        runs = np.array([one_split(rows, seed) for seed in range(*options.seeds)])
         best, accuracy, promised, calls, decided, hits, _, asked = runs.mean(axis=0)
         gain, coverage = runs[:, 1] - runs[:, 0], runs[:, 4]
         certified, root = np.count_nonzero(coverage), len(runs) ** 0.5
         print(
-            f"{path.stem}, {len(runs)} halvings (± is the standard error over them)\n"
+            f"{path.stem}, {len(runs)} random splits (± is the standard error over them)\n"
             f"  best single judge {best:.2%}; policy {accuracy:.2%} "
             f"({100 * gain.mean():+.2f} ± {100 * gain.std() / root:.2f} points) "
             f"at {calls:.2f} calls; its probabilities promised {promised:.1%}\n"
@@ -148,11 +148,11 @@ def speed(options):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Measure calibration.")
     commands = parser.add_subparsers(required=True)
-    parsers = {run: commands.add_parser(run.__name__) for run in (halvings, simulations, speed)}
+    parsers = {run: commands.add_parser(run.__name__) for run in (splits, simulations, speed)}
     for run, command in parsers.items():
         command.set_defaults(run=run)
-    parsers[halvings].add_argument("files", nargs="+", type=Path)
-    parsers[halvings].add_argument("--seeds", nargs=2, type=int, default=[0, 10])
+    parsers[splits].add_argument("files", nargs="+", type=Path)
+    parsers[splits].add_argument("--seeds", nargs=2, type=int, default=[0, 10])
     parsers[simulations].add_argument("--runs", type=int, default=500)
     options = parser.parse_args()
     options.run(options)

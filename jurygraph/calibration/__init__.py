@@ -2,18 +2,17 @@
 
 import logging
 from collections.abc import Mapping
-from typing import Any
 
 from jurygraph.calibration.policy import Policy
 from jurygraph.core.checks import positive
 from jurygraph.core.errors import InputError, require
-from jurygraph.datasets.votes import read_votes
+from jurygraph.datasets.votes import VoteSource, read_votes
 
 __all__ = ["calibrate"]
 
 
 def calibrate(
-    votes: Any,
+    votes: VoteSource,
     max_error: float | None = None,
     *,
     confidence: float = 0.9,

@@ -12,7 +12,7 @@ from jurygraph.analysis.diagnosis import Diagnosis
 from jurygraph.core.errors import InputError
 from jurygraph.core.judgment import Cause, Verdict
 from jurygraph.core.values import check_format
-from jurygraph.datasets.votes import Record, read_votes
+from jurygraph.datasets.votes import Record, VoteSource, read_votes
 from jurygraph.datasets.writing import PathLike, replacing
 from jurygraph.voting.calibrated import PolicyRules
 from jurygraph.voting.policy import POLICY_FORMAT, FittedPolicy
@@ -38,7 +38,7 @@ class Policy(FittedPolicy):
         """The `Diagnosis` of the votes that it was fitted on. A saved policy has None."""
         return None
 
-    def replay(self, votes: Any) -> list[Verdict]:
+    def replay(self, votes: VoteSource) -> list[Verdict]:
         """One verdict for each row of recorded votes, just as a jury would have given it.
 
         `votes` is whatever `calibrate` takes, with or without labels.

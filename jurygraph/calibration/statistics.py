@@ -2,7 +2,6 @@
 
 import math
 from itertools import combinations
-from typing import Any
 
 import networkx
 import numpy as np
@@ -54,11 +53,15 @@ def _balanced(first: Estimate, second: Estimate) -> Estimate:
 def _kappa(counts: list[int]) -> Estimate:
     """Cohen's kappa, with Jeffreys' interval: the usual one has no width if no case was missed."""
 
-    def of(a: Any, b: Any, c: Any, d: Any) -> Any:
-        return 2 * (a * d - b * c) / ((a + b) * (b + d) + (a + c) * (c + d))
+    def of(cells: Floats) -> Floats:
+        a, b, c, d = cells.T
+        kappa: Floats = 2 * (a * d - b * c) / ((a + b) * (b + d) + (a + c) * (c + d))
+        return kappa
 
     draws = np.random.default_rng(0).dirichlet(np.add(counts, 0.5), 4000)
-    return _estimate(of(*counts), *np.quantile(of(*draws.T), [0.025, 0.975]))
+    return _estimate(
+        float(of(np.array(counts, dtype=float))), *np.quantile(of(draws), [0.025, 0.975])
+    )
 
 
 def krippendorff_alpha(votes: Floats) -> float | None:

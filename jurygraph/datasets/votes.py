@@ -15,6 +15,10 @@ from jurygraph.datasets.cells import simple
 from jurygraph.datasets.columns import field_of
 from jurygraph.datasets.results import inert
 from jurygraph.datasets.tables import read_rows
+from jurygraph.datasets.writing import PathLike
+
+VoteSource = PathLike | Iterable[object]
+"""`Results`, a results file, a votes file, a DataFrame or a list of rows."""
 
 MOST_COLUMNS = 256
 
@@ -45,9 +49,9 @@ class Recorded:
     seats: dict[str, str | None] = field(default_factory=dict)
 
 
-def read_votes(source: Any) -> Recorded:
-    """The votes in `Results`, a results file, a votes file, a DataFrame or a list of rows."""
-    name, recorded = str(source) if _is_path(source) else "The data", Recorded()
+def read_votes(source: VoteSource) -> Recorded:
+    """Each row is a result, a result that was flattened for a table, or a vote for each judge."""
+    recorded = Recorded()
     columns: dict[str, None] = {}
     for number, (place, row) in enumerate(_rows(source), 1):
         try:
@@ -68,6 +72,7 @@ def read_votes(source: Any) -> Recorded:
                 record.votes[seat] = Judgment(judge=seat, status="abstain")
     recorded.seats = columns | recorded.seats
     if not recorded.seats:
+        name = source if isinstance(source, str | os.PathLike) else "The data"
         raise InputError(
             f"{name} has no votes. It needs a row for each case, with the columns id, label and "
             "one for each judge; or give the results of a jury's run."
@@ -75,12 +80,8 @@ def read_votes(source: Any) -> Recorded:
     return recorded
 
 
-def _is_path(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike)
-
-
 def _rows(source: Any) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    if _is_path(source):
+    if isinstance(source, str | os.PathLike):
         yield from read_rows(source, is_header=lambda names: any(map(_role, names)))
     elif hasattr(source, "itertuples"):
         yield from frame_rows(source)
@@ -105,7 +106,7 @@ def _role(column: str) -> str | None:
     return role if role in ("id", "label") else None
 
 
-def _label(value: Any) -> Label | None:
+def _label(value: object) -> Label | None:
     if (value := simple(value)) is None or str(value).strip().casefold() in _BLANK:
         return None
     if label := read_label(value):
@@ -115,7 +116,7 @@ def _label(value: Any) -> Label | None:
     )
 
 
-def _id(value: Any, number: int) -> str:
+def _id(value: object, number: int) -> str:
     return str(number) if (value := simple(value)) in (None, "") else str(value).strip()
 
 
@@ -147,7 +148,7 @@ def _unflattened(row: Mapping[str, Any]) -> dict[str, Any]:
     for path in paths:
         if any(path.startswith(f"{other}/") for other in paths):
             continue
-        seat = _unescaped(path)
+        seat = str(_unescaped(path))
         if (vote := _vote(seat, cells[f"{path}.status"] or "skipped")) is None:
             skipped.append(seat)
             continue
@@ -174,12 +175,12 @@ def _score(cell: str) -> float | None:
     return None
 
 
-def _unescaped(cell: Any) -> Any:
+def _unescaped(cell: object) -> object:
     """Without the apostrophe that kept a spreadsheet from running it as a formula."""
     return cell[1:] if isinstance(cell, str) and inert(cell[1:]) == cell else cell
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     return "" if (value := simple(value)) is None else str(value).strip()[:100]
 
 
@@ -208,7 +209,9 @@ def _layout(names: tuple[Any, ...]) -> tuple[Any, Any, dict[Any, str]]:
     index = [name for name in names if _UNNAMED.fullmatch(str(name))]
     others = {*found["id"], *found["label"], *index}
     judges = {name: simple(str(name)) for name in names if name not in others}
-    return [*found["id"], *index, None][0], [*found["label"], None][0], judges
+    id_column = next(iter(found["id"] or index), None)
+    label_column = next(iter(found["label"]), None)
+    return id_column, label_column, judges
 
 
 @lru_cache(maxsize=4096)

@@ -9,8 +9,9 @@ from jurygraph.core.errors import unknown
 from jurygraph.core.judgment import read_judgment
 from jurygraph.core.values import Json
 from jurygraph.judges.function import JudgeLike
-from jurygraph.juries.composite import Composite, VoteState
+from jurygraph.juries.composite import Composite
 from jurygraph.juries.seats import Seating, node_name
+from jurygraph.juries.state import VoteState
 from jurygraph.runtime.graphs import Builder
 from jurygraph.runtime.nodes import PureNode
 from jurygraph.voting.procedure import Needs

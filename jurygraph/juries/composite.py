@@ -4,24 +4,24 @@ import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Annotated, Any, NotRequired, Self
+from typing import Any, Self
 
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langgraph.channels import LastValue
 from langgraph.graph import START, StateGraph
-from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
 
 from jurygraph.core.case import Case, check_size
 from jurygraph.core.closures import words_in
 from jurygraph.core.display import Displayed
 from jurygraph.core.errors import InputError
 from jurygraph.core.identity import case_fields, same_fingerprint
-from jurygraph.core.judgment import Judgment, Verdict, read_judgment
+from jurygraph.core.judgment import Judgment, Verdict
 from jurygraph.core.values import Json
 from jurygraph.judges.base import CaseLike, Judge
 from jurygraph.judges.function import code_of
 from jurygraph.judges.human import HumanJudge
 from jurygraph.juries.seats import Judges, name_seats, node_name, seat_node
+from jurygraph.juries.state import Input, Output, SeatInput, SeatOutput, VoteState, votes_in
 from jurygraph.runtime.graphs import LIMITS, Builder, Graph
 from jurygraph.runtime.job import Job
 from jurygraph.runtime.nodes import PureNode
@@ -30,35 +30,6 @@ from jurygraph.runtime.stamps import Stamp
 from jurygraph.runtime.user_code import built_in
 from jurygraph.storage.store import StoreLike
 from jurygraph.voting.procedure import Needs, Procedure
-
-
-def _file_votes(filed: Json, new: Json | None) -> Json:
-    """Votes are kept by seat, so none can count twice. None empties them for a new case."""
-    return {} if new is None else {**filed, **new}
-
-
-class Input(TypedDict):
-    case: dict[str, Any]
-
-
-class Output(TypedDict):
-    passed: bool
-    verdict: dict[str, Any]
-
-
-class _SeatInput(Input):
-    earlier: NotRequired[list[Json]]
-
-
-class _SeatOutput(Input, Output):
-    pass
-
-
-class VoteState(_SeatInput, Output):
-    """The state of a jury's or a cascade's graph. Its keys are stored in checkpoints."""
-
-    stamp: Json
-    votes: Annotated[Json, _file_votes]
 
 
 class _StampChannel(LastValue[Json]):
@@ -150,7 +121,7 @@ class Composite(Judge, Job[Verdict], Displayed):
         fingerprints = {seat: judge.fingerprint() for seat, judge in self.seats.items()}
         needs = Needs(score=place.reads_score, sure=place.reads_sure, lenient=place.lenient)
 
-        def check(state: Json) -> None:
+        def check(state: VoteState) -> None:
             stamp.check(state["stamp"])
 
         def open_case(state: Json) -> Json:
@@ -163,7 +134,7 @@ class Composite(Judge, Job[Verdict], Displayed):
             return {"case": case, "stamp": stamp.write(state)} | reset
 
         def give_verdict(state: VoteState) -> Json:
-            stamp.check(state["stamp"])
+            check(state)
             verdict = self.procedure.verdict(self.name, votes_in(state)).to_dict()
             verdict["metadata"]["fingerprints"] = dict(fingerprints)
             ended = state["stamp"] | {"ended": True}
@@ -171,8 +142,8 @@ class Composite(Judge, Job[Verdict], Displayed):
 
         graph: Builder = StateGraph(
             VoteState,
-            input_schema=_SeatInput if place.path else Input,
-            output_schema=_SeatOutput if place.path else Output,
+            input_schema=SeatInput if place.path else Input,
+            output_schema=SeatOutput if place.path else Output,
         )
         graph.channels["stamp"] = _StampChannel(stamp)
         graph.add_node("open", PureNode(open_case))
@@ -274,7 +245,3 @@ def _case_in(state: Any) -> Any:
             'The state has no "case". Say how to make one: as_node(case=lambda state: Case(…)).'
         )
     return found
-
-
-def votes_in(state: VoteState) -> dict[str, Judgment]:
-    return {seat: read_judgment(vote) for seat, vote in state["votes"].items()}

@@ -6,8 +6,9 @@ from typing import Any, Self, TypedDict, Unpack
 from jurygraph.core.checks import whole
 from jurygraph.core.values import Json
 from jurygraph.judges.function import JudgeLike, as_judge
-from jurygraph.juries.composite import Composite, VoteState, votes_in
+from jurygraph.juries.composite import Composite
 from jurygraph.juries.seats import Judges, node_name
+from jurygraph.juries.state import VoteState, votes_in
 from jurygraph.runtime.graphs import MAX_SEATS, Builder
 from jurygraph.runtime.nodes import PureNode
 from jurygraph.voting.calibrated import PolicyRules

@@ -16,6 +16,7 @@ from jurygraph.core.judgment import Judgment, errored
 from jurygraph.core.values import Json
 from jurygraph.judges.base import Judge
 from jurygraph.judges.function import JudgeLike, as_judge
+from jurygraph.juries.state import VoteState
 from jurygraph.runtime.context import CallSite, holding
 from jurygraph.runtime.graphs import MAX_SEATS
 from jurygraph.runtime.nodes import Node, unstreamed
@@ -68,11 +69,11 @@ def node_name(seat: str) -> str:
     return re.sub(pattern, lambda hit: f"%{ord(hit[0]):02X}", seat)
 
 
-def seat_node(judge: Judge, place: Place, check: Callable[[Json], None]) -> Runnable[Any, Any]:
+def seat_node(judge: Judge, place: Place, check: Callable[[VoteState], None]) -> Runnable[Any, Any]:
     """The node that asks `judge` and files its vote under the last name in `place.path`."""
     name, path = place.path[-1], list(place.path)
 
-    def start(state: Json, site: CallSite) -> list[Json]:
+    def start(state: VoteState, site: CallSite) -> list[Json]:
         check(state)
         site.run.emit("judge_started", judge=name, path=path, case=state["case"].get("id"))
         return [*state.get("earlier", ()), *state["votes"].values()]
@@ -83,7 +84,7 @@ def seat_node(judge: Judge, place: Place, check: Callable[[Json], None]) -> Runn
 
     if (subgraph := judge._subgraph(place)) is not None:
 
-        async def enter(state: Json, site: CallSite) -> Json:
+        async def enter(state: VoteState, site: CallSite) -> Json:
             return {"case": state["case"], "earlier": start(state, site)}
 
         async def leave(output: Json, site: CallSite) -> Json:
@@ -94,7 +95,7 @@ def seat_node(judge: Judge, place: Place, check: Callable[[Json], None]) -> Runn
 
     identity = identify(judge, place)
 
-    async def ask(state: Json, outer: CallSite) -> Json:
+    async def ask(state: VoteState, outer: CallSite) -> Json:
         earlier, case = start(state, outer), Case.of(state["case"])
         site = replace(
             outer,

@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import count as numbering
 from itertools import pairwise
-from typing import Any
 
 from jurygraph.analysis.mistakes import mistakes
 from jurygraph.analysis.topology import longest_chain, shape, tree
+from jurygraph.core.values import Json
 from jurygraph.judges.base import Judge
 from jurygraph.reports.text import Outline, count, one_line
 
-Plan = dict[str, Any]
-Shape = dict[str, Any]
+Plan = Json
+Shape = Json
 
 _GOES_ON = {"fail": "passed", "pass": "not passed", "sure": "not sure"}
 # Even in quotes, Mermaid finds HTML, Markdown, maths, icons, directives and `direction LR`.
@@ -71,7 +71,7 @@ def traits(judge: Shape) -> str:
     return ", ".join(one_line(each) for each in said)
 
 
-def _strategy(settings: dict[str, Any]) -> str:
+def _strategy(settings: Json) -> str:
     options = [
         f"{key} {' → '.join(value) if isinstance(value, list) else value}"
         for key, value in settings.items()

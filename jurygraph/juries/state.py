@@ -1,0 +1,41 @@
+"""The state of a jury's or a cascade's graph. It is plain JSON, and checkpoints store its keys."""
+
+from typing import Annotated, NotRequired
+
+from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
+
+from jurygraph.core.judgment import Judgment, read_judgment
+from jurygraph.core.values import Json
+
+
+def _file_votes(filed: dict[str, Json], new: dict[str, Json] | None) -> dict[str, Json]:
+    """Votes are kept by seat, so none can count twice. None empties them for a new case."""
+    return {} if new is None else {**filed, **new}
+
+
+class Input(TypedDict):
+    case: Json
+
+
+class Output(TypedDict):
+    passed: bool
+    verdict: Json
+
+
+class SeatInput(Input):
+    """A nested jury also gets the votes so far, to show to a person in one of its seats."""
+
+    earlier: NotRequired[list[Json]]
+
+
+class SeatOutput(Input, Output):
+    """A nested jury hands the case back, for the id in its seat's last event."""
+
+
+class VoteState(SeatInput, Output):
+    stamp: Json
+    votes: Annotated[dict[str, Json], _file_votes]
+
+
+def votes_in(state: VoteState) -> dict[str, Judgment]:
+    return {seat: read_judgment(vote) for seat, vote in state["votes"].items()}
