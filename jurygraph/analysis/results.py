@@ -42,9 +42,10 @@ class JudgedCases(Figures, Displayed):
         self._rows = DiskList(on_disk=on_disk)
         self._cases = cases
         for row in rows:
-            self._add(row)
+            self.add(row)
 
-    def _add(self, row: Result) -> None:
+    def add(self, row: Result) -> None:
+        """Keep and count the next case's result."""
         self._rows.append(row.to_dict())
         verdict = row.verdict
         match row.outcome:

@@ -231,7 +231,7 @@ def _finish(store: "Store", command: Command, results: "Results", as_json: bool)
         if path and kind == "out":
             results.save(path)
         elif path:
-            results._save(path, kind)
+            results.save_as(path, kind)
     print_results(results, as_json)
     _advise_on_columns(results)
     hint = common.resume_hint(store, str(results.run_id))

@@ -145,7 +145,7 @@ class _Evaluation:
     async def judge(self, context: RunContext, *, resumed: bool = False) -> Results:
         rows = self.cases.rows
         results = Results(run_id=context.run_id, jury=self.jury, cases=rows, on_disk=self.on_disk)
-        results._index = self.cases.index
+        results.frame_index = self.cases.index
         if self.on_event:  # before a model is built: a run that a missing key stops is recorded too
             started = {"run_id": context.run_id, "total": len(rows), "resumed": resumed}
             self.on_event({"event": "run_started", **started})
@@ -161,7 +161,7 @@ class _Evaluation:
 async def _collect(judged_cases: AsyncGenerator[JudgedCase], results: Results) -> None:
     async with aclosing(judged_cases):
         async for judged in judged_cases:
-            results._add(judged.result)
+            results.add(judged.result)
             results.spent += judged.spent
             results.reused += judged.reused
             results.stopped = results.stopped or judged.stopped

@@ -22,7 +22,7 @@ class Results(JudgedCases):
     `stopped` says which budget ended the run, if one did.
     """
 
-    _index: Any = None
+    frame_index: Any = None
     """The index of the DataFrame that the cases came from, if they did."""
 
     @classmethod
@@ -49,7 +49,7 @@ class Results(JudgedCases):
             extra = {f"metadata.{key}": value for key, value in metadata.items()}
             columns |= dict.fromkeys(extra)
             rows.append(extra | row.flat())
-        return pandas.DataFrame(rows, index=self._index, columns=list(columns))
+        return pandas.DataFrame(rows, index=self.frame_index, columns=list(columns))
 
     def save(self, path: PathLike) -> None:
         """Write `.jsonl` (to read back), `.csv`, an `.html` report or JUnit `.xml`.
@@ -57,9 +57,10 @@ class Results(JudgedCases):
         A file there that was edited, or is more complete, is kept beside it as `NAME.kept-1.csv`.
         A stopped run's results leave an earlier run's in place, and go to `NAME.partial.csv`.
         """
-        self._save(path, file_kind(path))
+        self.save_as(path, file_kind(path))
 
-    def _save(self, path: PathLike, kind: str) -> None:
+    def save_as(self, path: PathLike, kind: str) -> None:
+        """`save` as one of the kinds that `file_kind` gives, whatever the path's suffix."""
         # A report is replaced all the same, or a build would show an earlier run's passes.
         if (self.not_run or self.waiting) and kind in ("jsonl", "csv"):
             path = place_for_partial(path)

@@ -120,7 +120,7 @@ def stored_results(store: Store, run: Run) -> Results:
             row = await store.answers.recall(result_key(number), run=run.id) or {}
             if row.pop("attempt", "") != run.input.get("attempt", "") and run.result is None:
                 row = {}  # an earlier attempt's, which this one is yet to replace
-            results._add(Result.of(row) if row else Result(id=f"#{number}", verdict=not_run))
+            results.add(Result.of(row) if row else Result(id=f"#{number}", verdict=not_run))
         return results
 
     return block(gather())
