@@ -85,7 +85,7 @@ def decide(
     if out:
         _check_out(out, store, *(evidence or ()))
     asked = {"question": question, "options": options, "rubric": rubric}
-    request = read_request({**asked, "evidence": _read_evidence(evidence or [])})
+    request = dict(read_request({**asked, "evidence": _read_evidence(evidence or [])}))
     request["clarify"] = sys.stdin.isatty() if clarify is None else clarify
     panel: dict[str, Any] = {
         "models": models or None,

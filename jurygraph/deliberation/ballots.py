@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 from fractions import Fraction
-from typing import Any, Literal, NamedTuple, cast, get_args
+from typing import Literal, NamedTuple, cast, get_args
 
 from jurygraph.core.checks import whole
 from jurygraph.core.errors import InputError
@@ -43,7 +43,7 @@ class Ballot(NamedTuple):
         return self.initial.choice != self.final.choice
 
 
-class Box(NamedTuple):
+class Poll(NamedTuple):
     options: list[str]
     ballots: list[Ballot]
     diversity: Diversity
@@ -91,7 +91,7 @@ def read_names(field: str, values: object) -> list[str]:
     return list(names.values())
 
 
-def read_box(given: object) -> Box:
+def read_poll(given: object) -> Poll:
     if not isinstance(given, Mapping):
         raise InputError(f"Expected an object with diversity and jurors, not {given!r:.60}.")
     _refuse_typos(given, ("diversity", "options", "jurors", "absent", "chasing_flips"))
@@ -119,7 +119,7 @@ def read_box(given: object) -> Box:
     def spelled(vote: Vote) -> Vote:
         return vote._replace(choice=options[fold(vote.choice)])
 
-    return Box(
+    return Poll(
         list(options.values()),
         [
             each._replace(initial=spelled(each.initial), final=spelled(each.final))
@@ -136,7 +136,7 @@ def _read_ballot(juror: object, name: str, options: Mapping[str, str]) -> Ballot
     _refuse_typos(juror, _NEEDED + _OPTIONAL)
     fields = {key: value for key, value in juror.items() if value is not None and value != ""}
     if missing := [field for field in _NEEDED if field not in fields]:
-        raise InputError(f"{', '.join(missing)} {'are' if missing[1:] else 'is'} missing.")
+        raise InputError(f"{', '.join(missing)} {'are' if len(missing) > 1 else 'is'} missing.")
 
     def vote(when: str, grade: Grade) -> Vote:
         choice = _read_name(f"{when}_choice", fields[f"{when}_choice"])
@@ -181,7 +181,7 @@ def _options_in(choices: Iterable[str]) -> dict[str, str]:
     return options
 
 
-def _refuse_typos(fields: Mapping[Any, Any], known: Collection[str]) -> None:
+def _refuse_typos(fields: Mapping[object, object], known: Collection[str]) -> None:
     """Notes of the user's own may stay in a file, but a misspelt grade must not count as a C."""
     absent = [field for field in known if field not in fields]
     for key in fields:

@@ -5,58 +5,72 @@ from langgraph.graph import END, START
 from jurygraph.core.errors import Failure
 from jurygraph.core.judgment import Usage
 from jurygraph.core.values import Json
-from jurygraph.deliberation.chamber import Chamber
 from jurygraph.deliberation.forms import opinion_form
 from jurygraph.deliberation.prompts import opinion_prompt
 from jurygraph.deliberation.record import Frame, Juror
-from jurygraph.deliberation.rounds import NODES, Brief, announce, lose, round_graph
-from jurygraph.runtime.context import CallSite
+from jurygraph.deliberation.rounds import (
+    JUROR_NODES,
+    RoundState,
+    emit_finished,
+    round_graph,
+    with_error,
+)
+from jurygraph.deliberation.setup import Setup
+from jurygraph.deliberation.state import Shared
+from jurygraph.deliberation.step import Step, node
 from jurygraph.runtime.graphs import Graph
-from jurygraph.runtime.nodes import Node
 
 
-class _Blind(Brief):
+class _BlindView(Shared):
     """No key here ever holds an opinion, on a first try, a retry or a resume."""
 
     panel: list[Json]
 
 
-def blind_round(chamber: Chamber) -> Graph:
-    async def unheard(state: Json, site: CallSite) -> list[str]:
-        chamber.at(site).emit(state, "round_started", round=0)
-        heard = [turn["seat"] for turn in state.get("turns", {}).values() if turn["opinion"]]
-        return [NODES[juror["seat"]] for juror in state["panel"] if juror["seat"] not in heard]
-
-    async def end_or_retry(state: Json, site: CallSite) -> list[str]:
-        return [END] if state["jurors"] else await unheard(state, site)
-
-    graph = round_graph(chamber, _Blind, _opine, _close)
-    graph.add_conditional_edges(START, Node(unheard), list(NODES.values()))
-    graph.add_conditional_edges("close", Node(end_or_retry), [*NODES.values(), END])
+def blind_round(setup: Setup) -> Graph:
+    jurors = list(JUROR_NODES.values())
+    graph = round_graph(setup, _BlindView, _give_opinion, _close)
+    graph.add_conditional_edges(START, node(setup, _without_opinion), jurors)
+    graph.add_conditional_edges("close", node(setup, _end_or_retry), [*jurors, END])
     return graph.compile(name="blind_round")
 
 
-async def _opine(chamber: Chamber, state: Json, seat: int) -> Juror:
+async def _without_opinion(state: RoundState, step: Step) -> list[str]:
+    step.emit("round_started", round=0)
+    spoken = [Juror.of(each) for each in state.get("turns", {}).values()]
+    done = {juror.seat for juror in spoken if juror.opinion}
+    seats = range(1, len(state["panel"]) + 1)
+    return [JUROR_NODES[seat] for seat in seats if seat not in done]
+
+
+async def _end_or_retry(state: RoundState, step: Step) -> list[str]:
+    return [END] if state["jurors"] else await _without_opinion(state, step)
+
+
+async def _give_opinion(state: _BlindView, step: Step, seat: int) -> Juror:
     frame, juror = Frame.of(state["frame"]), Juror.of(state["panel"][seat - 1])
-    messages = opinion_prompt(frame, juror, chamber.lenses)
+    messages = opinion_prompt(frame, juror, step.setup.lenses)
     try:
-        opinion, usage = await chamber.ask_juror(state, juror, messages, opinion_form(frame))
+        opinion, usage = await step.ask_juror(juror, messages, opinion_form(frame))
         juror = juror.model_copy(update={"opinion": opinion, "usage": usage})
     except Failure as failure:
-        juror = lose(juror, failure)
-    return announce(chamber, state, juror, 0)
+        juror = with_error(juror, failure)
+    emit_finished(step, juror, 0)
+    return juror
 
 
-async def _close(chamber: Chamber, state: Json) -> Json:
-    jurors = [Juror.of(state["turns"][str(juror["seat"])]) for juror in state["panel"]]
+async def _close(state: RoundState, step: Step) -> RoundState:
+    seats = range(1, len(state["panel"]) + 1)
+    jurors = [Juror.of(state["turns"][str(seat)]) for seat in seats]
     causes = [juror.error for juror in jurors if juror.error]
     too_long = [cause for cause in causes if cause.kind == "too_long"]
     if len(causes) < len(jurors) and not too_long:
         return {"jurors": [juror.to_dict() for juror in jurors]}
     if not state.get("heard_now"):
         return {"jurors": []}  # the run was resumed, so those who were lost are asked again
+
+    what = "A juror couldn't read the case" if too_long else "Every juror was lost"
     causes = too_long or causes
     message = " ".join(dict.fromkeys(cause.message for cause in causes))
     failure = Failure(causes[0].kind, message, usage=sum((each.usage for each in jurors), Usage()))
-    what = "A juror couldn't read the case" if too_long else "Every juror was lost"
-    raise chamber.give_up(state, what, failure)
+    raise step.give_up(what, failure, spent_before=Usage.of(state["usage"]))

@@ -1,22 +1,20 @@
 """The deliberating jury, as its users hold it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
 from jurygraph.core.checks import text, whole
 from jurygraph.core.errors import InputError
-from jurygraph.core.values import Json, digest
-from jurygraph.deliberation import prompts
-from jurygraph.deliberation.assemble import read_catalogue, read_jurors
+from jurygraph.core.values import Json
 from jurygraph.deliberation.catalogue import LENSES, PERSONAS
-from jurygraph.deliberation.chamber import SIZES, Chamber
 from jurygraph.deliberation.graph import build
 from jurygraph.deliberation.judge import DeliberationJudge
 from jurygraph.deliberation.record import Decision
 from jurygraph.deliberation.request import Evidence, read_request
+from jurygraph.deliberation.seating import SIZES, read_catalogue, read_jurors
+from jurygraph.deliberation.setup import Setup
 from jurygraph.judges.base import Judge
 from jurygraph.judges.llm.cautions import Cautions
 from jurygraph.models.calling import Model
@@ -59,59 +57,52 @@ class Deliberation(Job[Decision]):
         listed: list[Any] = list(models) if isinstance(models, list | tuple) else [models]
         if size is not None and not (isinstance(size, int) and size in SIZES):
             raise InputError(f"size must be 3, 4 or 5, not {size!r:.40}.")
-        if size is None and len(listed) > min(SIZES) and jurors is None:
-            size = max(SIZES)  # so that every model has a seat
-        needed = size or max(SIZES)
         personas = PERSONAS if personas is None else personas
         lenses = LENSES if lenses is None else lenses
-        personas = read_catalogue("personas", personas, needed if jurors is None else 0)
-        lenses = read_catalogue("lenses", lenses, needed if jurors is None else 1)
-        seats = [] if jurors is None else read_jurors(jurors, personas, lenses)
-        if seats and size not in (None, len(seats)):
-            raise InputError(f"size is {size}, but {len(seats)} jurors were given. Leave size out.")
-        size = len(seats) or size
+        if jurors is None:
+            if size is None and len(listed) > min(SIZES):
+                size = max(SIZES)  # so that every model has a seat
+            personas = read_catalogue("personas", personas, needed=size or max(SIZES))
+            lenses = read_catalogue("lenses", lenses, needed=size or max(SIZES))
+            own = []
+        else:
+            personas = read_catalogue("personas", personas, needed=0)
+            lenses = read_catalogue("lenses", lenses, needed=1)
+            own = read_jurors(jurors, personas, lenses)
+            if size not in (None, len(own)):
+                raise InputError(
+                    f"size is {size}, but {len(own)} jurors were given. Leave size out."
+                )
+            size = len(own)
         most = size or max(SIZES)
         if not 0 < len(listed) <= most:
             raise InputError(f"{most} jurors take 1 to {most} models, not {len(listed)}.")
-        chamber = Chamber(
+        self._setup = Setup(
             models=[Model(model, timeout=timeout, retries=retries) for model in listed],
             size=size,
-            jurors=seats,
+            jurors=own,
             personas=personas,
             lenses=lenses,
             chasing_flips=whole("chasing_flips", chasing_flips),
-            settings={},
         )
-        self._chamber = chamber
-        self._chamber = replace(chamber, settings=self.settings())
         # Here, it is said once for `decide`, the compiled graph and `as_judge` alike.
-        Cautions(chamber.models).warn_once(name, {})
+        Cautions(self._setup.models).warn_once(name, {})
 
     @property
     def name(self) -> str:
         return self._name
 
     def __repr__(self) -> str:
-        return f"Deliberation(models={[model.name for model in self._chamber.models]})"
+        return f"Deliberation(models={[model.name for model in self._setup.models]})"
 
-    def settings(self) -> dict[str, Any]:
-        chamber = self._chamber
-        return {
-            "type": "deliberation",
-            "models": [model.settings for model in chamber.models],
-            "size": chamber.size,
-            "jurors": [dict(juror) for juror in chamber.jurors],
-            "personas": digest(list(chamber.personas.items()))[:12],
-            "lenses": digest(list(chamber.lenses.items()))[:12],
-            "chasing_flips": chamber.chasing_flips,
-            "prompts": prompts.VERSION[:12],
-        }
+    def settings(self) -> Json:
+        return self._setup.settings()
 
     def _stamp(self, place: Place) -> Stamp:
-        return self._chamber.stamp
+        return self._setup.stamp
 
     def _build(self, place: Place) -> Builder:
-        return build(self._chamber)
+        return build(self._setup)
 
     def _read(self, output: Json) -> Decision:
         return Decision.of(output["decision"])
@@ -157,10 +148,13 @@ class Deliberation(Job[Decision]):
 
         It is sure, for a cascade, at HIGH confidence, and abstains at PIVOT.
         """
-        named = None if self._name == "deliberation" else self._name
-        return DeliberationJudge(self._chamber, criteria, name=named if name is None else name)
+        if name is None and self._name != "deliberation":
+            name = self._name
+        return DeliberationJudge(self._setup, criteria, name=name)
 
 
-def _request(question: str, options: Any, evidence: Any, rubric: Any, clarify: bool) -> Json:
+def _request(
+    question: str, options: object, evidence: object, rubric: object, clarify: bool
+) -> Json:
     given = {"question": question, "options": options, "evidence": evidence, "rubric": rubric}
     return {**read_request(given), "clarify": bool(clarify)}

@@ -1,20 +1,22 @@
 """The JSON that the foreman and the jurors fill in, and how each field is read.
 
-Reasoning comes before the vote, so that the vote can follow from it. What can be mended safely is
-mended; a vote that can't be read is asked for again.
+Reasoning comes before the vote, so that the vote can follow from it. What can be fixed safely is
+fixed; a vote that can't be read is asked for again.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypedDict, TypeVar, cast
 
-from jurygraph.core.values import fix_surrogates
+from jurygraph.core.values import Json, fix_surrogates
 from jurygraph.deliberation.ballots import fold, is_filler, read_grade, read_number
 from jurygraph.deliberation.record import Frame, Opinion, Response
+from jurygraph.deliberation.request import Request
+from jurygraph.deliberation.seating import SIZES, Proposal
 from jurygraph.models.reading import Fields, Form
 
 T = TypeVar("T")
-Schema = dict[str, Any]
+Schema = Json
 
 PLAIN_RUBRIC = ("benefit", "cost", "risk")
 _YES_OR_NO = ({"yes", "no"}, {"true", "false"}, {"accept", "reject"})
@@ -25,12 +27,35 @@ _PHRASE: Schema = {"type": "string", "minLength": 1, "maxLength": 80}
 _FLAG: Schema = {"type": "boolean"}
 
 
+class Framing(TypedDict, total=False):
+    """Fields of a `Frame`, and what the foreman would `ask` the caller."""
+
+    question: str
+    options: list[str]
+    leading: str
+    rubric: list[str]
+    reading: str | None
+    ask: str | None
+
+
+class Wording(TypedDict, total=False):
+    """The fields of a `Decision` that are prose."""
+
+    reasons: list[str]
+    dissent: str | None
+    riskiest_assumption: str | None
+    test: str | None
+    next_step: str
+
+
 def unbounded(form: Form[T]) -> Form[T]:
     """The form as hosted models get it. Bounds keep the embedded one brief; others refuse them."""
 
-    def loosen(schema: Mapping[str, Any]) -> Schema:
-        kept = {key: value for key, value in schema.items() if key not in _BOUNDS}
-        return kept | ({"items": loosen(kept["items"])} if "items" in kept else {})
+    def loosen(schema: Mapping[str, object]) -> Schema:
+        kept: Schema = {key: value for key, value in schema.items() if key not in _BOUNDS}
+        if "items" in kept:
+            kept["items"] = loosen(kept["items"])
+        return kept
 
     return replace(form, properties={key: loosen(each) for key, each in form.properties.items()})
 
@@ -85,56 +110,74 @@ def _option(value: object, options: Sequence[str]) -> str | None:
     return None
 
 
-def frame_form(request: Mapping[str, Any], *, may_ask: bool) -> Form[Fields]:
+def frame_form(request: Request, *, may_ask: bool) -> Form[Framing]:
     """Only what the caller left open is asked for."""
 
-    def read(fields: Fields) -> Fields:
-        listed = _listed(fields.get("options"))
-        texts = [str(item) if isinstance(item, int | float) else item for item in listed]
-        named = [line for item in texts if (line := _line(item))]
-        readable = all(isinstance(item, str | None) for item in texts)
-        is_claim = readable and any(set(map(fold, named)) <= pair for pair in _YES_OR_NO)
-        options = request["options"] or (["accept", "reject"] if is_claim else _distinct(named))
-        leading = fields.get("leading")
-        if is_claim and not request["options"] and fold(str(leading)) in ("no", "false"):
-            leading = "reject"
-        if not request["options"] and not 2 <= len(options) <= 6:
-            raise ValueError('"options" must list 2 to 6 different options, each a text.')
-        rubric = request["rubric"] or _distinct(_lines(fields.get("rubric")))[:4]
-        if not request["rubric"] and len(rubric) < 2:
-            rubric = _distinct([*rubric, *PLAIN_RUBRIC])[:3]
+    def read(fields: Fields) -> Framing:
+        options, leading = request["options"], fields.get("leading")
+        if not options:
+            options, leading = _read_options(fields)
         question = _needed(fields, "question")
-        ask = _said(fields.get("ask")) if may_ask and _is_set(fields.get("ambiguous")) else None
-        return {
-            "question": question,
-            "options": options,
-            "leading": _option(leading, options) or options[0],
-            "rubric": rubric,
-            "ask": ask,
-            "reading": (_said(fields.get("reading")) or question) if ask else None,
-        }
+        ask = reading = None
+        if may_ask and _is_set(fields.get("ambiguous")) and (ask := _said(fields.get("ask"))):
+            reading = _said(fields.get("reading")) or question
+        return Framing(
+            question=question,
+            options=options,
+            leading=_option(leading, options) or options[0],
+            rubric=request["rubric"] or _read_rubric(fields),
+            ask=ask,
+            reading=reading,
+        )
 
-    properties = {
-        "question": _SENTENCE,
-        **({} if request["options"] else {"options": _list_of(_PHRASE, 0, 4)}),
-        "leading": _one_of(request["options"]) if request["options"] else _PHRASE,
-        **({} if request["rubric"] else {"rubric": _list_of(_PHRASE, 2, 3)}),
-        **({"ambiguous": _FLAG, "ask": _MAYBE, "reading": _MAYBE} if may_ask else {}),
-    }
+    properties = {"question": _SENTENCE}
+    if request["options"]:
+        properties["leading"] = _one_of(request["options"])
+    else:
+        properties |= {"options": _list_of(_PHRASE, 0, 4), "leading": _PHRASE}
+    if not request["rubric"]:
+        properties["rubric"] = _list_of(_PHRASE, 2, 3)
+    if may_ask:
+        properties |= {"ambiguous": _FLAG, "ask": _MAYBE, "reading": _MAYBE}
     return Form("frame", properties, "question", read)
 
 
-def panel_form(personas: Sequence[str], lenses: Sequence[str], size: int | None) -> Form[Fields]:
-    """Nothing here is asked for again: `assemble` mends whatever comes."""
+def _read_options(fields: Fields) -> tuple[list[str], object]:
+    """The options and the leading one. None, or only yes and no, means that a claim is put."""
+    listed, leading = _listed(fields.get("options")), fields.get("leading")
+    items = [str(item) if isinstance(item, int | float) else item for item in listed]
+    named = [line for item in items if (line := _line(item))]
+    is_readable = all(isinstance(item, str | None) for item in items)
+    if is_readable and any(set(map(fold, named)) <= pair for pair in _YES_OR_NO):
+        return ["accept", "reject"], "reject" if fold(str(leading)) in ("no", "false") else leading
+    options = _distinct(named)
+    if not 2 <= len(options) <= 6:
+        raise ValueError('"options" must list 2 to 6 different options, each a text.')
+    return options, leading
 
-    def read(fields: Fields) -> Fields:
-        keys = ("personas", "lenses", "concerns")
-        lists = {key: [_line(item) for item in _listed(fields.get(key))] for key in keys}
-        return {**lists, "high_stakes": _is_set(fields.get("high_stakes"))}
 
-    least, most = size or 3, size or 5
-    properties = {
-        **({} if size else {"high_stakes": _FLAG}),
+def _read_rubric(fields: Fields) -> list[str]:
+    rubric = _distinct(_lines(fields.get("rubric")))[:4]
+    return rubric if len(rubric) >= 2 else _distinct([*rubric, *PLAIN_RUBRIC])[:3]
+
+
+def panel_form(personas: Sequence[str], lenses: Sequence[str], size: int | None) -> Form[Proposal]:
+    """Nothing here is asked for again: `seat_proposal` fixes whatever comes."""
+
+    def read(fields: Fields) -> Proposal:
+        def by_seat(key: str) -> list[str]:
+            return [_line(item) for item in _listed(fields.get(key))]
+
+        return Proposal(
+            personas=by_seat("personas"),
+            lenses=by_seat("lenses"),
+            concerns=by_seat("concerns"),
+            high_stakes=_is_set(fields.get("high_stakes")),
+        )
+
+    least, most = size or min(SIZES), size or max(SIZES)
+    properties = {} if size else {"high_stakes": _FLAG}
+    properties |= {
         "personas": _list_of(_one_of(personas), least, most),
         "lenses": _list_of(_one_of(lenses), least, most),
         "concerns": _list_of(_PHRASE, least, most),
@@ -219,10 +262,11 @@ def response_form(frame: Frame, labels: Sequence[str]) -> Form[Response]:
     return Form("response", properties, "choice", read)
 
 
-def _read_wording(fields: Fields) -> Fields:
+def _read_wording(fields: Fields) -> Wording:
     if not (reasons := _distinct(_lines(fields["reasons"]))):
         raise ValueError('"reasons" must list 1 to 5 reasons.')
-    return {"reasons": reasons[:5], **{key: _said(fields.get(key)) for key in _WORDED}}
+    said = {key: line for key in _WORDED if (line := _said(fields.get(key)))}
+    return cast(Wording, {"reasons": reasons[:5], **said})
 
 
 _WORDED = ("dissent", "riskiest_assumption", "test", "next_step")

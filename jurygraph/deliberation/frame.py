@@ -1,87 +1,110 @@
 """Frame: the question in a form that can be decided, after at most one question back."""
 
+from dataclasses import replace
+
 from langgraph.config import get_config
-from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.types import interrupt
 
 from jurygraph.core.errors import Failure
 from jurygraph.core.judgment import Usage
-from jurygraph.core.values import Json
-from jurygraph.deliberation.chamber import Chamber, add_usage, spent_on
-from jurygraph.deliberation.forms import PLAIN_RUBRIC, frame_form
+from jurygraph.deliberation.forms import PLAIN_RUBRIC, Framing, frame_form
 from jurygraph.deliberation.prompts import frame_prompt
 from jurygraph.deliberation.record import Frame
-from jurygraph.deliberation.request import read_request
+from jurygraph.deliberation.request import Request, read_request
+from jurygraph.deliberation.state import QuestionBack, State
+from jurygraph.deliberation.step import Step, spent_on
+from jurygraph.models.caching import Answer
+from jurygraph.runtime import internals
 
 
-async def frame(chamber: Chamber, state: Json) -> Json:
+async def frame(state: State, step: Step) -> State:
     """Runs a second time for a clarifying question, so that a pause repeats no call."""
-    if "question" in state or not state.get("ask"):
-        update = await _open(chamber, state)
+    ask, is_new_question = state.get("ask"), "question" in state
+    if ask and not is_new_question:
+        step.setup.stamp.check(state["stamp"])
+        update = await _clarify(state, step, ask)
     else:
-        chamber.stamp.check(state["stamp"])
-        update = await _clarify(chamber, state)
+        update = await _open(state, replace(step, rounds=0))
     if not update["ask"]:
-        shown = {**update["frame"], "evidence": list(update["frame"]["evidence"])}
-        chamber.emit({**state, **update}, "framed", frame=shown)
+        framed = update["frame"]
+        step.emit("framed", frame={**framed, "evidence": list(framed["evidence"])})
     return update
 
 
-async def _open(chamber: Chamber, given: Json) -> Json:
+async def _open(given: State, step: Step) -> State:
     request = read_request(given)
-    # A thread that is invoked again still holds all of its previous question.
-    state: Json = {
-        "stamp": chamber.stamp.write(given),
-        "case_id": given.get("case_id"),
-        "ask": None,
-    }
-    state |= {"panel": [], "jurors": [], "rounds": 0, "caveats": [], "tally": {}, "decision": {}}
     options = request["options"]
-    fields = {**request, "leading": options[0] if options else None}
-    usage = Usage()
+    framing, usage, caveats = Framing(), Usage(), []
     if not (options and request["rubric"]):
-        form = frame_form(request, may_ask=True)
         try:
-            framed, usage = await chamber.ask_foreman(
-                state, frame_prompt(request, form.properties, None), form
-            )
+            framing, usage = await _ask_foreman(step, request)
         except Failure as failure:
             if not options or failure.kind == "too_long":
                 what = "The question wasn't framed (giving its options would avoid that)"
-                raise chamber.give_up(state, what, failure) from None
-            framed, usage = {"rubric": PLAIN_RUBRIC}, spent_on(failure)
-            state["caveats"] = [f"A general rubric was used, as framing failed: {failure.message}"]
-        fields |= framed
-    ask = fields.pop("ask", None)
-    can_pause = get_config()["configurable"].get(CONFIG_KEY_CHECKPOINTER) is not None
-    if can_pause and given.get("clarify", True):
-        state["ask"] = ask and {"text": ask, "options": options, "rubric": request["rubric"]}
-    found = Frame(asked=request["question"], **fields)
-    return state | {"frame": found.to_dict(), "usage": usage.to_dict()}
+                raise step.give_up(what, failure, spent_before=Usage()) from None
+            framing, usage = Framing(rubric=list(PLAIN_RUBRIC)), spent_on(failure)
+            caveats.append(f"A general rubric was used, as framing failed: {failure.message}")
+
+    ask = None
+    if (text := framing.pop("ask", None)) and given.get("clarify", True) and _can_pause():
+        ask = QuestionBack(text=text, options=options, rubric=request["rubric"])
+    leading = options[0] if options else None
+    framed = Frame.of({**request, "asked": request["question"], "leading": leading, **framing})
+    return {
+        "stamp": step.setup.stamp.write(dict(given)),
+        "case_id": given.get("case_id"),
+        "ask": ask,
+        "frame": framed.to_dict(),
+        "usage": usage.to_dict(),
+        "caveats": caveats,
+        # A thread that is invoked again still holds all of its previous question.
+        "panel": [],
+        "jurors": [],
+        "rounds": 0,
+        "tally": {},
+        "decision": {},
+    }
 
 
-async def _clarify(chamber: Chamber, state: Json) -> Json:
-    draft, ask = state["frame"], state["ask"]
-    question = {"judge": "foreman", "text": ask["text"]}
+async def _clarify(state: State, step: Step, ask: QuestionBack) -> State:
+    draft = Frame.of(state["frame"])
+    answer = _wait_for_answer(ask["text"])
+    if not answer:
+        return {"ask": None, "frame": state["frame"]}
+
+    clarification = f"{ask['text']}\n{answer}"
+    request = Request(
+        question=draft.asked, options=ask["options"], rubric=ask["rubric"], evidence=draft.evidence
+    )
+    caveats = []
+    try:
+        framing, usage = await _ask_foreman(step, request, clarification)
+        del framing["ask"]
+    except Failure as failure:
+        framing, usage = Framing(question=draft.asked, reading=None), spent_on(failure)
+        caveats.append(f"The options and rubric predate the clarification: {failure.message}")
+    return {
+        "ask": None,
+        "frame": Frame.of({**state["frame"], **framing, "clarification": clarification}).to_dict(),
+        "usage": (Usage.of(state["usage"]) + usage).to_dict(),
+        "caveats": caveats,
+    }
+
+
+async def _ask_foreman(
+    step: Step, request: Request, clarification: str | None = None
+) -> Answer[Framing]:
+    form = frame_form(request, may_ask=clarification is None)
+    return await step.ask_foreman(frame_prompt(request, form.properties, clarification), form)
+
+
+def _can_pause() -> bool:
+    return get_config()["configurable"].get(internals.CHECKPOINTER) is not None
+
+
+def _wait_for_answer(text: str) -> str:
+    question = {"judge": "foreman", "text": text}
     while not isinstance(answer := interrupt(question), str):
         problem = f"{answer!r:.80} is not a text. Answer in words, or with a blank to go on."
         question = {**question, "problem": problem}
-    if not answer.strip():
-        return {"ask": None, "frame": draft}
-    clarification = f"{ask['text']}\n{answer.strip()}"
-    request = {**ask, "question": draft["asked"], "evidence": draft["evidence"]}
-    form, caveats = frame_form(request, may_ask=False), []
-    try:
-        framed, usage = await chamber.ask_foreman(
-            state, frame_prompt(request, form.properties, clarification), form
-        )
-        del framed["ask"]
-    except Failure as failure:
-        framed, usage = {"question": draft["asked"], "reading": None}, spent_on(failure)
-        caveats = [f"The options and rubric predate the clarification: {failure.message}"]
-    return {
-        "ask": None,
-        "frame": Frame.of({**draft, **framed, "clarification": clarification}).to_dict(),
-        "usage": add_usage(state, usage).to_dict(),
-        "caveats": caveats,
-    }
+    return answer.strip()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NotRequired, TypedDict, cast
+from typing import TypedDict, cast
 
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langgraph.graph import StateGraph
@@ -13,11 +13,13 @@ from jurygraph.core.checks import text
 from jurygraph.core.errors import Failure, SetupError
 from jurygraph.core.judgment import Judgment, Status, errored, read_judgment
 from jurygraph.core.values import Json
-from jurygraph.deliberation.chamber import SIZES, Chamber
 from jurygraph.deliberation.graph import build
 from jurygraph.deliberation.record import Decision
 from jurygraph.deliberation.request import MAX_CHARACTERS
 from jurygraph.deliberation.rules import MAX_ROUNDS
+from jurygraph.deliberation.seating import SIZES
+from jurygraph.deliberation.setup import JurySeat, Setup
+from jurygraph.deliberation.state import JudgeInput
 from jurygraph.judges.base import Judge
 from jurygraph.judges.llm.criteria import read_criteria
 from jurygraph.juries.seats import identify
@@ -30,10 +32,10 @@ from jurygraph.runtime.user_code import built_in
 _QUESTION = "Does the evidence named output meet the rubric? If so it passes, else it fails."
 
 
-class _State(TypedDict):
+class _State(TypedDict, total=False):
     case: Json
-    earlier: NotRequired[list[Json]]
-    verdict: NotRequired[Json]
+    earlier: list[Json]
+    verdict: Json
 
 
 class DeliberationJudge(Judge):
@@ -42,61 +44,63 @@ class DeliberationJudge(Judge):
     volatile = False
     scored = False
 
-    def __init__(self, chamber: Chamber, criteria: str, *, name: str | None) -> None:
+    def __init__(self, setup: Setup, criteria: str, *, name: str | None) -> None:
         super().__init__(name=name, timeout=None)
         self.criteria = text("criteria", criteria)
-        self._brief = read_criteria(criteria)
-        self._chamber = chamber
-        self.called_models = tuple(chamber.models)
-        foreman = 1 if chamber.jurors else 2
-        fewest, most = chamber.size or min(SIZES), chamber.size or max(SIZES)
+        self._criteria = read_criteria(criteria)
+        self._setup = setup
+        self.called_models = tuple(setup.models)
+        # The foreman words the decision, and picks the panel unless the caller did.
+        foreman = 1 if setup.jurors else 2
+        fewest, most = setup.size or min(SIZES), setup.size or max(SIZES)
         self.calls = (foreman + 2 * fewest, foreman + (1 + MAX_ROUNDS) * most)
         self.calls_in_turn = foreman + 1 + MAX_ROUNDS
 
-    def settings(self) -> dict[str, Any]:
-        return {**self._chamber.settings, "criteria": self.criteria}
+    def settings(self) -> Json:
+        return {**self._setup.settings(), "criteria": self.criteria}
 
     def is_sure(self, judgment: Judgment) -> bool:
         return super().is_sure(judgment) and judgment.metadata.get("confidence") == "HIGH"
 
     @built_in
     async def assess(self, case: Case) -> Judgment:
-        hearing = self._hearing(Place())
-        output = await sync_or_async(hearing.invoke, hearing.ainvoke, {"case": case.to_dict()})
+        runnable = self._runnable(Place())
+        output = await sync_or_async(runnable.invoke, runnable.ainvoke, {"case": case.to_dict()})
         return read_judgment(output["verdict"])
 
     def _subgraph(self, place: Place) -> Graph:
-        graph: Builder = StateGraph(_State).add_node("hearing", self._hearing(place))
+        graph: Builder = StateGraph(_State).add_node("hearing", self._runnable(place))
         return graph.set_entry_point("hearing").set_finish_point("hearing").compile(name=self.name)
 
-    def _hearing(self, place: Place) -> Runnable[Any, Json]:
-        chamber = replace(self._chamber, seat=identify(self, place), path=place.path)
-        phases = Resumable.of(build(chamber).compile(name=self.name), chamber.stamp)
+    def _runnable(self, place: Place) -> Runnable[_State, _State]:
+        seat = JurySeat(key=identify(self, place), path=place.path, in_review=place.in_review)
+        setup = replace(self._setup, seat=seat)
+        phases = Resumable.of(build(setup).compile(name=self.name), setup.stamp)
         phases = phases.with_config(LIMITS)
 
         # Closures, because LangGraph finds the subgraph in them and draws it.
-        def hear(state: Any, config: RunnableConfig) -> Json:
+        def run(state: _State, config: RunnableConfig) -> _State:
             with _failures_as_judgments(place) as update:
-                update["verdict"] = _rule(phases.invoke(self._request(state), config))
+                update["verdict"] = _judgment_in(phases.invoke(self._request(state), config))
             return update
 
-        async def ahear(state: Any, config: RunnableConfig) -> Json:
+        async def arun(state: _State, config: RunnableConfig) -> _State:
             with _failures_as_judgments(place) as update:
-                update["verdict"] = _rule(await phases.ainvoke(self._request(state), config))
+                update["verdict"] = _judgment_in(await phases.ainvoke(self._request(state), config))
             return update
 
-        return RunnableLambda(hear, ahear, name="hearing")
+        return RunnableLambda(run, arun, name="hearing")
 
-    def _request(self, state: Json) -> Json:
+    def _request(self, state: _State) -> JudgeInput:
         case = Case.of(state["case"])
-        for field in self._brief.needs:
+        for field in self._criteria.needs:
             if not getattr(case, field):
                 raise Failure("missing_field", f"The case has no {field}, which this judge needs.")
-        brief = self._brief.for_case(case)
-        rubric = f"{brief.text} {brief.input_note}" if brief.input_note else brief.text
-        shown = {field: getattr(case, field) for field in (*brief.shows, "output")}
+        criteria = self._criteria.for_case(case)
+        rubric = f"{criteria.text} {criteria.input_note}" if criteria.input_note else criteria.text
+        shown = {field: getattr(case, field) for field in (*criteria.shows, "output")}
         evidence = {field: value for field, value in shown.items() if value is not None}
-        if sum(map(len, [_QUESTION, "passfail", rubric, *evidence.values()])) > (MAX_CHARACTERS):
+        if sum(map(len, [_QUESTION, "passfail", rubric, *evidence.values()])) > MAX_CHARACTERS:
             raise Failure("too_long", f"The case has over {MAX_CHARACTERS:,} characters.")
         return {
             "question": _QUESTION,
@@ -108,21 +112,19 @@ class DeliberationJudge(Judge):
 
 
 @contextmanager
-def _failures_as_judgments(place: Place) -> Iterator[Json]:
-    update: Json = {}
+def _failures_as_judgments(place: Place) -> Iterator[_State]:
+    update = _State()
     try:
         yield update
     except Failure as failure:
         update["verdict"] = errored(failure.kind, failure.message, **failure.fields).to_dict()
     except SetupError as error:
-        if place.in_review:
-            update["verdict"] = errored("setup", str(error)).to_dict()
-        else:
-            where = f"Judge {'/'.join(place.path)!r}: " if place.path else ""
-            raise SetupError(f"{where}{error}") from None
+        if not place.in_review:
+            raise
+        update["verdict"] = errored("setup", str(error)).to_dict()
 
 
-def _rule(output: Json) -> Json:
+def _judgment_in(output: Json) -> Json:
     decision = Decision.of(output["decision"])
     kept = decision.to_dict()
     kept["record"]["frame"]["evidence"] = {}  # it is the case, which the caller has

@@ -29,9 +29,10 @@ class Position(NamedTuple):
         return {f"{number}{letter}": argument for letter, argument in pairs}
 
     def show(self, number: int | None = None) -> str:
-        labels = [f"{label}." for label in self.labelled(number)] if number else []
-        marks = labels or ["-"] * len(self.arguments)
-        lines = [f"{mark} {text}" for mark, text in zip(marks, self.arguments, strict=True)]
+        if number is None:
+            lines = [f"- {text}" for text in self.arguments]
+        else:
+            lines = [f"{label}. {text}" for label, text in self.labelled(number).items()]
         assumed = [f"Assumes: {text}" for text in self.assumptions]
         return "\n".join([f"Choice: {self.choice}", *lines, *assumed])
 
@@ -64,7 +65,9 @@ def masker(frame: Frame, jurors: Sequence[Juror]) -> Mask:
     for juror in jurors:
         provider, _, model = juror.model.partition(":")
         short = (model or provider).rpartition("/")[2]
-        names |= {juror.model, *([model, short] if model or "/" in provider else [])}
+        names.add(juror.model)
+        if model or "/" in provider:
+            names |= {model, short}
         families |= {provider, *re.findall(r"^[^\W\d]{3,}", short)}
     parts = [frame.asked, frame.question, *frame.options, *frame.rubric, *frame.evidence.values()]
     matter = words_of(" ".join([*parts, frame.clarification or ""]))

@@ -6,12 +6,12 @@ shares, and last what is one juror's own, so that a prefix cache reads the long 
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from jurygraph.core.values import digest
 from jurygraph.deliberation.record import Frame, Juror
+from jurygraph.deliberation.request import Request
 from jurygraph.models.sections import sections
 
 _SYSTEM = (
@@ -89,10 +89,14 @@ VERSION = digest(_SYSTEM, _FRAME, _PANEL, _OPINION, _RESPONSE, _WORDING, _TASKS,
 
 
 def frame_prompt(
-    request: Mapping[str, Any], keys: Iterable[str], clarification: str | None
+    request: Request, keys: Iterable[str], clarification: str | None
 ) -> list[BaseMessage]:
-    given = {key: _json(request[key]) if request[key] else None for key in ("options", "rubric")}
-    asked = {"question": request["question"], "clarification": clarification, **given}
+    asked = {
+        "question": request["question"],
+        "clarification": clarification,
+        "options": _json(request["options"]) if request["options"] else None,
+        "rubric": _json(request["rubric"]) if request["rubric"] else None,
+    }
     return _prompt(_evidence(request["evidence"]), _data(asked), _task("frame", _FRAME, keys))
 
 
@@ -102,20 +106,22 @@ def panel_prompt(
     keys = [key for key in _PANEL if not size or key != "high_stakes"]
     menu = f"Personas: {', '.join(personas)}\nLenses: {', '.join(lenses)}"
     count = f"Choose {size} jurors." if size else ""
-    return _prompt(*_matter(frame), menu, _task("panel", _PANEL, keys), count)
+    return _prompt(*_shared_part(frame), menu, _task("panel", _PANEL, keys), count)
 
 
 def opinion_prompt(frame: Frame, juror: Juror, lenses: Mapping[str, str]) -> list[BaseMessage]:
-    return _prompt(*_matter(frame), _task("opinion", _OPINION), _brief(frame, juror, lenses))
+    return _prompt(
+        *_shared_part(frame), _task("opinion", _OPINION), _own_part(frame, juror, lenses)
+    )
 
 
 def response_prompt(
     frame: Frame, juror: Juror, lenses: Mapping[str, str], own: str, others: Sequence[str]
 ) -> list[BaseMessage]:
     return _prompt(
-        *_matter(frame),
+        *_shared_part(frame),
         _task("response", _RESPONSE),
-        _brief(frame, juror, lenses),
+        _own_part(frame, juror, lenses),
         _data({**_positions(others), "your_position": own}),
     )
 
@@ -125,7 +131,7 @@ def wording_prompt(
 ) -> list[BaseMessage]:
     said = {**_positions(positions), "objections": "\n".join(objections) or None}
     said["decision"] = decision
-    return _prompt(*_matter(frame), _data(said), _task("wording", _WORDING))
+    return _prompt(*_shared_part(frame), _data(said), _task("wording", _WORDING))
 
 
 def _prompt(*parts: str) -> list[BaseMessage]:
@@ -151,7 +157,7 @@ def _evidence(evidence: Mapping[str, str]) -> str:
     return _data({f"evidence_{number}": f"[{name}]\n{text}" for number, (name, text) in pieces})
 
 
-def _matter(frame: Frame) -> tuple[str, str]:
+def _shared_part(frame: Frame) -> tuple[str, str]:
     # The caller's own words stay in: a restatement may have dropped a constraint.
     framed = {
         "asked": None if frame.asked == frame.question else frame.asked,
@@ -168,7 +174,7 @@ def _positions(positions: Sequence[str]) -> dict[str, str | None]:
     return {f"position_{n}": f"Position {n}\n{text}" for n, text in enumerate(positions, 1)}
 
 
-def _brief(frame: Frame, juror: Juror, lenses: Mapping[str, str]) -> str:
+def _own_part(frame: Frame, juror: Juror, lenses: Mapping[str, str]) -> str:
     who = f"Persona: {juror.persona}\nMain concern: {juror.concern}"
     # Only the two who argue about the leading option hear which it is: it would anchor the rest.
     leading = frame.leading if juror.role in ("proponent", "skeptic") else None

@@ -1,7 +1,7 @@
 """What the caller asks, checked once at the edge."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TypedDict
 
 from jurygraph.core.checks import text
 from jurygraph.core.errors import InputError
@@ -17,8 +17,16 @@ MAX_CHARACTERS = 4_000_000
 """About a million tokens: more than this fits no model."""
 
 
-def read_request(given: Mapping[str, Any]) -> dict[str, Any]:
-    """`question`, `options`, `rubric` and `evidence` as plain JSON, empty where not given."""
+class Request(TypedDict):
+    """What the caller didn't give is empty."""
+
+    question: str
+    options: list[str]
+    rubric: list[str]
+    evidence: dict[str, str]
+
+
+def read_request(given: Mapping[str, object]) -> Request:
     question = fix_surrogates(text("The question", given.get("question")))
     options = _read_list("options", given.get("options"), 2, MAX_OPTIONS)
     rubric = _read_list("rubric", given.get("rubric"), 1, MAX_CRITERIA)
@@ -43,8 +51,10 @@ def _read_list(field: str, given: object, least: int, most: int) -> list[str]:
 
 
 def _read_evidence(given: object) -> dict[str, str]:
-    if given is None or isinstance(given, str):
-        given = [given] if given and given.strip() else []
+    if given is None:
+        return {}
+    if isinstance(given, str):
+        given = [given] if given.strip() else []
     if isinstance(given, list | tuple):
         given = {f"piece {number}": piece for number, piece in enumerate(given, 1)}
     if not isinstance(given, Mapping):

@@ -1,29 +1,27 @@
 """A round as a subgraph: one node a juror, side by side, each checkpointed on its own."""
 
+import operator
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, TypeVar
 
 from langgraph.channels import UntrackedValue
 from langgraph.graph import StateGraph
+from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
 
 from jurygraph.core.errors import Failure
 from jurygraph.core.judgment import Cause
 from jurygraph.core.values import Json
-from jurygraph.deliberation.chamber import SIZES, Chamber, spent_on
 from jurygraph.deliberation.record import Juror
+from jurygraph.deliberation.seating import SIZES
+from jurygraph.deliberation.setup import Setup
+from jurygraph.deliberation.state import Shared
+from jurygraph.deliberation.step import Step, node, spent_on
 from jurygraph.runtime.graphs import Builder
 from jurygraph.runtime.nodes import Node
 
-NODES = {seat: f"juror_{seat}" for seat in range(1, max(SIZES) + 1)}
+View = TypeVar("View", bound=Shared)
 
-
-class Brief(TypedDict):
-    """What every juror may see."""
-
-    stamp: Json
-    case_id: str | None
-    frame: Json
-    rounds: int
+JUROR_NODES = {seat: f"juror_{seat}" for seat in range(1, max(SIZES) + 1)}
 
 
 class _Output(TypedDict):
@@ -31,45 +29,51 @@ class _Output(TypedDict):
     rounds: int
 
 
-class _State(Brief, _Output):
+class RoundState(Shared, total=False):
     panel: list[Json]
+    jurors: list[Json]
     usage: Json
-    turns: Annotated[Json, lambda filed, new: {**filed, **new}]
+    turns: Annotated[dict[str, Json], operator.or_]
+    """Each juror as it came out of this round, by seat."""
     heard_now: Annotated[bool, UntrackedValue(bool, guard=False)]
     """Never checkpointed, so it is missing if the jurors spoke before the run was resumed."""
 
 
 def round_graph(
-    chamber: Chamber,
-    sees: type,
-    speak: Callable[[Chamber, Json, int], Awaitable[Juror]],
-    close: Callable[[Chamber, Json], Awaitable[Any]],
+    setup: Setup,
+    view: type[View],
+    speak: Callable[[View, Step, int], Awaitable[Juror]],
+    close: Callable[[RoundState, Step], Awaitable[RoundState]],
 ) -> Builder:
-    """A node for each seat, which gets only the keys of `sees`, and after them `close`."""
+    """A node for each seat, which gets only the keys of `view`, and after them `close`."""
 
     def juror_node(seat: int) -> Node:
-        async def juror(chamber: Chamber, state: Json) -> Json:
-            spoken = await speak(chamber, state, seat)
+        async def juror(state: View, step: Step) -> RoundState:
+            spoken = await speak(state, step, seat)
             return {"turns": {str(seat): spoken.to_dict()}, "heard_now": True}
 
-        return chamber.node(juror)
+        return node(setup, juror)
 
-    graph: Builder = StateGraph(_State, output_schema=_Output)
-    graph.add_node("close", chamber.node(close))
-    for seat, node in NODES.items():
-        graph.add_node(node, juror_node(seat), input_schema=sees).add_edge(node, "close")
+    graph: Builder = StateGraph(RoundState, output_schema=_Output)
+    graph.add_node("close", node(setup, close))
+    for seat, name in JUROR_NODES.items():
+        graph.add_node(name, juror_node(seat), input_schema=view)
+        graph.add_edge(name, "close")
     return graph
 
 
-def lose(juror: Juror, failure: Failure) -> Juror:
+def with_error(juror: Juror, failure: Failure) -> Juror:
+    """A juror whose call failed. It takes no further part, and an earlier vote of its stands."""
     cause = Cause(kind=failure.kind, message=failure.message)
     return juror.model_copy(update={"error": cause, "usage": juror.usage + spent_on(failure)})
 
 
-def announce(chamber: Chamber, state: Json, juror: Juror, round_number: int) -> Juror:
-    """Tell the stream that a juror has finished. Round 0 is the blind one."""
-    said: Json = {"error": juror.error and juror.error.message}
-    if not juror.error:
-        said |= juror.stances[-1].model_dump(include={"choice", "confidence", "earned"})
-    chamber.emit(state, "juror_finished", round=round_number, seat=juror.seat, **said)
-    return juror
+def emit_finished(step: Step, juror: Juror, round_number: int) -> None:
+    """Round 0 is the blind one."""
+    said: dict[str, object]
+    if juror.error:
+        said = {"error": juror.error.message}
+    else:
+        vote = juror.stances[-1].model_dump(include={"choice", "confidence", "earned"})
+        said = {"error": None, **vote}
+    step.emit("juror_finished", round=round_number, seat=juror.seat, **said)

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
 
+from jurygraph.core.values import Json
 from jurygraph.deliberation.ballots import Diversity, fold
 from jurygraph.deliberation.record import Frame, Juror
 
@@ -22,12 +22,13 @@ def another_round(jurors: Sequence[Juror], rounds: int) -> bool:
         for response in juror.responses[rounds - 1 :]
         if response.earned is not None
     ]
-    split = len({juror.stances[-1].choice for juror in voters}) > 1
-    return rounds < MAX_ROUNDS and 3 * len(flips) >= len(voters) and all(flips) and split
+    is_moving = 3 * len(flips) >= len(voters) and all(flips)  # a third flipped, each for a reason
+    is_split = len({juror.stances[-1].choice for juror in voters}) > 1
+    return rounds < MAX_ROUNDS and is_moving and is_split
 
 
-def votes_of(frame: Frame, jurors: Sequence[Juror]) -> dict[str, Any]:
-    """The tally's input."""
+def votes_of(frame: Frame, jurors: Sequence[Juror]) -> Json:
+    """The tally's input, in the form of a file for `jurygraph tally`."""
     voters = [juror for juror in jurors if juror.opinion]
     return {
         "diversity": _diversity(voters),
@@ -45,7 +46,7 @@ def _diversity(voters: Sequence[Juror]) -> Diversity:
     return "low" if alike or 5 * dissenting <= len(voters) else "medium"
 
 
-def _ballot(juror: Juror) -> dict[str, Any]:
+def _ballot(juror: Juror) -> Json:
     first, last = juror.stances[0], juror.stances[-1]
     flips = [response for response in juror.responses if response.earned is not None]
     return {

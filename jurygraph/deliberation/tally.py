@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from jurygraph.core.checks import whole
 from jurygraph.core.values import Value
-from jurygraph.deliberation.ballots import Ballot, Box, Diversity, is_filler, read_box
+from jurygraph.deliberation.ballots import Ballot, Diversity, Poll, is_filler, read_poll
 
 Level = Literal["LOW", "MEDIUM", "HIGH"]
 
@@ -84,37 +84,28 @@ def tally(votes: Mapping[str, Any], *, chasing_flips: int | None = None) -> Tall
     >>> tally({"diversity": "high", "jurors": [juror] * 3}).confidence
     'HIGH'
     """
-    box = read_box(votes)
+    poll = read_poll(votes)
     least = votes.get("chasing_flips") if chasing_flips is None else chasing_flips
     chasing_flips = 1 if least is None else whole("chasing_flips", least)
-    blind, final = _standings(box, blind=True), _standings(box, blind=False)
-    flipped = [ballot for ballot in box.ballots if ballot.flipped]
+    blind, final = _standings(poll, blind=True), _standings(poll, blind=False)
+    flipped = [ballot for ballot in poll.ballots if ballot.flipped]
     suspicion = _suspicion(flipped, blind, chasing_flips)
     counted = blind if suspicion else final
-    top, second, *_ = [*sorted((each.score for each in counted.values()), reverse=True), Fraction()]
+    top, *others = sorted((each.score for each in counted.values()), reverse=True)
+    second = others[0] if others else Fraction()
     margin = (top - second) / top if top else Fraction()
     winner, tie_break = _winner(counted, top, tied=margin < _NEAR)
-    caps = _caps(box, counted[winner])
-
-    level = 0 if suspicion or tie_break else 2 if margin >= _CLEAR else 1
-    level = min([level, *(_LEVELS.index(_CAPS[cap][0]) for cap in caps)])
-    notes = [f"{_CAPS[cap][1]}: at most {_CAPS[cap][0]}." for cap in caps]
-    if tie_break:
-        notes.insert(0, f"A near tie, settled by {tie_break}: LOW.")
-    if suspicion:
-        notes.insert(0, f"SUSPECT: {suspicion}, so the blind votes were counted: LOW.")
-    if box.diversity == "low":
-        level = max(level - 1, 0)
-        notes.append("The jurors' independence was low, so their agreement counts a level less.")
+    caps = _caps(poll, counted[winner])
+    confidence, notes = _confidence(margin, suspicion, tie_break, caps, poll.diversity)
     return Tally(
         winner=winner,
-        confidence=_LEVELS[level],
+        confidence=confidence,
         aggregate_source="round1_independent" if suspicion else "final",
         bandwagon_suspect=bool(suspicion),
         tie_flag=bool(tie_break),
         margin=float(margin),
         caps=caps,
-        diversity=box.diversity,
+        diversity=poll.diversity,
         initial_scores={option: float(each.score) for option, each in blind.items()},
         final_scores={option: float(each.score) for option, each in final.items()},
         flips=[
@@ -131,14 +122,37 @@ def tally(votes: Mapping[str, Any], *, chasing_flips: int | None = None) -> Tall
     )
 
 
+def _confidence(
+    margin: Fraction, suspicion: str | None, tie_break: str, caps: list[str], diversity: Diversity
+) -> tuple[Level, list[str]]:
+    """The lowest of all the limits that hold, and a note on each."""
+    limits: list[Level] = ["HIGH" if margin >= _CLEAR else "MEDIUM"]
+    notes = []
+    if suspicion:
+        limits.append("LOW")
+        notes.append(f"SUSPECT: {suspicion}, so the blind votes were counted: LOW.")
+    if tie_break:
+        limits.append("LOW")
+        notes.append(f"A near tie, settled by {tie_break}: LOW.")
+    for cap in caps:
+        limit, why = _CAPS[cap]
+        limits.append(limit)
+        notes.append(f"{why}: at most {limit}.")
+    rank = min(map(_LEVELS.index, limits))
+    if diversity == "low":
+        rank = max(rank - 1, 0)
+        notes.append("The jurors' independence was low, so their agreement counts a level less.")
+    return _LEVELS[rank], notes
+
+
 def _mean(values: Iterable[Fraction | int]) -> Fraction:
     listed = list(values)
     return Fraction(sum(listed), len(listed) or 1)
 
 
-def _standings(box: Box, *, blind: bool) -> dict[str, _Standing]:
-    camps: dict[str, list[Ballot]] = {option: [] for option in box.options}
-    for ballot in box.ballots:
+def _standings(poll: Poll, *, blind: bool) -> dict[str, _Standing]:
+    camps: dict[str, list[Ballot]] = {option: [] for option in poll.options}
+    for ballot in poll.ballots:
         camps[(ballot.initial if blind else ballot.final).choice].append(ballot)
     standings = {}
     for place, (option, camp) in enumerate(camps.items()):
@@ -179,10 +193,10 @@ def _winner(counted: Mapping[str, _Standing], top: Fraction, *, tied: bool) -> t
     return first, next(why for why, ours, theirs in pairs if ours != theirs)
 
 
-def _caps(box: Box, winner: _Standing) -> list[str]:
-    voters = len(box.ballots)
-    lost = box.absent + sum(ballot.lost for ballot in box.ballots)
-    most_lost = 2 * lost > voters + box.absent
+def _caps(poll: Poll, winner: _Standing) -> list[str]:
+    voters = len(poll.ballots)
+    lost = poll.absent + sum(ballot.lost for ballot in poll.ballots)
+    most_lost = 2 * lost > voters + poll.absent
     holds = {
         "assumed_evidence": winner.grade < 2,
         "thin_evidence": 2 <= winner.grade < 3,

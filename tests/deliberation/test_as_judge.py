@@ -1,4 +1,5 @@
 import asyncio
+from threading import Event
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
@@ -13,11 +14,13 @@ from jurygraph import (
     Paused,
     SetupError,
     Stage,
+    aevaluate,
     evaluate,
     load,
 )
 from jurygraph.runtime.place import Place
-from tests.deliberation.panels import DOWN, JURORS, asked, panel, two_models
+from jurygraph.testing import ScriptedModel
+from tests.deliberation.panels import DOWN, JURORS, asked, panel, phase_of, replier, two_models
 
 CASE = Case(id="c1", input="Say hi.", output="Hi {there}!", label="fail")
 PASS = ["pass"] * 3
@@ -143,3 +146,51 @@ def test_jurors_on_groundedness_see_the_question_and_are_told_that_it_is_no_supp
     for call in model.calls:
         assert case.input in call[1].text
         assert "context alone" in call[1].text
+
+
+def revoked_mid_call():
+    """Two models: juror 1's key is refused while juror 2's call is in flight, on the first run."""
+    reply, in_flight, refused, asked_slow = replier(PASS), Event(), Event(), []
+
+    async def wait_for(event):
+        assert await asyncio.to_thread(event.wait, 30)
+
+    class Revoked(ScriptedModel):
+        async def _agenerate(self, messages, *args, **kwargs):
+            if phase_of(messages[1].text) == ("blind", 1) and not refused.is_set():
+                await wait_for(in_flight)
+                refused.set()
+                raise SetupError("revoked key")
+            return await super()._agenerate(messages, *args, **kwargs)
+
+    class Slow(ScriptedModel):
+        async def _agenerate(self, messages, *args, **kwargs):
+            if phase_of(messages[1].text) == ("blind", 2):
+                asked_slow.append(messages)
+                in_flight.set()
+                await wait_for(refused)
+                await asyncio.sleep(0.2)  # its reply takes longer than a cancellation
+            return await super()._agenerate(messages, *args, **kwargs)
+
+    def play(messages):
+        return reply(messages[1].text)
+
+    return [Revoked(play, model_name="revoked"), Slow(play, model_name="slow")], asked_slow
+
+
+@pytest.mark.parametrize("way", ["adecide", "avote", "aevaluate"])
+def test_a_revoked_key_lets_the_other_jurors_calls_finish_and_be_stored(way):
+    (models, asked_slow), store = revoked_mid_call(), InMemoryStore()
+    deliberation = Deliberation(models, jurors=JURORS)
+    jury = Jury({"deep": deliberation.as_judge("It is polite.")})
+    given = {"options": ["pass", "fail"], "rubric": ["tone"]}
+    run = {
+        "adecide": lambda: deliberation.adecide("Polite?", **given, store=store, run_id="r"),
+        "avote": lambda: jury.avote(CASE, store=store, run_id="r"),
+        "aevaluate": lambda: aevaluate(jury, [CASE], store=store, run_id="r"),
+    }[way]
+    where = "" if way == "adecide" else "Judge 'deep': "
+    with pytest.raises(SetupError, match=f"^{where}Juror 1: revoked key"):
+        asyncio.run(run())
+    asyncio.run(run())
+    assert len(asked_slow) == 1

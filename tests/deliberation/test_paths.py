@@ -1,6 +1,7 @@
 """Each way that a deliberation can go."""
 
 import threading
+from typing import ClassVar
 
 import pytest
 
@@ -361,7 +362,7 @@ def test_the_embedded_model_seats_three_whatever_it_thinks_of_the_stakes():
     model = panel("AAAAA", panel={"high_stakes": True})
 
     class Embedded(type(model)):
-        __module__ = "jurygraph.models.local"
+        is_embedded: ClassVar[bool] = True
 
         def prepare(self):
             """There is nothing to download."""

@@ -1,0 +1,110 @@
+"""One run of one node: how a phase calls models, reports progress and gives up."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import TypeVar
+
+from langchain_core.messages import BaseMessage
+
+from jurygraph.core.errors import Failure, Incomplete, InputError, SetupError
+from jurygraph.core.judgment import Usage
+from jurygraph.deliberation.forms import unbounded
+from jurygraph.deliberation.record import Juror
+from jurygraph.deliberation.setup import Setup
+from jurygraph.deliberation.state import Shared
+from jurygraph.models.caching import Answer
+from jurygraph.models.calling import Model
+from jurygraph.models.reading import Form
+from jurygraph.runtime.context import CallSite
+from jurygraph.runtime.nodes import Node
+
+T = TypeVar("T")
+S = TypeVar("S", bound=Shared)
+
+
+@dataclass(frozen=True)
+class Step:
+    setup: Setup
+    site: CallSite
+    rounds: int
+    """How many rounds of deliberation are over."""
+
+    def emit(self, event: str, **fields: object) -> None:
+        if seat := self.setup.seat:
+            fields |= {"path": list(seat.path), "case": self.site.case_id}
+        self.site.run.emit(event, **fields)
+
+    async def ask_juror(
+        self, juror: Juror, messages: Sequence[BaseMessage], form: Form[T]
+    ) -> Answer[T]:
+        return await self._ask(juror.name, self.setup.model_at(juror.seat), messages, form)
+
+    async def ask_foreman(self, messages: Sequence[BaseMessage], form: Form[T]) -> Answer[T]:
+        """The first model is the foreman, and the next stands in if it fails."""
+        spent = Usage()
+        for model in self.setup.models:
+            try:
+                value, usage = await self._ask("foreman", model, messages, form)
+                return Answer(value, spent + usage)
+            except Failure as error:
+                failure = error
+                spent += spent_on(error)
+                if failure.kind == "too_long":
+                    break
+        raise Failure(failure.kind, failure.message, usage=spent)
+
+    async def _ask(
+        self, who: str, model: Model, messages: Sequence[BaseMessage], form: Form[T]
+    ) -> Answer[T]:
+        in_jury = self.setup.seat.key if self.setup.seat else ""
+        site = replace(self.site, seat=f"{self.site.seat}{in_jury}/{who}/{self.rounds}")
+        try:
+            client = await model.client(site.run)
+            return await model.ask(site, messages, form if client.is_embedded else unbounded(form))
+        except SetupError as error:
+            raise SetupError(f"{who.capitalize()}: {error}") from None
+
+    def give_up(self, what: str, failure: Failure, *, spent_before: Usage) -> Exception:
+        """The exception that ends a run without a decision. A judge makes a judgment of it."""
+        message = f"{what}: {failure.message}"
+        if self.setup.seat:
+            return Failure(failure.kind, message, usage=spent_before + spent_on(failure))
+        if failure.kind == "too_long":
+            return InputError(f"The question and its evidence don't fit. {failure.message}")
+        return Incomplete(message)
+
+
+def node(
+    setup: Setup, phase: Callable[[S, Step], Awaitable[object]], *, check_stamp: bool = True
+) -> Node:
+    """A node or a router. It refuses a checkpoint that a different deliberation wrote."""
+
+    @wraps(phase)
+    async def run(state: S, site: CallSite) -> object:
+        if check_stamp:
+            setup.stamp.check(state["stamp"])
+        shared: Shared = state
+        site = replace(site, case_id=shared.get("case_id"))
+        try:
+            return await phase(state, Step(setup, site, shared.get("rounds", 0)))
+        except SetupError as error:
+            raise await _after_calls_in_flight(error, setup, site) from None
+
+    return Node(run)
+
+
+async def _after_calls_in_flight(error: SetupError, setup: Setup, site: CallSite) -> Exception:
+    """The fault that ends the run. Raised at once, it would cancel calls that are paid for."""
+    seat, in_flight = setup.seat, site.run.in_flight
+    if seat and seat.in_review:  # there it is one judge's error, and the others carry on
+        return error
+    if seat and seat.path:
+        error = SetupError(f"Judge {'/'.join(seat.path)!r}: {error}")
+    if in_flight is None or site.seat:  # a judge may catch the fault of a deliberation of its own
+        return error
+    return await in_flight.drain(error)
+
+
+def spent_on(failure: Failure) -> Usage:
+    return Usage.of(failure.fields.get("usage", {}))
