@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL|AUTH(?!OR)", re.IGNORECASE)
 # A word up to its last @. Searching from each "://" for an @ instead would be quadratic.
@@ -14,6 +15,7 @@ _KEYS = re.compile(
 )
 
 
+@lru_cache(maxsize=1024)
 def is_secret(variable: str) -> bool:
     """Whether an environment variable's name suggests that it holds a secret."""
     return bool(_SECRET_NAME.search(variable))
@@ -21,7 +23,8 @@ def is_secret(variable: str) -> bool:
 
 def redact(text: str, *secrets: str) -> str:
     """Mask the given secrets, those in the environment, and whatever looks like one."""
-    known = [*secrets, *(value for name, value in os.environ.items() if is_secret(name))]
+    # Not `items()`, which decodes every value: this runs for each model call.
+    known = [*secrets, *(os.environ.get(name, "") for name in os.environ if is_secret(name))]
     for secret in known:
         if len(secret) >= 8:
             text = text.replace(secret, "***")

@@ -4,9 +4,8 @@ import inspect
 import logging
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextvars import ContextVar
-from dataclasses import asdict, is_dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, is_dataclass, replace
 from enum import Enum
 from functools import cached_property, lru_cache
 from pathlib import PurePath
@@ -35,7 +34,7 @@ from jurygraph.core.closures import (
 )
 from jurygraph.core.identity import DETAIL, describe_code, model_key
 from jurygraph.core.redact import redact
-from jurygraph.core.values import digest
+from jurygraph.core.values import Json, digest
 from jurygraph.models.resolving import Chat, configured, parts
 from jurygraph.models.summary import summary
 
@@ -61,8 +60,6 @@ _USUAL_HEADER = re.compile(
     r"accept|connection|content-type|user-agent|x-stainless-|anthropic-version|openai-(org|proj)",
     re.IGNORECASE,
 )
-_within: ContextVar[tuple[int, ...]] = ContextVar("within", default=())
-"""The models that are being described as parts of another."""
 
 
 class _Undescribable(Exception):
@@ -71,7 +68,7 @@ class _Undescribable(Exception):
 
 class _Fact(NamedTuple):
     name: str
-    value: Any
+    value: object
     summed_up: bool = False
     """The model's `summary` has it."""
     in_own_class: bool = False
@@ -79,12 +76,17 @@ class _Fact(NamedTuple):
 
 
 class Description:
-    """A model's settings, and its key at the time of a call."""
+    """A model's settings, and its key at the time of a call.
 
-    def __init__(self, chat: Chat) -> None:
-        self._chat, self._summary = chat, summary(chat)
-        self._at_first = facts = list(_facts(chat, {}))
-        self._summed_up = all(fact.summed_up for fact in facts)
+    `within` has the ids of the models that are being described, and of which this one is a part.
+    """
+
+    def __init__(self, chat: Chat, within: tuple[int, ...] = ()) -> None:
+        self._chat = chat
+        self._within = within
+        self._summary = summary(chat)
+        self._first_facts = facts = self._facts({})
+        self._summary_is_complete = all(fact.summed_up for fact in facts)
         self.is_configurable = any(fact.name.endswith("configured") for fact in facts)
         self.has_own_code = any(fact.in_own_class or fact.value is UNKNOWN for fact in facts)
         self.settings = self._summary | _details(facts)
@@ -94,25 +96,28 @@ class Description:
 
         Read anew for each call: the config may choose the model, and a field may have been set.
         """
-        facts = list(_facts(self._chat, config))
+        facts = self._facts(config)
         if any(fact.value is UNKNOWN for fact in facts):
             return None
-        if self._summed_up and facts == self._at_first:
-            return model_key(self._summary)
+        if self._summary_is_complete and facts == self._first_facts:
+            return model_key(self._summary)  # as in format 1, so that its answers are still found
         return model_key(self._summary, {fact.name: fact.value for fact in facts})
 
     def choice(self, config: RunnableConfig) -> dict[str, str]:
         """The details that this config gives a configurable model."""
-        return _details(list(_facts(self._chat, config)))
+        return _details(self._facts(config))
+
+    def _facts(self, config: RunnableConfig) -> list[_Fact]:
+        return list(_Describer(config, self._within).facts(self._chat))
 
 
-def describe_options(options: Mapping[str, Any]) -> dict[str, Any]:
+def describe_options(options: Mapping[str, object]) -> Json:
     """The settings of a model that is yet to be built."""
     known = summary(options)
-    return known | _details(list(_each_of(options, known, {})))
+    return known | _details(_Describer({}).settings_among(options, known))
 
 
-def _details(facts: list[_Fact]) -> dict[str, str]:
+def _details(facts: Iterable[_Fact]) -> dict[str, str]:
     return {
         DETAIL + fact.name: f"#{digest(fact.value)[:12]}"
         for fact in facts
@@ -120,197 +125,247 @@ def _details(facts: list[_Fact]) -> dict[str, str]:
     }
 
 
-def _facts(chat: Chat, config: RunnableConfig) -> Iterator[_Fact]:
-    try:
-        chosen = configured(chat, config)
-    except Exception:  # none is chosen yet, or the call itself will say what is wrong
-        yield _Fact("configured", UNKNOWN)
-        return
-    if chosen is not None:
-        yield _Fact("configured", summary(chosen[0]))
-        yield from (fact._replace(summed_up=False) for fact in _facts(*chosen))
-    elif isinstance(chat, RunnableBindingBase):
+@dataclass(frozen=True)
+class _Describer:
+    """Describes models and their values as they are under one config."""
+
+    config: RunnableConfig
+    within: tuple[int, ...] = ()
+
+    def facts(self, chat: Chat) -> Iterator[_Fact]:
+        try:
+            chosen = configured(chat, self.config)
+        except Exception:  # none is chosen yet, or the call itself will say what is wrong
+            yield _Fact("configured", UNKNOWN)
+            return
+        if chosen is not None:
+            model, config = chosen
+            yield _Fact("configured", summary(model))
+            for fact in replace(self, config=config).facts(model):
+                yield fact._replace(summed_up=False)
+        elif isinstance(chat, RunnableBindingBase):
+            yield from self._facts_of_binding(chat)
+        elif isinstance(chat, RunnableWithFallbacks | RunnableSequence):
+            for number, part in enumerate(parts(chat)):
+                for fact in self.facts(part):
+                    yield fact._replace(name=f"{number}.{fact.name}")
+        elif isinstance(chat, RunnableLambda):
+            yield from self._facts_of_function(chat)
+        else:
+            yield from self._facts_of_model(chat)
+
+    def _facts_of_binding(self, chat: RunnableBindingBase[Any, Any]) -> Iterator[_Fact]:
         known = summary(chat)
         if isinstance(chat.bound, RunnableBinding):  # the summary sees only the outer one
             yield _Fact("bound", summary(chat.bound))
-        for name, value in chat.kwargs.items():
-            if not re.fullmatch("timeout|stream", name) and not _CREDENTIAL.search(name):
-                value = _described(value, config)
-                yield _Fact(f"bound.{name}", value, value == known.get(name))
+        for name, given in chat.kwargs.items():
+            if name not in ("timeout", "stream") and not _CREDENTIAL.search(name):
+                value = self._value(given)
+                yield _Fact(f"bound.{name}", value, summed_up=value == known.get(name))
         if chat.config_factories:
             yield _Fact("config_factories", UNKNOWN)
-        yield from _facts(chat.bound, merge_configs(chat.config, config))
-    elif isinstance(chat, RunnableWithFallbacks | RunnableSequence):
-        yield from _numbered(parts(chat), config)
-    elif isinstance(chat, RunnableLambda):
+        yield from replace(self, config=merge_configs(chat.config, self.config)).facts(chat.bound)
+
+    def _facts_of_function(self, chat: RunnableLambda[Any, Any]) -> Iterator[_Fact]:
         # What a function does depends on its helpers, its globals and the world.
         if getattr(getattr(chat, "func", None), "__module__", None) != "builtins":
             yield _Fact("function", UNKNOWN, summed_up=True)
             for number, inner in enumerate(chat.deps):
-                yield _Fact(f"calls.{number}", Description(inner).settings)
-    else:
-        yield from _fields(chat, config)
+                yield _Fact(f"calls.{number}", Description(inner, self.within).settings)
 
+    def _facts_of_model(self, chat: Chat) -> Iterator[_Fact]:
+        fields = _fields_of(chat)
+        own_classes = [kind for kind in type(chat).__mro__ if not is_a_librarys(kind)]
+        if own_classes:
+            fields |= getattr(chat, "__pydantic_private__", None) or {}
+            for name in _tallies_of(type(chat)):
+                if isinstance(fields.get(name), int | float):
+                    del fields[name]
+            yield _Fact("class", self._classes(own_classes), in_own_class=True)
+            for name in filter(_CLIENT.fullmatch, fields):
+                if is_installed(type(fields[name])) and not _is_known_client(fields[name]):
+                    yield _Fact(name, UNKNOWN, in_own_class=True)
+            yield _Fact("name", self._value(fields.get("name")), in_own_class=True)
+        if type(chat).__name__ == "ChatAnthropic":  # its client reads them as it is first used
+            fields["custom_headers"] = os.environ.get("ANTHROPIC_CUSTOM_HEADERS")
+        for fact in self.settings_among(fields, summary(chat)):
+            yield fact._replace(in_own_class=bool(own_classes))
 
-def _numbered(chats: list[Chat], config: RunnableConfig) -> Iterator[_Fact]:
-    for number, chat in enumerate(chats):
-        yield from (fact._replace(name=f"{number}.{fact.name}") for fact in _facts(chat, config))
+    def settings_among(self, fields: Mapping[str, object], known: Json) -> Iterator[_Fact]:
+        """The fields that can change a reply. `known` is the model's summary."""
+        for name, given in sorted(fields.items()):
+            if given is None or not _may_change_replies(name):
+                continue
+            if type(given).__module__ == "botocore.config":  # timeouts and retries again
+                continue
+            is_client = _CLIENT.fullmatch(name) and (
+                name.endswith("kwargs") or is_installed(type(given))
+            )
+            value = self._value(self._routing(given, known) if is_client else given)
+            if value not in ({}, []) or name in known:
+                yield _Fact(name, value, summed_up=value == known.get(name))
 
+    def _routing(self, client: Any, known: Json) -> Json:
+        """Where an SDK's or HTTP client, or the options for one, send a request."""
+        if package(type(client)) == "ollama":
+            client = client._client  # its address and headers are nowhere else
+        is_options = isinstance(client, Mapping)
 
-def _fields(chat: Chat, config: RunnableConfig) -> Iterator[_Fact]:
-    fields = dict(vars(chat))
-    if isinstance(chat, BaseModel):
-        fields = {name: value for name, value in chat if name in chat.model_fields_set}
-    for name in getattr(type(chat), "_not_settings", ()):
-        fields.pop(name, None)
-    if own := [kind for kind in type(chat).__mro__ if not is_a_librarys(kind)]:
-        fields |= getattr(chat, "__pydantic_private__", None) or {}
-        # What it adds to as it answers is its state, such as a count of tokens.
-        answering = filter(None, (getattr(type(chat), name, None) for name in _ANSWERING))
-        state = {name for method in answering for name in tallies_in(method)}
-        fields = {
-            k: v for k, v in fields.items() if not (k in state and isinstance(v, int | float))
+        def option(*names: str) -> Any:
+            for name in names:
+                value = client.get(name) if is_options else getattr(client, name, None)
+                if value:
+                    return value
+            return None
+
+        headers = dict(option("default_headers", "headers") or {})
+        found = {
+            "headers": {name: each for name, each in headers.items() if _is_unusual_header(name)},
+            "query": dict(option("default_query", "params") or {}),
+            "hooks": (option("event_hooks") or {}).get("request"),
         }
-        yield _Fact("class", _described(own, config, is_code=True), in_own_class=True)
-        for name in filter(_CLIENT.fullmatch, fields):
-            if is_installed(type(fields[name])) and not _is_known_client(fields[name]):
-                yield _Fact(name, UNKNOWN, in_own_class=True)
-        yield _Fact("name", _described(fields.get("name"), config), in_own_class=True)
-    if type(chat).__name__ == "ChatAnthropic":  # its client reads them as it is first used
-        fields["custom_headers"] = os.environ.get("ANTHROPIC_CUSTOM_HEADERS")
-    for fact in _each_of(fields, summary(chat), config):
-        yield fact._replace(in_own_class=bool(own))
+        if (url := option("base_url")) and (url := redact(str(url))) != known.get("endpoint"):
+            found["url"] = url
+        transport = option("transport", "_transport")
+        if type(transport).__name__ not in ("HTTPTransport", "AsyncHTTPTransport"):
+            found["transport"] = transport
+        return {name: each for name, each in found.items() if self._value(each)}
+
+    def _classes(self, classes: Iterable[type]) -> object:
+        try:
+            return [self._code(kind, seen=set()) for kind in classes]
+        except (_Undescribable, RecursionError):
+            return UNKNOWN
+
+    def _code(self, own: Any, seen: set[int]) -> object:
+        """A user's class or function: its code, and the helpers and values that this names."""
+        if inspect.ismodule(own) or isinstance(own, logging.Logger) or id(own) in seen:
+            return None
+        if type(own).__name__.endswith("Client") and _is_known_client(own):
+            return self._exactly(self._routing(own, {}))
+        if not (inspect.isclass(own) or inspect.isroutine(own)):
+            return self._exactly(own)
+        seen.add(id(own))
+        if is_a_librarys(own):
+            return own.__name__
+        pieces = _pieces_of_class(own) if inspect.isclass(own) else _pieces_of_function(own)
+        return {name: self._code(piece, seen) for name, piece in pieces.items()}
+
+    def _value(self, value: object) -> object:
+        try:
+            return self._exactly(value)
+        except (_Undescribable, RecursionError):
+            return UNKNOWN
+
+    def _exactly(self, value: object) -> object:
+        """Never by `str` or `repr`, which can be the same for two things that differ."""
+        if isinstance(value, Enum):
+            return self._exactly(value.value)
+        if isinstance(value, str | int | float | None):
+            return value
+        if isinstance(value, SecretStr):
+            return value.get_secret_value()
+        if isinstance(value, re.Pattern):
+            return self._exactly([value.pattern, value.flags])
+        if isinstance(value, PurePath):
+            return value.as_posix()
+        if isinstance(value, list | tuple):
+            return [self._exactly(item) for item in value]
+        if isinstance(value, set | frozenset):
+            return sorted((self._exactly(item) for item in value), key=digest)
+        if isinstance(value, Mapping) and all(isinstance(name, str | int) for name in value):
+            return {
+                str(name): self._exactly(item)
+                for name, item in value.items()
+                if not _CREDENTIAL.search(str(name))
+            }
+        if isinstance(value, Runnable):
+            return self._key_of_part(value)
+        if isinstance(value, BaseModel):
+            return [type(value).__name__, self._exactly(dict(value))]
+        if isinstance(value, type) and issubclass(value, BaseModel):
+            return value.model_json_schema()
+        if is_dataclass(value) and not isinstance(value, type):
+            return [type(value).__name__, self._exactly(asdict(value))]
+        raise _Undescribable
+
+    def _key_of_part(self, chat: Chat) -> str:
+        if id(chat) in self.within:  # a class's code names one of its own instances
+            raise _Undescribable
+        key = Description(chat, (*self.within, id(chat))).key(self.config)
+        if key is None:
+            raise _Undescribable
+        return key
 
 
-def _each_of(
-    fields: Mapping[str, Any], known: Mapping[str, Any], config: RunnableConfig
-) -> Iterator[_Fact]:
-    for name, value in sorted(fields.items()):
-        if value is None or _TRANSPORT.fullmatch(name) or _CREDENTIAL.search(name):
-            continue
-        if type(value).__module__ == "botocore.config":  # timeouts and retries again
-            continue
-        is_client = _CLIENT.fullmatch(name) and (
-            name.endswith("kwargs") or is_installed(type(value))
-        )
-        value = _described(_routing(value, known) if is_client else value, config)
-        if value not in ({}, []) or name in known:
-            yield _Fact(name, value, value == known.get(name))
+# A key is made for every call, from the same few names. Only what a name alone decides is cached.
+@lru_cache(maxsize=1024)
+def _may_change_replies(field: str) -> bool:
+    return not (_TRANSPORT.fullmatch(field) or _CREDENTIAL.search(field))
 
 
-def _is_known_client(client: Any) -> bool:
+@lru_cache(maxsize=1024)
+def _is_unusual_header(name: str) -> bool:
+    return not _USUAL_HEADER.match(name)
+
+
+def _is_known_client(client: object) -> bool:
     """Whether `_routing` finds all that tells it from another. Some clients choose the model."""
     return bool(re.fullmatch(r"anthropic|httpx\d?|ollama|openai", package(type(client))))
 
 
-def _code(own: Any, config: RunnableConfig, seen: set[int]) -> Any:
-    """A user's class or function: its code, and the helpers and values that this names."""
-    if inspect.ismodule(own) or isinstance(own, logging.Logger) or id(own) in seen:
-        return None
-    if type(own).__name__.endswith("Client") and _is_known_client(own):
-        return _exactly(_routing(own, {}), config)
-    if not (inspect.isclass(own) or inspect.isroutine(own)):
-        return _exactly(own, config)
-    seen.add(id(own))
-    if is_a_librarys(own):
-        return own.__name__
-    if inspect.isclass(own):
-        members = {name: _function_in(each) for name, each in vars(own).items()}
-        parts = {k: v for k, v in members.items() if inspect.isfunction(v) or k.isupper()}
-        for name, field in getattr(own, "model_fields", {}).items():
-            if isinstance(field.default, list | tuple | dict | int) and name in own.__annotations__:
-                parts[name] = field.default
-    else:
-        around = getattr(own, "__globals__", {})
-        parts = {name: around[name] for name in globals_in(own) & around.keys()} | bound_to(own)
-        for name, module in list(parts.items()):
-            if inspect.ismodule(module) and not is_a_librarys(module):  # such as their settings
-                named = words_in(own) & vars(module).keys()
-                parts |= {f"{name}.{word}": vars(module)[word] for word in named}
-        parts["source"] = _source_hash(own)
-    return {name: _code(part, config, seen) for name, part in parts.items()}
+def _fields_of(chat: Chat) -> dict[str, object]:
+    """Without a pydantic model's defaults, or the fields that its class declares no settings."""
+    fields = dict(vars(chat))
+    if isinstance(chat, BaseModel):
+        given = chat.model_fields_set
+        fields = {name: value for name, value in chat if name in given}
+    for name in getattr(type(chat), "_not_settings", ()):
+        fields.pop(name, None)
+    return fields
 
 
-def _function_in(member: Any) -> Any:
+def _tallies_of(kind: type) -> set[str]:
+    """What a model adds to as it answers. That is its state, such as a count of tokens."""
+    methods = [getattr(kind, name, None) for name in _ANSWERING]
+    return {name for method in methods if method for name in tallies_in(method)}
+
+
+def _pieces_of_class(kind: type) -> dict[str, object]:
+    """Its methods, its constants, and the defaults of its fields that no summary has."""
+    pieces = {}
+    for name, member in vars(kind).items():
+        piece = _function_in(member)
+        if inspect.isfunction(piece) or name.isupper():
+            pieces[name] = piece
+    for name, field in getattr(kind, "model_fields", {}).items():
+        if isinstance(field.default, list | tuple | dict | int) and name in kind.__annotations__:
+            pieces[name] = field.default
+    return pieces
+
+
+def _pieces_of_function(function: Callable[..., object]) -> dict[str, object]:
+    """Its source, the globals that it names, and what it is bound to."""
+    around = getattr(function, "__globals__", {})
+    pieces = {name: around[name] for name in globals_in(function) & around.keys()}
+    pieces |= bound_to(function)
+    for name, module in list(pieces.items()):
+        if inspect.ismodule(module) and not is_a_librarys(module):  # such as their settings
+            for word in words_in(function) & vars(module).keys():
+                pieces[f"{name}.{word}"] = vars(module)[word]
+    pieces["source"] = _source_hash(function)
+    return pieces
+
+
+def _function_in(member: object) -> object:
     """The function of a property, a class method or the like."""
     if isinstance(member, property):
         return member.fget
-    return (
-        member.func if isinstance(member, cached_property) else getattr(member, "__func__", member)
-    )
+    if isinstance(member, cached_property):
+        return member.func
+    return getattr(member, "__func__", member)
 
 
 @lru_cache(maxsize=256)
-def _source_hash(function: Callable[..., Any]) -> str:
+def _source_hash(function: Callable[..., object]) -> str:
     return str(describe_code(function)["code"])
-
-
-def _routing(client: Any, known: Mapping[str, Any]) -> dict[str, Any]:
-    """Where an SDK's or HTTP client, or the options for one, send a request."""
-    if package(type(client)) == "ollama":
-        client = client._client
-    get: Callable[[str, Any], Any] = (
-        client.get if isinstance(client, Mapping) else lambda name, no: getattr(client, name, no)
-    )
-    headers = get("default_headers", None) or get("headers", None) or {}
-    url = redact(str(get("base_url", None) or ""))
-    transport = get("transport", None) or get("_transport", None)
-    found = {
-        "headers": {k: v for k, v in dict(headers).items() if not _USUAL_HEADER.match(k)},
-        "query": dict(get("default_query", None) or get("params", None) or {}),
-        "url": url != known.get("endpoint") and url,
-        "hooks": get("event_hooks", {}).get("request"),
-        "transport": not re.fullmatch("(Async)?HTTPTransport", type(transport).__name__)
-        and transport,
-    }
-    return {name: value for name, value in found.items() if _described(value, {})}
-
-
-def _described(value: Any, config: RunnableConfig, *, is_code: bool = False) -> Any:
-    try:
-        if is_code:
-            return [_code(each, config, set()) for each in value]
-        return _exactly(value, config)
-    except (_Undescribable, RecursionError):
-        return UNKNOWN
-
-
-def _exactly(value: Any, config: RunnableConfig) -> Any:
-    """Never by `str` or `repr`, which can be the same for two things that differ."""
-    if isinstance(value, Enum):
-        return _exactly(value.value, config)
-    if isinstance(value, str | int | float | None):
-        return value
-    if isinstance(value, SecretStr):
-        return value.get_secret_value()
-    if isinstance(value, re.Pattern):
-        return _exactly([value.pattern, value.flags], config)
-    if isinstance(value, PurePath):
-        return value.as_posix()
-    if isinstance(value, list | tuple):
-        return [_exactly(item, config) for item in value]
-    if isinstance(value, set | frozenset):
-        return sorted((_exactly(item, config) for item in value), key=digest)
-    if isinstance(value, Mapping) and all(isinstance(name, str | int) for name in value):
-        kept = {str(name): item for name, item in value.items()}
-        return {k: _exactly(item, config) for k, item in kept.items() if not _CREDENTIAL.search(k)}
-    if isinstance(value, Runnable):
-        if (key := _key_of_part(value, config)) is not None:
-            return key
-    elif isinstance(value, BaseModel):
-        return [type(value).__name__, _exactly(dict(value), config)]
-    elif isinstance(value, type) and issubclass(value, BaseModel):
-        return value.model_json_schema()
-    elif is_dataclass(value) and not isinstance(value, type):
-        return [type(value).__name__, _exactly(asdict(value), config)]
-    raise _Undescribable
-
-
-def _key_of_part(chat: Chat, config: RunnableConfig) -> str | None:
-    if id(chat) in _within.get():  # a class's code names one of its own instances
-        return None
-    token = _within.set((*_within.get(), id(chat)))
-    try:
-        return Description(chat).key(config)
-    finally:
-        _within.reset(token)

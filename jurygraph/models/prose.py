@@ -14,7 +14,9 @@ _SENTENCE_END = (
     r"(?:(?<!\.)(?<!\.\w)(?<!\bvs)(?<!\b[Mm](?:ax|in))[.!?][\"'\u201d)]?[ \t]|[。\uff01\uff1f])"
 )
 _COLON = r"[:=\uff1a]"
-_NAMES_A_SAMPLE = r"(?i)\b(?:format|example|template|like this|write|say)\Z"
+_NAMES_A_SAMPLE = re.compile(r"(?i)\b(?:format|example|template|like this|write|say)\Z")
+_INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
+_MARKS_AND_SPACES = re.compile(r"(?:\A```\w*\n|[*`]|[^\S\n])+")
 _OPENING = re.compile(r"```\w*|<[^<>\s]{1,30}>")
 _CLOSING = re.compile(r"<(?:[/|]|end_)[^<>\s]{1,30}>")
 # A lead-in is made of these, which can't say "Do not write", "For example" or "Use this format".
@@ -38,9 +40,9 @@ _SIGN_OFF = re.compile(
 
 def tidy(text: str) -> str:
     """The text without invisible characters and Markdown's emphasis."""
-    text = regex.sub(r"\p{Default_Ignorable_Code_Point}", "", text)
+    text = _INVISIBLE.sub("", text)
     # A space takes the place of a mark, so that 4*5 doesn't become 45.
-    return re.sub(r"(?:\A```\w*\n|[*`]|[^\S\n])+", " ", text).strip()
+    return _MARKS_AND_SPACES.sub(" ", text).strip()
 
 
 def final_ruling(text: str, key: str) -> tuple[str, str] | None:
@@ -55,7 +57,7 @@ def final_ruling(text: str, key: str) -> tuple[str, str] | None:
     while found := ruling.search(text, start):
         start = found.start("value")
         if re.search(rf"{_SENTENCE_END}.", found["value"]):
-            continue
+            continue  # another sentence follows, which may be the last ruling
         closes_quotation = len(re.findall('["\u201c\u201d]', found["value"])) % 2
         if closes_quotation or _shows_example(text[: found.start()]):
             return None
@@ -90,7 +92,7 @@ def stands_last(before: str, after: str) -> bool:
 def _shows_example(before: str) -> bool:
     """Whether a text ends as "A right one would get:" does, so that what follows is no ruling."""
     line = before.rstrip().rpartition("\n")[2]
-    points_ahead = line.endswith((":", "\uff1a")) or re.search(_NAMES_A_SAMPLE, line[-40:])
+    points_ahead = line.endswith((":", "\uff1a")) or _NAMES_A_SAMPLE.search(line[-40:])
     return bool(points_ahead) and not _is_lead_in(line)
 
 

@@ -12,11 +12,11 @@ from langchain_core.messages import AIMessage
 from pydantic import ValidationError
 
 from jurygraph.core.errors import Failure, explain
-from jurygraph.core.values import digest, fix_surrogates
+from jurygraph.core.values import Json, digest, fix_surrogates
 from jurygraph.models import prose
 
 T = TypeVar("T")
-Fields = dict[str, Any]
+Fields = Json
 
 # A string that never closes runs to the end. Otherwise each quote in it would start a new search.
 _STRING = r'"(?:[^"\\]|\\.?)*+(?:"|\Z)'
@@ -50,18 +50,18 @@ class Form(Generic[T]):
     """The JSON object that a model is asked to fill in.
 
     `properties` are JSON schemas, all required and without numeric bounds, as strict providers
-    demand. `read` checks the fields and raises `ValueError` with what the model should mend.
+    demand. `read` checks the fields and raises `ValueError` with what the model should fix.
     `key` is the field that holds the ruling. With `prose`, a closing "Verdict: fail" will do too.
     """
 
     name: str
-    properties: Mapping[str, Mapping[str, Any]]
+    properties: Mapping[str, Mapping[str, object]]
     key: str
     read: Callable[[Fields], T]
     prose: bool = False
 
     @cached_property
-    def schema(self) -> dict[str, Any]:
+    def schema(self) -> Json:
         return {
             "title": self.name,
             "description": f"Give your {self.name}.",
@@ -101,10 +101,11 @@ def check_complete(reply: AIMessage) -> None:
         raise Failure("content_filter", "The provider's content filter stopped the reply.")
     if ends & _TRUNCATED:
         used = reply.usage_metadata["output_tokens"] if reply.usage_metadata else None
+        count = f" ({used})" if used else ""
         raise Failure(
             "truncated",
-            f"The reply was truncated at the model's limit on output tokens"
-            f"{f' ({used})' if used else ''}. Raise the model's max_tokens.",
+            f"The reply was truncated at the model's limit on output tokens{count}. "
+            "Raise the model's max_tokens.",
         )
     if abnormal := sorted(end for end in ends if not _NORMAL.fullmatch(end)):
         raise Failure(
@@ -134,7 +135,7 @@ def _ends(about: Mapping[str, Any]) -> set[str]:
     return ends
 
 
-def read_reply(reply: AIMessage, form: Form[Any], *, shown: str = "") -> Fields:
+def read_reply(reply: AIMessage, form: Form[T], *, shown: str = "") -> Fields:
     """The fields of the reply's one ruling, which `form.read` accepts, or else `Failure`.
 
     `shown` is the text that the model was given, from which it may be quoting.
@@ -144,7 +145,7 @@ def read_reply(reply: AIMessage, form: Form[Any], *, shown: str = "") -> Fields:
     calls = [_lower(call["args"]) for call in reply.tool_calls]
     for broken in reply.invalid_tool_calls:
         rulings += _rulings_in(broken["args"] or "", form, shown)
-    rulings += [_Ruling(fields, True) for fields in calls if form.key in fields]
+    rulings += [_Ruling(fields, own=True) for fields in calls if form.key in fields]
     own = [ruling.fields for ruling in rulings if ruling.own]
     if not (own or calls or reply.invalid_tool_calls or reply.text.strip()):
         raise Failure("empty", "The reply was empty.")
@@ -152,14 +153,9 @@ def read_reply(reply: AIMessage, form: Form[Any], *, shown: str = "") -> Fields:
         raise Failure(
             "unreadable", f'The reply does not end with a complete JSON object with "{form.key}".'
         )
-    fields = max(reversed(own), key=len)
-    given = {repr(ruling.fields[form.key]): ruling.fields[form.key] for ruling in rulings}
+    fields = max(reversed(own), key=len)  # the fullest, and of those the last
     try:
-        value = form.read(fields)
-        others = ({**fields, form.key: each} for each in given.values())
-        agreed = len(given) <= _MOST_RULINGS and all(
-            other == fields or form.read(other) == value for other in others
-        )
+        agreed = _all_agree(rulings, fields, form)
     except ValidationError as error:
         raise Failure("unreadable", explain(error)) from None
     except ValueError as error:
@@ -169,7 +165,18 @@ def read_reply(reply: AIMessage, form: Form[Any], *, shown: str = "") -> Fields:
     return fields
 
 
-def _rulings_in(text: str, form: Form[Any], shown: str) -> list[_Ruling]:
+def _all_agree(rulings: list[_Ruling], chosen: Fields, form: Form[T]) -> bool:
+    """Whether each ruling means what the chosen one does, however it is spelled."""
+    meaning = form.read(chosen)
+    # By `repr`, as a model may give a list, which can't be hashed.
+    spellings = {repr(ruling.fields[form.key]): ruling.fields[form.key] for ruling in rulings}
+    if len(spellings) > _MOST_RULINGS:
+        return False
+    others = ({**chosen, form.key: each} for each in spellings.values())
+    return all(other == chosen or form.read(other) == meaning for other in others)
+
+
+def _rulings_in(text: str, form: Form[T], shown: str) -> list[_Ruling]:
     objects, chatter = _split(text, shown)
     rulings = _prose_rulings(chatter, objects, form, shown) if form.prose else []
     if keyed := [each for each in objects if form.key in each.fields]:
@@ -178,7 +185,7 @@ def _rulings_in(text: str, form: Form[Any], shown: str) -> list[_Ruling]:
         restated = any(ruling.own for ruling in rulings)
         placed = restated or (last is objects[-1] and prose.stands_last(before, after))
         own = placed and (prose.is_blank(chatter) or not _is_borrowed(last, before, shown))
-        rulings += [_Ruling(each.fields, own and each is last) for each in keyed]
+        rulings += [_Ruling(each.fields, own=own and each is last) for each in keyed]
     return rulings
 
 
@@ -190,11 +197,11 @@ def _is_borrowed(found: _Object, before: str, shown: str) -> bool:
 
 
 def _prose_rulings(
-    chatter: str, objects: list[_Object], form: Form[Any], shown: str
+    chatter: str, objects: list[_Object], form: Form[T], shown: str
 ) -> list[_Ruling]:
     text = prose.tidy(chatter)
     if not objects and re.fullmatch(r"[\w.]+", text):
-        return [_Ruling({form.key: text.removesuffix(".")}, True)]
+        return [_Ruling({form.key: text.removesuffix(".")}, own=True)]
     rulings = []
     after_objects = prose.tidy(chatter[objects[-1].at :]) if objects else text
     if final := prose.final_ruling(after_objects, form.key):
@@ -202,18 +209,18 @@ def _prose_rulings(
         quoted = line != text and line.rstrip(". ") in prose.tidy(shown)
         in_broken_json = re.search(r'\{\s*"', text)
         fields = {"reasoning": chatter.strip(), form.key: value}
-        rulings.append(_Ruling(fields, not (quoted or in_broken_json)))
+        rulings.append(_Ruling(fields, own=not (quoted or in_broken_json)))
     for mention in prose.mentions(text, form.key):
         first_word = re.split(r"[\s,;]", mention)[0]
         if readable := [each for each in (mention, first_word) if _accepts(form, each)]:
-            rulings.append(_Ruling({form.key: readable[0]}, False))
+            rulings.append(_Ruling({form.key: readable[0]}, own=False))
         elif final:  # before JSON, "Here is my verdict:" only introduces it
-            rulings.append(_Ruling({form.key: mention}, False))
+            rulings.append(_Ruling({form.key: mention}, own=False))
     stated = (each for each in prose.stated(text, form.key) if _accepts(form, each))
-    return rulings + [_Ruling({form.key: each}, False) for each in stated]
+    return rulings + [_Ruling({form.key: each}, own=False) for each in stated]
 
 
-def _accepts(form: Form[Any], value: str) -> bool:
+def _accepts(form: Form[T], value: str) -> bool:
     try:
         form.read({form.key: value})
     except ValueError:
@@ -229,8 +236,8 @@ def _split(text: str, shown: str) -> tuple[list[_Object], str]:
     while mark := _LANDMARK.search(text, at):
         chatter.write(text[at : mark.start()])
         at = mark.end()
-        if mark[1]:
-            end = re.compile(f"</{mark[1]}>", re.IGNORECASE).search(text, at)
+        if opened := mark[1]:
+            end = re.compile(f"</{opened}>", re.IGNORECASE).search(text, at)
             if end is None:
                 raise Failure("unreadable", "The reply has a think block that never closes.")
             at = end.end()
@@ -264,7 +271,7 @@ def _object_at(text: str, start: int) -> tuple[str, Fields] | None:
     return None
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> Fields:
+def _unique(pairs: list[tuple[str, object]]) -> Fields:
     seen: Fields = {}
     for key, value in pairs:
         first = seen.setdefault(key.strip().lower(), value)
@@ -273,7 +280,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> Fields:
     return dict(pairs)
 
 
-def _lower(fields: Mapping[str, Any]) -> Fields:
+def _lower(fields: Mapping[str, object]) -> Fields:
     return {
         key.strip().lower(): fix_surrogates(value) if isinstance(value, str) else value
         for key, value in _unique(list(fields.items())).items()

@@ -64,6 +64,11 @@ class LLMJudge(Judge):
             self.__opening = judge_opening(brief, self.__scale, self.__metadata)
         except ValueError as error:
             raise InputError(f"An example's ruling doesn't fit this judge: {error}") from None
+        self.__opening_with_input = self.__opening
+        if brief.input_note:
+            self.__opening_with_input = judge_opening(
+                brief.with_input(), self.__scale, self.__metadata
+            )
         self.__fixed_part = digest([each.content for each in self.prompt(Case(output=""))])
         self.__labels = dict(labels or {})
         self.__model = Model(model, timeout=timeout, retries=retries)
@@ -92,14 +97,14 @@ class LLMJudge(Judge):
     def prompt(self, case: CaseLike) -> list[BaseMessage]:
         """The messages that are sent for this case."""
         case = Case.of(case)
-        brief = self.__brief.for_case(case)
-        shown = show_case(case, brief.shows, self.__metadata)
-        if not brief.input_note:
+        note = self.__brief.input_note
+        if not (note and case.input and case.input.strip()):
+            shown = show_case(case, self.__brief.shows, self.__metadata)
             return [*self.__opening, HumanMessage(shown)]
         # The note goes with the case. In the opening, it would change the judge's fingerprint,
         # which policies and paused runs hold, and every stored answer's key.
-        opening = judge_opening(brief, self.__scale, self.__metadata)
-        return [*opening, HumanMessage(f"{brief.input_note}\n{shown}")]
+        shown = show_case(case, self.__brief.with_input().shows, self.__metadata)
+        return [*self.__opening_with_input, HumanMessage(f"{note}\n{shown}")]
 
     @built_in
     async def assess(self, case: Case) -> Judgment:
