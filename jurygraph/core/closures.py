@@ -12,54 +12,61 @@ from typing import Any
 Steps = Sequence[tuple[str, Any]]
 """Bytecode: each instruction's name and argument."""
 
+_OUR_PACKAGE = __name__.partition(".")[0]
 _LONGEST_LOOKUP = 24
+_STORING = ("STORE_DEREF", "STORE_ATTR", "STORE_SUBSCR", "DELETE_SUBSCR")
 _CHANGING = (
     *("append", "extend", "insert", "add", "update", "setdefault"),
     *("pop", "popitem", "remove", "discard", "clear"),
 )
 
 
-def package(thing: Any) -> str:
+def package(thing: object) -> str:
     name = thing.__name__ if inspect.ismodule(thing) else getattr(thing, "__module__", None)
     return str(name).partition(".")[0]
 
 
-def is_installed(thing: Any) -> bool:
+def is_installed(thing: object) -> bool:
     return "-packages" in (getattr(sys.modules.get(package(thing)), "__file__", None) or "")
 
 
 def is_ours(thing: object) -> bool:
-    return package(thing) == package(is_ours)
+    return package(thing) == _OUR_PACKAGE
 
 
-def is_a_librarys(thing: Any) -> bool:
+def is_a_librarys(thing: object) -> bool:
     """Whether a class or function is not one that its user edits between two runs."""
     return is_ours(thing) or package(thing) in sys.stdlib_module_names or is_installed(thing)
 
 
-def words_in(function: Callable[..., Any]) -> set[str]:
+def words_in(function: Callable[..., object]) -> set[str]:
     """The attributes, globals and strings that its code names."""
     return {
         word
         for kind, word in _steps(_code_of(function))
-        if isinstance(word, str) and "FAST" not in kind and "DEREF" not in kind
+        if isinstance(word, str) and not _is_about_a_variable(kind)
     }
 
 
-def globals_in(function: Callable[..., Any]) -> set[str]:
+def globals_in(function: Callable[..., object]) -> set[str]:
+    """The globals that it may read. With a call of `globals()`, any word can name one."""
     named = {word for kind, word in _steps(_code_of(function)) if kind == "LOAD_GLOBAL"}
     return words_in(function) if "globals" in named else named
 
 
-def tallies_in(method: Callable[..., Any]) -> set[str]:
+def tallies_in(method: Callable[..., object]) -> set[str]:
     """The attributes of `self` that its code changes in place, as in `self.tokens += 1`."""
-    uses = _after_each_use(_code_of(method), "self")
-    return {steps[1][1] for steps in uses if [s[0] for s in steps[:2]] == ["COPY", "LOAD_ATTR"]}
+    tallies = set()
+    for steps in _after_each_use(_code_of(method), "self"):
+        match steps:
+            case [("COPY", _), ("LOAD_ATTR", name), *_]:
+                tallies.add(name)
+    return tallies
 
 
-def bound_to(function: Any) -> dict[str, Any]:
+def bound_to(function: Callable[..., object]) -> dict[str, object]:
     """Its defaults, its closure, its object and its `partial` arguments, by name."""
-    found: dict[str, Any] = {}
+    found: dict[str, object] = {}
     inner = _unwrapped(function)
     if code := _code_of(function):
         parameters = reversed(code.co_varnames[: code.co_argcount])
@@ -76,7 +83,7 @@ def bound_to(function: Any) -> dict[str, Any]:
     return found
 
 
-def read_by(function: Callable[..., Any]) -> Iterator[tuple[str, Any, bool]]:
+def read_by(function: Callable[..., object]) -> Iterator[tuple[str, object, bool]]:
     """The parts that it reads of what it is bound to, each with its name, and with whether the
     code may change it, as it would a log or a count.
 
@@ -85,7 +92,9 @@ def read_by(function: Callable[..., Any]) -> Iterator[tuple[str, Any, bool]]:
     code = _code_of(function)
     for variable, whole in bound_to(function).items():
         uses = dict(_looked_up(variable, whole, steps) for steps in _after_each_use(code, variable))
-        yield from ((name, value, variable in _written(code)) for name, value in uses.items())
+        is_written = variable in _written(code)
+        for name, value in uses.items():
+            yield name, value, is_written
 
 
 def _after_each_use(code: CodeType | None, variable: str) -> Iterator[Steps]:
@@ -94,12 +103,17 @@ def _after_each_use(code: CodeType | None, variable: str) -> Iterator[Steps]:
     if variable not in names or ("LOAD_GLOBAL", "super") in steps:
         yield ()  # it is reached under another name
     for at, (kind, word) in enumerate(steps, 1):
-        used = word if isinstance(word, tuple) else (word,)  # Python 3.13 can load two at once
+        used = _variables(word)
         if kind.startswith(("LOAD_DEREF", "LOAD_FAST", "STORE_FAST_LOAD")) and variable in used:
             yield steps[at : at + _LONGEST_LOOKUP] if used[-1] == variable else ()
 
 
-def _looked_up(name: str, value: Any, steps: Steps) -> tuple[str, Any]:
+def _variables(argument: object) -> tuple[object, ...]:
+    """Python 3.13 can load or store two with one instruction."""
+    return argument if isinstance(argument, tuple) else (argument,)
+
+
+def _looked_up(name: str, value: object, steps: Steps) -> tuple[str, object]:
     """Follow `["key"]`, `.get("key")` and `.key` for as long as that runs none of its code."""
     match steps:
         case (
@@ -125,7 +139,8 @@ def _instructions(code: CodeType | None) -> Iterator[dis.Instruction]:
     if code:
         yield from dis.get_instructions(code)
         for constant in code.co_consts:
-            yield from _instructions(constant if isinstance(constant, CodeType) else None)
+            if isinstance(constant, CodeType):
+                yield from _instructions(constant)
 
 
 @lru_cache(maxsize=1024)
@@ -134,24 +149,26 @@ def _steps(code: CodeType | None) -> Steps:
 
 
 @lru_cache(maxsize=1024)
-def _written(code: CodeType | None) -> set[str]:
+def _written(code: CodeType | None) -> set[object]:
     """The variables on a line that assigns to a closure, an attribute or an item, or that calls
     a method such as `append`."""
-    lines: dict[Any, list[dis.Instruction]] = {}
+    lines: dict[int | None, list[dis.Instruction]] = {}
     for step in _instructions(code):
-        lines.setdefault(step.positions and step.positions.lineno, []).append(step)
-    stores = ("STORE_DEREF", "STORE_ATTR", "STORE_SUBSCR", "DELETE_SUBSCR")
-    return {
-        variable
-        for line in lines.values()
-        if any(step.opname in stores or step.argval in _CHANGING for step in line)
-        for step in line
-        if "FAST" in step.opname or "DEREF" in step.opname
-        for variable in (step.argval if isinstance(step.argval, tuple) else [step.argval])
-    }
+        lines.setdefault(step.positions.lineno if step.positions else None, []).append(step)
+    written: set[object] = set()
+    for line in lines.values():
+        if any(step.opname in _STORING or step.argval in _CHANGING for step in line):
+            for step in line:
+                if _is_about_a_variable(step.opname):
+                    written.update(_variables(step.argval))
+    return written
 
 
-def _code_of(function: Any) -> CodeType | None:
+def _is_about_a_variable(instruction: str) -> bool:
+    return "FAST" in instruction or "DEREF" in instruction
+
+
+def _code_of(function: Callable[..., object]) -> CodeType | None:
     return getattr(_unwrapped(function), "__code__", None)
 
 

@@ -14,19 +14,19 @@ class JurygraphError(Exception):
 
 
 class InputError(JurygraphError, ValueError):
-    """An argument, a case or a file is wrong. The message says where, and how to mend it."""
+    """An argument, a case or a file is wrong. The message says where, and how to fix it."""
 
 
 class SetupError(JurygraphError):
-    """Nothing can be judged until this is mended: a bad key, an unknown model, a missing extra."""
+    """Nothing can be judged until this is fixed: a bad key, an unknown model, a missing extra."""
 
 
 class Incomplete(JurygraphError):
-    """A run stopped before its end. Given a store, the same call goes on from where it stopped."""
+    """A run stopped before its end. Given a store, the same call resumes it."""
 
 
 class RefusedResume(InputError):
-    """A thread can't go on as it was asked to. No judge is at fault, so it is never a judgment."""
+    """A thread can't be resumed as was asked. No judge is at fault, so it is never a judgment."""
 
 
 class StoreFault(Incomplete):
@@ -71,9 +71,9 @@ def unknown(what: str, value: object, known: Iterable[str]) -> InputError:
 
 def explain(error: ValidationError) -> str:
     """Pydantic's complaints on one line, as `field: cause`."""
-    return "; ".join(
-        ": ".join(filter(None, [".".join(map(str, item["loc"])), item["msg"]])).replace(
-            "Value error, ", ""
-        )
-        for item in error.errors()
-    )
+    complaints = []
+    for item in error.errors():
+        field = ".".join(map(str, item["loc"]))
+        cause = item["msg"].replace("Value error, ", "")
+        complaints.append(f"{field}: {cause}" if field else cause)
+    return "; ".join(complaints)

@@ -12,13 +12,14 @@ import marshal
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from types import FunctionType
 from typing import Any
 from urllib.parse import urlsplit
 
 from jurygraph.core.captured import captured
 from jurygraph.core.case import Case
 from jurygraph.core.redact import is_secret
-from jurygraph.core.values import differences, digest, plain
+from jurygraph.core.values import Json, differences, digest, plain
 
 Settings = Mapping[str, Any]
 
@@ -43,25 +44,27 @@ _FORMAT_1_FIELDS = {
 # Cases
 
 
-def case_fields(case: Case) -> dict[str, Any]:
+def case_fields(case: Case) -> Json:
     """The case as it is stored and compared."""
     changed = case.model_dump(mode="json", exclude_defaults=True)
     return case.model_dump(mode="json", include=_FORMAT_1_FIELDS | changed.keys())
 
 
-def cases_key(so_far: str, case: Mapping[str, Any]) -> str:
+def cases_key(so_far: str, case: Mapping[str, object]) -> str:
     """The hash of a data set, one case further on."""
     return digest(so_far, _in_a_data_set(case))
 
 
-def row_key(number: int, case: Mapping[str, Any], attempt: str) -> str:
+def row_key(number: int, case: Mapping[str, object], attempt: str) -> str:
     """What code said of a data set's row is filed under this, and so holds for one `attempt`."""
     return f"{number}-{digest(_in_a_data_set(case))}{attempt}"
 
 
-def question_key(seat: str, judge: str, case: Mapping[str, Any], edition: str = "") -> str:
+def question_key(seat: str, judge: str, case: Mapping[str, object], edition: str = "") -> str:
     """The id of what a data set run asks a person. `edition` is that of the case's workspace."""
-    return digest(seat, judge, _in_a_data_set(case), *filter(None, [edition]))
+    if edition:
+        return digest(seat, judge, _in_a_data_set(case), edition)
+    return digest(seat, judge, _in_a_data_set(case))
 
 
 def workspace_key(path: str) -> str:
@@ -72,7 +75,7 @@ def files_key(path: str, files: Mapping[str, str]) -> str:
     return f"files-{digest(path, files)}"
 
 
-def _in_a_data_set(case: Mapping[str, Any]) -> dict[str, Any]:
+def _in_a_data_set(case: Mapping[str, object]) -> Json:
     # Format 1 read such lists too, and `reference` still spells them out.
     return {name: value for name, value in case.items() if name != "references"}
 
@@ -80,29 +83,38 @@ def _in_a_data_set(case: Mapping[str, Any]) -> dict[str, Any]:
 # Judges and juries
 
 
-def describe_code(function: Callable[..., Any]) -> dict[str, Any]:
+def describe_code(function: Callable[..., object]) -> Json:
     """What tells one user function from another, in any process: its name, source and constants."""
-    bound: list[Any] = []
+    bound: list[object] = []
     while isinstance(function, partial):
         bound += [*function.args, *function.keywords.values()]
         function = function.func
     inner: Any = function if inspect.isroutine(function) else type(function)
     code = getattr(inner, "__code__", None)
-    if (source := _source(inner)) is None:
-        source = f"{code.co_code.hex()} {code.co_names}" if code else ""
-        bound += code.co_consts if code else ()
+    source = _source(inner)
+    if source is None and code:  # bytecode stands in, and keeps its constants apart
+        source = f"{code.co_code.hex()} {code.co_names}"
+        bound += code.co_consts
     if code:
-        bound += [*(inner.__defaults__ or ()), *(inner.__kwdefaults__ or {}).values()]
-        # A variable that the function itself assigns is its state, such as a count of calls.
-        state = {step.argval for step in dis.get_instructions(code) if step.opname == "STORE_DEREF"}
-        for name, cell in zip(code.co_freevars, inner.__closure__ or (), strict=True):
-            with suppress(ValueError):  # not assigned yet
-                bound += [] if name in state else [cell.cell_contents]
+        bound += _defaults_and_closure(inner)
+    # Not `isinstance`, which asks the value for its `__class__` and so can run a proxy's code.
     constants = [value for value in bound if issubclass(type(value), str | int | float)]
-    return {"function": inner.__name__, "code": digest(source, constants)[:12]}
+    return {"function": inner.__name__, "code": digest(source or "", constants)[:12]}
 
 
-def _source(function: Any) -> str | None:
+def _defaults_and_closure(function: FunctionType) -> list[object]:
+    code = function.__code__
+    values = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    # A variable that the function itself assigns is its state, such as a count of calls.
+    state = {step.argval for step in dis.get_instructions(code) if step.opname == "STORE_DEREF"}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        if name not in state:
+            with suppress(ValueError):  # not assigned yet
+                values.append(cell.cell_contents)
+    return values
+
+
+def _source(function: Callable[..., object]) -> str | None:
     try:
         source, file = inspect.getsource(function), inspect.getfile(function)
     except (OSError, TypeError):  # typed at a prompt, or built in
@@ -112,7 +124,7 @@ def _source(function: Any) -> str | None:
     return None if is_foreign else source
 
 
-def captured_keys(functions: Iterable[Callable[..., Any]]) -> dict[str, tuple[str, bool]]:
+def captured_keys(functions: Iterable[Callable[..., object]]) -> dict[str, tuple[str, bool]]:
     """The data that these functions close over, by function and name: its hash, and whether the
     function's own code may change it."""
     keys: dict[str, tuple[str, bool]] = {}
@@ -143,19 +155,19 @@ def seat_key(settings: Settings) -> str:
     return _format_1_hash({**_with_models(settings, _without_details), "threshold": None})[:16]
 
 
-def run_key(settings: Settings, cases: str, choices: Sequence[Any]) -> str:
+def run_key(settings: Settings, cases: str, choices: Sequence[object]) -> str:
     """The id of a data set run that wasn't given one."""
     return digest(plain(settings), cases, *choices)[:8]
 
 
 def _format_1_hash(settings: Settings) -> str:
-    # Format 1 took a path or a date in a user's own `settings()` by its text. No answer is ever
+    # Format 1 took a path or a date in a user's own `settings()` by its `str`. No answer is ever
     # reused on the strength of this hash alone.
     text = json.dumps([settings], sort_keys=True, default=str)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def record(settings: Settings, choices: Sequence[Any] = ()) -> dict[str, Any]:
+def record(settings: Settings, choices: Sequence[object] = ()) -> Json:
     """Settings as a store or a checkpoint keeps them: plain JSON, with no secret.
 
     `choices` are the models that the call's config chose.
@@ -167,7 +179,8 @@ def record(settings: Settings, choices: Sequence[Any] = ()) -> dict[str, Any]:
 def changes(recorded: Settings, now: Settings) -> list[str]:
     """How two records differ. Format 1's is compared in what it recorded."""
     if _RECORD not in recorded:
-        recorded, now = record(recorded), _with_models(now, _without_details)
+        recorded = record(recorded)
+        now = _with_models(now, _without_details)
         now = {name: value for name, value in now.items() if name != _CHOSEN}
     return differences(recorded, now)
 
@@ -180,7 +193,9 @@ def model_key(settings: Settings, details: Settings | None = None) -> str:
     return digest(settings) if details is None else digest(settings, details)
 
 
-def request_key(model: str, said: Any, shape: Any, seat: str, case_id: str | None) -> str | None:
+def request_key(
+    model: str, said: object, shape: object, seat: str, case_id: str | None
+) -> str | None:
     """What a model's answer is filed under, or None for a request that isn't plain JSON."""
     try:
         return digest(model, said, shape, seat, case_id)
@@ -188,12 +203,12 @@ def request_key(model: str, said: Any, shape: Any, seat: str, case_id: str | Non
         return None
 
 
-def _with_models(settings: Any, change: Callable[[Settings], Settings]) -> Any:
+def _with_models(settings: object, change: Callable[[Settings], Settings]) -> Any:
     """A copy of the settings, with those of each model in them changed."""
     if not isinstance(settings, Mapping):
         return settings
 
-    def visit(name: object, value: Any) -> Any:
+    def visit(name: object, value: Any) -> object:
         if name == "models" and isinstance(value, list):
             return [visit("model", each) for each in value]
         # A seat can be named "model" too, but a judge's settings have a type.
@@ -212,7 +227,7 @@ def _without_details(model: Settings) -> Settings:
 def _sealed(model: Settings) -> Settings:
     """A gateway's secret can be anywhere in a query, a body or a URL, and under any name."""
 
-    def seal(name: str, value: Any) -> Any:
+    def seal(name: str, value: Any) -> object:
         if name == "wraps":
             return [_sealed(each) for each in value]
         hashed = f"#{digest(value)[:12]}"

@@ -14,17 +14,20 @@ _PRINTED = re.compile(rf"\[\s*+{_STRING}(?:(?:\s*+,\s*+|\s++){_STRING})*+[\s,]*+
 
 def is_texts(value: object) -> TypeGuard[list[str] | tuple[str, ...]]:
     """Whether it is a list or tuple of strings, and not an empty one."""
-    return (
-        isinstance(value, list | tuple) and bool(value) and all(isinstance(i, str) for i in value)
-    )
+    if not isinstance(value, list | tuple) or not value:
+        return False
+    return all(isinstance(item, str) for item in value)
 
 
 def strings_inside(text: str) -> list[str]:
     """The strings, but not the keys, at any depth of a list, tuple or mapping that was printed."""
     if not text.lstrip().startswith(("[", "(", "{")):
         return []
-    found = re.findall(rf"({_STRING})(\s*+:)?", text)
-    return [item for string, colon in found if not colon for item in read_list(f"[{string}]") or []]
+    strings = []
+    for literal, colon in re.findall(rf"({_STRING})(\s*+:)?", text):
+        if not colon:
+            strings += read_list(f"[{literal}]") or []
+    return strings
 
 
 def read_list(text: str) -> list[Any] | None:

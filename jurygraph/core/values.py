@@ -33,22 +33,22 @@ def fix_surrogates(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> Any:
     """A copy made of JSON's types alone. NaN becomes None, and any other object its `str`."""
     try:
         return from_json(to_json(value, fallback=str, inf_nan_mode="null"))
     except PydanticSerializationError:  # half a surrogate pair, or bytes that aren't text
-        mended = fix_surrogates(json.dumps(value, ensure_ascii=False, default=str))
-        return json.loads(mended, parse_constant=lambda _: None)
+        repaired = fix_surrogates(json.dumps(value, ensure_ascii=False, default=str))
+        return json.loads(repaired, parse_constant=lambda _: None)
 
 
-def digest(*values: Any) -> str:
+def digest(*values: object) -> str:
     """A hash of JSON values that is the same in every process. Any other is a `TypeError`."""
     text = json.dumps(values, sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def differences(old: Any, new: Any, place: str = "") -> list[str]:
+def differences(old: object, new: object, place: str = "") -> list[str]:
     """Where two JSON values differ, one short line each."""
     if old == new:
         return []
@@ -65,7 +65,7 @@ def differences(old: Any, new: Any, place: str = "") -> list[str]:
 
 
 Text = Annotated[str, AfterValidator(fix_surrogates)]
-Metadata = Annotated[dict[str, Any], BeforeValidator(lambda value: plain(value) if value else {})]
+Metadata = Annotated[Json, BeforeValidator(lambda value: plain(value) if value else {})]
 
 
 class Value(BaseModel):
@@ -83,7 +83,7 @@ class Value(BaseModel):
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
 
     @classmethod
-    def of(cls, value: Any) -> Self:
+    def of(cls, value: object) -> Self:
         """Take an instance as it is, or build one from a mapping of its fields."""
         if isinstance(value, cls):
             return value
@@ -93,6 +93,6 @@ class Value(BaseModel):
             f"Expected a {cls.__name__} or a mapping of its fields, not {value!r:.80}."
         )
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Json:
         """This value as plain JSON."""
         return self.model_dump(mode="json")

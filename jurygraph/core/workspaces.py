@@ -22,12 +22,15 @@ _LARGEST_READ = 10_000_000
 
 def files_in(workspace: str | Path) -> Files:
     """Without tools' folders, SQLite databases and our own results, which never hold still."""
-    root, found = Path(workspace).expanduser(), {}
+    root = Path(workspace).expanduser()
+    found = {}
     for folder, folders, names in os.walk(root):
         if _MARKS_OF_TOOLS & {*folders, *names} and Path(folder) != root:
-            folders[:] = names[:] = []
+            folders.clear()
+            continue
         folders[:] = [name for name in folders if not _MADE_BY_TOOLS.fullmatch(name)]
-        for path in (Path(folder, name) for name in names):
+        for name in names:
+            path = Path(folder, name)
             with suppress(OSError):
                 if (contents := _contents(path)) is not None:
                     found[ascii(path.relative_to(root).as_posix())] = contents
@@ -66,7 +69,8 @@ def changed_file(workspace: str | Path, judged: Sequence[Files], now: Files) -> 
     of them."""
     rewrites = _rewrites(Path(workspace).absolute())
     for name in differing(judged[-1], now):
-        versions, steps = {files.get(name) for files in judged}, list(rewrites.get(name, ()))
+        versions = {files.get(name) for files in judged}
+        steps = list(rewrites.get(name, ()))  # a copy, as another thread may be adding one
         while more := {after for before, after in steps if before in versions} - versions:
             versions |= more
         if now.get(name) not in versions:

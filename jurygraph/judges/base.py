@@ -18,6 +18,7 @@ from jurygraph.core.checks import NonBlank, Positive, check, checked
 from jurygraph.core.errors import Failure, Incomplete, InputError, RefusedResume, SetupError
 from jurygraph.core.judgment import Judgment, errored, to_judgment
 from jurygraph.core.redact import redact
+from jurygraph.core.values import Json
 from jurygraph.judges.subclasses import check_subclass, missing_init
 from jurygraph.runtime.bridge import block
 from jurygraph.runtime.context import CallSite
@@ -95,7 +96,7 @@ class Judge(KnownBySettings):
         """Return a bool, a score from 0 to 1 or a `Judgment`. It may be `async`."""
         raise NotImplementedError(f"{type(self).__name__} must define assess(case).")
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Json:
         """All that shapes this judge's rulings, as plain JSON. A change here is a changed judge."""
         simple = str | int | float | None
         own = {

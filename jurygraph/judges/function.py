@@ -8,6 +8,7 @@ from jurygraph.core.case import Case
 from jurygraph.core.checks import NonBlank, check
 from jurygraph.core.errors import InputError
 from jurygraph.core.identity import describe_code
+from jurygraph.core.values import Json
 from jurygraph.judges.base import Judge
 from jurygraph.judges.subclasses import check_subclass
 from jurygraph.runtime.context import CallSite
@@ -56,7 +57,7 @@ class FunctionJudge(Judge):
     def _derive_name(self) -> str:
         return str(describe_code(self.function)["function"]).strip("<>")
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Json:
         if self._version is not None:
             return {"type": "python", "version": self._version}
         return {"type": "python", **describe_code(self.function)}

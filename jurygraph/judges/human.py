@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from langgraph.types import interrupt
 
@@ -11,6 +10,7 @@ from jurygraph.core.checks import NonBlank, checked
 from jurygraph.core.errors import InputError
 from jurygraph.core.identity import case_fields, files_key, question_key
 from jurygraph.core.judgment import Judgment
+from jurygraph.core.values import Json
 from jurygraph.core.workspaces import files_in
 from jurygraph.judges.base import Judge
 from jurygraph.runtime.bridge import in_thread
@@ -35,7 +35,7 @@ class HumanJudge(Judge):
         super().__init__(name=name, timeout=None)
         self.question = question
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Json:
         return {"type": "human", "question": self.question}
 
     @built_in
@@ -43,7 +43,7 @@ class HumanJudge(Judge):
         site = CallSite.current()
         if not site.path:
             raise InputError("A HumanJudge needs a jury to pause: Jury([HumanJudge()]).")
-        asked: dict[str, Any] = {
+        asked: Json = {
             "judge": "/".join(site.path),
             "text": self.question,
             "case": case.to_dict(),
@@ -71,7 +71,7 @@ async def _question_ids(case: Case, site: CallSite, dataset: DatasetRun) -> list
     return [question_key(site.seat, "/".join(site.path), fields, at) for at in editions or [""]]
 
 
-async def _answer_to(question: str, earlier: list[str], run: RunContext) -> Any:
+async def _answer_to(question: str, earlier: list[str], run: RunContext) -> object:
     """The latest stored answer that holds. Otherwise the store is told that one is awaited."""
     if run.answers is None:
         return None

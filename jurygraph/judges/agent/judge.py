@@ -20,7 +20,7 @@ from jurygraph.core.checks import NonBlank, Positive, PositiveCount, checked
 from jurygraph.core.errors import Failure, InputError, SetupError, unknown
 from jurygraph.core.judgment import Judgment, Usage
 from jurygraph.core.redact import redact
-from jurygraph.core.values import digest, fix_surrogates
+from jurygraph.core.values import Json, digest, fix_surrogates
 from jurygraph.judges.agent import prompts
 from jurygraph.judges.agent.toolbox import (
     POOL_KEY,
@@ -100,7 +100,7 @@ class AgentJudge(Judge):
     def _derive_name(self) -> str:
         return self.criteria if self.criteria in prompts.PRESETS else "agent"
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Json:
         return {
             "type": "agent",
             "criteria": self.criteria,
@@ -179,24 +179,26 @@ class _Inquiry:
     def __init__(
         self, model: Model, tools: Mapping[str, BaseTool], messages: list[BaseMessage]
     ) -> None:
-        self.model, self.tools, self.messages = model, tools, messages
+        self.model = model
+        self.tools = tools
+        self.messages = messages
         self.usage = Usage()
-        self.record: dict[str, Any] = {"model": model.name, "tool_calls": []}
+        self.record: Json = {"model": model.name, "tool_calls": []}
 
-    def fields(self) -> dict[str, Any]:
+    def fields(self) -> Json:
         return {"usage": self.usage, "metadata": self.record}
 
     async def run(self, site: CallSite, steps: int) -> tuple[bool, str]:
-        slipped = False
-        for left in reversed(range(steps)):
-            if self.tools and not left:
+        has_asked_again = False
+        for steps_left in reversed(range(steps)):
+            if self.tools and not steps_left:
                 self.messages.append(HumanMessage(prompts.LAST_STEP))
-            offered = [*(self.tools.values() if left else ()), prompts.VERDICT_TOOL]
+            offered = [*(self.tools.values() if steps_left else ()), prompts.VERDICT_TOOL]
             reply, used = await self.model.converse(site, self.messages, tools=offered, prose=False)
             self.usage += used
             calls: list[Any] = [*reply.tool_calls, *reply.invalid_tool_calls]
             if any(call["name"] != VERDICT for call in calls):
-                if not left:
+                if not steps_left:
                     self.record["reply"] = _spelled_out(reply, calls)
                     break
                 self.messages.append(reply)
@@ -206,10 +208,10 @@ class _Inquiry:
             try:
                 return _ruling(calls)
             except ValueError as problem:
-                if slipped or not left:
+                if has_asked_again or not steps_left:
                     self.record["reply"] = _spelled_out(reply, calls)
                     raise Failure("no_ruling", str(problem)) from None
-                slipped = True
+                has_asked_again = True
                 said = _spelled_out(reply, calls) or "(nothing)"
                 self.messages += [AIMessage(said), HumanMessage(f"{problem} {prompts.AGAIN}")]
         raise Failure("no_ruling", f"No ruling within {steps} steps. Raise `max_steps`.")

@@ -1,6 +1,7 @@
 """Any LangChain tools, as an agent judge takes and calls them."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from langchain_core.messages import ToolCall, ToolMessage
@@ -29,22 +30,26 @@ def by_name(tools: Iterable[ToolLike]) -> dict[str, BaseTool]:
     """The tools, checked. A function with a docstring is made into one."""
     named: dict[str, BaseTool] = {}
     for item in listed(tools):
-        try:
-            if not (isinstance(item, BaseTool) or callable(item)) or isinstance(item, type):
-                raise ValueError
-            made = item if isinstance(item, BaseTool) else tool(item)
-        except (TypeError, ValueError):
-            raise InputError(
-                f"{item!r:.60} is not a tool. Give a LangChain tool, or a function with a "
-                "docstring that tells the model what it does."
-            ) from None
+        made = _as_tool(item)
         if made.name in (*named, VERDICT):
             raise InputError(f"The tool name {made.name!r} is taken. Give each tool its own.")
         named[made.name] = made
     return named
 
 
-def listed(tools: Any) -> list[Any]:
+def _as_tool(item: object) -> BaseTool:
+    if isinstance(item, BaseTool):
+        return item
+    if callable(item) and not isinstance(item, type):
+        with suppress(TypeError, ValueError):
+            return tool(item)
+    raise InputError(
+        f"{item!r:.60} is not a tool. Give a LangChain tool, or a function with a "
+        "docstring that tells the model what it does."
+    )
+
+
+def listed(tools: object) -> list[Any]:
     # A single tool is iterable too, as any pydantic model is.
     if isinstance(tools, str | Mapping | BaseTool) or not isinstance(tools, Iterable):
         raise InputError(f"tools must be a list, not {tools!r:.60}.")

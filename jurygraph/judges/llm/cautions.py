@@ -7,7 +7,6 @@ counts a judge's error as approval.
 import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 from jurygraph.judges.base import Judge
 from jurygraph.models.calling import Model
@@ -52,7 +51,7 @@ class Cautions:
         self._said.add(topic)
         return True
 
-    def warn_once(self, name: str, metadata: Mapping[str, Any]) -> None:
+    def warn_once(self, name: str, metadata: Mapping[str, object]) -> None:
         """Say what hasn't been said yet. `metadata` is that of the case about to be judged."""
         if self.doubt and self.doubt not in self._said:
             self._said.add(self.doubt)
@@ -63,7 +62,7 @@ class Cautions:
                 _warn_of_key([name], key, "a case has none", metadata)
 
 
-def warn_before_run(jury: Judge, metadata: Iterable[Mapping[str, Any]] = ()) -> None:
+def warn_before_run(jury: Judge, metadata: Iterable[Mapping[str, object]] = ()) -> None:
     """Say each thing once for the whole jury. `metadata` is that of each case of the run."""
     seats: dict[str, Cautions] = {
         "/".join(path) or judge.name: cautions

@@ -28,9 +28,14 @@ class Criteria(NamedTuple):
     input_note: str = ""
     """For criteria that also show the input if there is one: how the judge is to read it."""
 
+    def for_case(self, case: Case) -> "Criteria":
+        """These criteria as they apply to the case. Without an input, there is no note on it."""
+        if self.input_note and case.input and case.input.strip():
+            return self.with_input()
+        return self._replace(input_note="")
+
     def with_input(self) -> "Criteria":
-        """These criteria as they apply to a case that has an input, if they have a note on it."""
-        return self._replace(shows=("input", *self.shows)) if self.input_note else self
+        return self._replace(shows=("input", *self.shows))
 
 
 def _example(ruling: str, reasoning: str, **case: str) -> Example:

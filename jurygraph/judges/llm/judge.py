@@ -9,7 +9,7 @@ from jurygraph.core.case import Case
 from jurygraph.core.checks import NonBlank, checked
 from jurygraph.core.errors import Failure, InputError
 from jurygraph.core.judgment import Judgment
-from jurygraph.core.values import digest
+from jurygraph.core.values import Json, digest
 from jurygraph.judges.base import CaseLike, Judge
 from jurygraph.judges.llm.cautions import Cautions
 from jurygraph.judges.llm.criteria import READY_MADE, Example, read_criteria
@@ -83,7 +83,7 @@ class LLMJudge(Judge):
     def _derive_name(self) -> str:
         return self.criteria if self.criteria in READY_MADE else "llm"
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Json:
         return {
             "type": "llm",
             "criteria": self.criteria,
@@ -97,14 +97,13 @@ class LLMJudge(Judge):
     def prompt(self, case: CaseLike) -> list[BaseMessage]:
         """The messages that are sent for this case."""
         case = Case.of(case)
-        note = self.__brief.input_note
-        if not (note and case.input and case.input.strip()):
-            shown = show_case(case, self.__brief.shows, self.__metadata)
+        brief = self.__brief.for_case(case)
+        shown = show_case(case, brief.shows, self.__metadata)
+        if not brief.input_note:
             return [*self.__opening, HumanMessage(shown)]
         # The note goes with the case. In the opening, it would change the judge's fingerprint,
         # which policies and paused runs hold, and every stored answer's key.
-        shown = show_case(case, self.__brief.with_input().shows, self.__metadata)
-        return [*self.__opening_with_input, HumanMessage(f"{note}\n{shown}")]
+        return [*self.__opening_with_input, HumanMessage(f"{brief.input_note}\n{shown}")]
 
     @built_in
     async def assess(self, case: Case) -> Judgment:

@@ -1,7 +1,6 @@
 """A model compares the output with the reference."""
 
 import asyncio
-from typing import Any
 
 from langchain_core.messages import BaseMessage
 
@@ -9,7 +8,7 @@ from jurygraph.core.case import Case
 from jurygraph.core.checks import NonBlank, checked
 from jurygraph.core.errors import Failure
 from jurygraph.core.judgment import Judgment, Status, Usage
-from jurygraph.core.values import digest
+from jurygraph.core.values import Json, digest
 from jurygraph.judges.base import CaseLike, Judge
 from jurygraph.judges.llm.cautions import Cautions
 from jurygraph.judges.llm.prompts import pairwise_prompt
@@ -22,7 +21,7 @@ from jurygraph.runtime.user_code import built_in
 _CRITERIA = "The better answer does what the input asks, correctly and completely."
 
 
-def _read(fields: dict[str, Any]) -> tuple[str, str]:
+def _read(fields: Json) -> tuple[str, str]:
     better = str(fields["better"]).strip().casefold().removeprefix("answer").strip(" _")
     if better not in ("a", "b", "tie"):
         raise ValueError(f'"better" must be "A", "B" or "tie", not {fields["better"]!r:.60}.')
@@ -65,7 +64,7 @@ class PairwiseJudge(Judge):
         self.called_models = (self.__model,)
         self.model_cautions = Cautions(self.called_models)
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Json:
         return {
             "type": "pairwise",
             "criteria": self.criteria,
@@ -106,13 +105,22 @@ class PairwiseJudge(Judge):
             failures[0].fields["usage"] = usage
             raise failures[0]
         (first, why_first), (second, why_second) = answers
-        agreed: dict[tuple[str, str], Status] = {("a", "b"): "pass", ("b", "a"): "fail"}
-        status = agreed.get((first, second), "abstain")
-        doubt = "Both orders gave a tie. " if first == second == "tie" else "The orders disagree. "
+        status, doubt = _combine(first, second)
+        reasons = f"With the output as A: {why_first} With the output as B: {why_second}"
         return Judgment(
             status=status,
-            reasoning=(doubt if status == "abstain" else "")
-            + f"With the output as A: {why_first} With the output as B: {why_second}",
+            reasoning=doubt + reasons,
             usage=usage,
             metadata={"model": self.__model.name, "ruling": [first, second]},
         )
+
+
+def _combine(first: str, second: str) -> tuple[Status, str]:
+    """The status, and the reason for an abstention. The output was A, and then B."""
+    if (first, second) == ("a", "b"):
+        return "pass", ""
+    if (first, second) == ("b", "a"):
+        return "fail", ""
+    if first == second == "tie":
+        return "abstain", "Both orders gave a tie. "
+    return "abstain", "The orders disagree. "

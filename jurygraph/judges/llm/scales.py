@@ -10,6 +10,7 @@ from typing import Any
 from jurygraph.core.case import read_label
 from jurygraph.core.errors import InputError
 from jurygraph.core.judgment import Judgment
+from jurygraph.core.values import Json
 from jurygraph.models.reading import Form
 
 _REASONING = '{"reasoning": "<one or two sentences>", '
@@ -22,7 +23,7 @@ _SCORE = re.compile(
 
 class Scale(ABC):
     key: str
-    schema: dict[str, Any]
+    schema: Json
     instructions: str
     threshold = 0.5
 
@@ -31,14 +32,14 @@ class Scale(ABC):
         """The ruling in its one spelling, or `ValueError` if it isn't on this scale."""
 
     @abstractmethod
-    def outcome(self, ruling: Any) -> dict[str, Any]:
+    def outcome(self, ruling: Any) -> Json:
         """The fields of the judgment for a ruling that `spell` returned."""
 
-    def _scored(self, score: float, ruling: object) -> dict[str, Any]:
+    def _scored(self, score: float, ruling: object) -> Json:
         passed = round(score, 9) >= round(self.threshold, 9)
         return {"passed": passed, "score": score, "metadata": {"ruling": ruling}}
 
-    def _read(self, fields: dict[str, Any]) -> Judgment:
+    def _read(self, fields: Json) -> Judgment:
         reasoning = str(fields.get("reasoning") or "")
         return Judgment(reasoning=reasoning, **self.outcome(self.spell(fields[self.key])))
 
@@ -64,7 +65,7 @@ class PassFail(Scale):
             return label
         raise ValueError(f'"verdict" must be "pass", "fail" or "abstain", not {ruling!r:.60}.')
 
-    def outcome(self, ruling: str) -> dict[str, Any]:
+    def outcome(self, ruling: str) -> Json:
         return {"status": ruling}
 
 
@@ -74,7 +75,9 @@ class Numeric(Scale):
         if not (numbers and len(ends) == 2 and -math.inf < ends[0] < ends[1] < math.inf):
             raise InputError(f"scale must be (lowest, highest), such as (1, 5), not {ends!r:.40}.")
         self.low, self.high = ends
-        self.key, self.schema, self.threshold = "score", {"type": "number"}, threshold
+        self.threshold = threshold
+        self.key = "score"
+        self.schema = {"type": "number"}
         self.instructions = (
             _REASONING + f'"score": <a number from {self.low:g} to {self.high:g}>}}. '
             f"{self.low:g} means not at all, and {self.high:g} means fully."
@@ -91,7 +94,7 @@ class Numeric(Scale):
             )
         return int(number) if number.is_integer() else number
 
-    def outcome(self, ruling: float) -> dict[str, Any]:
+    def outcome(self, ruling: float) -> Json:
         return self._scored((ruling - self.low) / (self.high - self.low), ruling)
 
 
@@ -106,10 +109,12 @@ class Labelled(Scale):
             and all(isinstance(score, int | float) and 0 <= score <= 1 for score in labels.values())
         ):
             raise InputError(
-                "labels must map two or more distinct texts to scores from 0 to 1, such as "
+                "labels must map two or more distinct strings to scores from 0 to 1, such as "
                 f'{{"good": 1, "weak": 0.4, "wrong": 0}}, not {labels!r:.80}.'
             )
-        self.labels, self.key, self.threshold = dict(labels), "label", threshold
+        self.labels = dict(labels)
+        self.threshold = threshold
+        self.key = "label"
         self.schema = {"type": "string", "enum": list(labels)}
         self._choices = " | ".join(f'"{label}"' for label in labels)
         self.instructions = _REASONING + f'"label": {self._choices}}}.'
@@ -119,5 +124,5 @@ class Labelled(Scale):
             raise ValueError(f'"label" must be {self._choices}, not {ruling!r:.60}.')
         return label
 
-    def outcome(self, ruling: str) -> dict[str, Any]:
+    def outcome(self, ruling: str) -> Json:
         return self._scored(self.labels[ruling], ruling)

@@ -1,12 +1,13 @@
 """Judges that check an output's wording and length with plain code, at no model cost."""
 
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from jurygraph.core.case import Case
 from jurygraph.core.checks import Count, Flag, Must, checked
 from jurygraph.core.errors import InputError
 from jurygraph.core.judgment import Judgment
+from jurygraph.core.values import Json
 from jurygraph.judges.base import Judge
 from jurygraph.judges.text.lengths import measure
 from jurygraph.judges.text.lookalikes import trim
@@ -96,7 +97,7 @@ class Contains(TextJudge):
         self.ignore_case = ignore_case
         self.negate = negate
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Json:
         return {**super().settings(), "text": self.text}
 
     @built_in

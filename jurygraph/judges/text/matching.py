@@ -81,7 +81,7 @@ def check_equals(
     if got == wanted:
         return ruling(True, f"{subject} equals {quote(expected)}.")
     pairs = enumerate(zip(got, wanted, strict=False))
-    at = next((i for i, (a, b) in pairs if a != b), min(len(got), len(wanted)))
+    at = next((at for at, (one, other) in pairs if one != other), min(len(got), len(wanted)))
     start, cut = (at - 20, "…") if at > 40 else (0, "")
     return ruling(
         False,
@@ -104,15 +104,12 @@ def find_parts(
     if ban and prose:
         # A reader still sees the phrase if a line ends in it, or a word of it is in bold.
         wholes |= {regex.sub(r"(?<=\w)\**+\s++\**+(?=\w)", " ", whole) for whole in wholes}
-    return [
-        part
-        for part in parts
-        if any(
-            form in whole
-            for form in forms(part, loose=loose and _has_words(part))
-            for whole in wholes
-        )
-    ]
+
+    def is_held(part: str) -> bool:
+        wanted = forms(part, loose=loose and _has_words(part))
+        return any(form in whole for form in wanted for whole in wholes)
+
+    return [part for part in parts if is_held(part)]
 
 
 def check_contains(
@@ -125,11 +122,13 @@ def check_contains(
     prose: bool = False,
 ) -> Judgment:
     found = set(find_parts(text, parts, ignore_case, ban=negate, prose=prose))
-    wrong = [part for part in parts if (part in found) == negate]
-    verb = "contains" if bool(wrong) == negate else "does not contain"
-    rule = ", which it must not" if wrong and negate else ""
-    listed = ", ".join(map(quote, wrong or parts))
-    return ruling(not wrong, f"{subject} {verb} {listed}{rule}.")
+    present = ", ".join(quote(part) for part in parts if part in found)
+    absent = ", ".join(quote(part) for part in parts if part not in found)
+    if negate and present:
+        return ruling(False, f"{subject} contains {present}, which it must not.")
+    if absent:
+        return ruling(negate, f"{subject} does not contain {absent}.")
+    return ruling(True, f"{subject} contains {present}.")
 
 
 def check_pattern(
@@ -150,11 +149,10 @@ def check_pattern(
     found = next((match for match in matches if match is not None), None)
     if found is None:
         return ruling(negate, f"{subject} has no match for /{pattern.pattern}/.")
-    rule = ", which it must not" if negate else ""
-    return ruling(
-        not negate,
-        f"{subject} matches /{pattern.pattern}/ at {quote(found)}{rule}.",
-    )
+    matched = f"{subject} matches /{pattern.pattern}/ at {quote(found)}"
+    if negate:
+        return ruling(False, f"{matched}, which it must not.")
+    return ruling(True, f"{matched}.")
 
 
 def _has_words(text: str) -> bool:
@@ -179,4 +177,6 @@ def _plain_pattern(pattern: "regex.Pattern[str]") -> "regex.Pattern[str]":
 
 
 def some(items: list[str]) -> str:
-    return ", ".join(map(quote, items[:5])) + (", …" if items[5:] else "")
+    """The first few, quoted."""
+    listed = ", ".join(map(quote, items[:5]))
+    return f"{listed}, …" if len(items) > 5 else listed

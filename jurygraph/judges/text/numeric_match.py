@@ -64,12 +64,16 @@ class NumericMatch(TextJudge):
     def assess(self, case: Case) -> Judgment:
         targets = self._targets(case)
         numbers = find_numbers(case.output, self.decimal_mark)
-        numbers = {"only": numbers, "first": numbers[:1], "last": numbers[-1:]}[self.pick]
+        if self.pick == "first":
+            numbers = numbers[:1]
+        elif self.pick == "last":
+            numbers = numbers[-1:]
         readings = {number.value: number.written for number in numbers}
-        if len(readings) != 1:
+        if not readings:
+            return ruling(False, "The output has no number.")
+        if len(readings) > 1:
             listed = some(list(readings.values()))
-            found = f"several numbers ({listed}), so no clear answer" if listed else "no number"
-            return ruling(False, f"The output has {found}.")
+            return ruling(False, f"The output has several numbers ({listed}), so no clear answer.")
         value, written = readings.popitem()
         if value is None:
             return ruling(False, f"{quote(written)} is not one clear number.")

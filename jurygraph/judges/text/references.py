@@ -1,4 +1,4 @@
-"""A case's reference as the text judges read it: one text, or a list of which any will do."""
+"""A case's reference as the text judges read it: one string, or a list of which any will do."""
 
 from collections.abc import Callable
 
@@ -32,8 +32,10 @@ def check_references(
     """Run a check on the references. A string that looks like a list must rule alike as one."""
     references = references_of(case, argument)
     judgment = check(references)
-    items = [] if case.references else read_list(references[0]) or []
-    if ban and not case.references:
+    if case.references:
+        return judgment
+    items = read_list(references[0]) or []
+    if ban:
         items += strings_inside(references[0])
     # "[3, 1, 2]" is far more often one answer than three, so only a ban has to doubt it.
     if ban or any(isinstance(item, str) for item in items):

@@ -11,13 +11,16 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, specification_with
 
 from jurygraph.core.errors import InputError
+from jurygraph.core.values import Json
 from jurygraph.judges.text.matching import compile_pattern, quote, search
+
+Errors = Iterator[ValidationError]
 
 
 class Schema:
     """A JSON Schema that was found sound."""
 
-    def __init__(self, schema: dict[str, Any], timeout: float | None) -> None:
+    def __init__(self, schema: Json, timeout: float | None) -> None:
         dialect = _dialect(str(schema.get("$schema", "")))
         base = validators.validator_for({"$schema": dialect}, default=Draft202012Validator)
         try:
@@ -33,7 +36,7 @@ class Schema:
         timed = validators.extend(base, _timed_keywords(base, timeout))  # type: ignore[no-untyped-call]
         self._validator = timed(body, registry=Registry())  # the default registry downloads
 
-    def faults(self, value: Any) -> list[str]:
+    def faults(self, value: object) -> list[str]:
         """Where and how the value breaks the schema."""
         errors = (best_match([error]) for error in self._validator.iter_errors(value))
         return [f"at {error.json_path:.100}, {_shorten(error.message)}" for error in errors]
@@ -42,7 +45,10 @@ class Schema:
 def _dialect(written: str) -> str:
     """A draft's own address. People mix up http and https, and other drafts' rules would lapse."""
     found = re.fullmatch(r"https?(://json-schema\.org/draft([-/])[\d-]+/schema)#?", written)
-    return ("http" if found[2] == "-" else "https") + found[1] if found else ""
+    if not found:
+        return ""
+    scheme = "http" if found[2] == "-" else "https"  # draft-07 and before, or draft/2019-09 on
+    return scheme + found[1]
 
 
 def _shorten(message: str) -> str:
@@ -64,26 +70,32 @@ def _check_references(resource: Any, resolver: Any) -> None:
         _check_references(inner, resolver.in_subresource(inner))
 
 
-def _timed_keywords(base: Any, timeout: float | None) -> dict[str, Any]:
+def _timed_keywords(base: Any, timeout: float | None) -> Json:
     """The keywords that run a regular expression, which jsonschema does with no deadline."""
 
     def matches(pattern: str, text: str) -> bool:
         return search(compile_pattern(pattern or "^"), text, timeout) is not None
 
-    def pattern(validator: Any, wanted: str, value: Any, schema: Any) -> Iterator[Any]:
+    def pattern(validator: Any, wanted: str, value: object, schema: Json) -> Errors:
         if isinstance(value, str) and not matches(wanted, value):
             yield ValidationError(f"{value!r} does not match {wanted!r}")
 
-    def by_pattern(validator: Any, rules: Any, value: Any, schema: Any) -> Iterator[Any]:
-        for key in value if isinstance(value, dict) else ():
+    def by_pattern(validator: Any, rules: Json, value: object, schema: Json) -> Errors:
+        if not isinstance(value, dict):
+            return
+        for key in value:
             for wanted, rule in rules.items():
                 if matches(wanted, key):
                     yield from validator.descend(value[key], rule, path=key, schema_path=wanted)
 
-    def additional(validator: Any, rule: Any, value: Any, schema: Any) -> Iterator[Any]:
+    def additional(validator: Any, rule: object, value: object, schema: Json) -> Errors:
         if isinstance(value, dict):
             patterns = schema.get("patternProperties", ())
-            rest = {k: v for k, v in value.items() if not any(matches(p, k) for p in patterns)}
+            rest = {
+                key: item
+                for key, item in value.items()
+                if not any(matches(wanted, key) for wanted in patterns)
+            }
             named = {"properties": schema.get("properties", {})}
             yield from base.VALIDATORS["additionalProperties"](validator, rule, rest, named)
 

@@ -1,17 +1,18 @@
 """The judge of whether an output is JSON that fits a schema."""
 
 import json
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, NoReturn
 
 from jurygraph.core.case import Case
 from jurygraph.core.checks import Must, checked
 from jurygraph.core.errors import Failure, InputError
 from jurygraph.core.judgment import Judgment
+from jurygraph.core.values import Json
 from jurygraph.judges.text.checks import TextJudge
 from jurygraph.judges.text.matching import ruling
 
 _JsonSchema = Annotated[
-    dict[str, Any],
+    Json,
     Must(dict, "a JSON Schema as a dict", "For a pydantic model, give its model_json_schema()."),
 ]
 
@@ -41,7 +42,7 @@ class ValidJson(TextJudge):
                 raise InputError(f"schema must be made of JSON values: {error}.") from None
             self._schema = Schema(self.schema, self.deadline)
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Json:
         return {**super().settings(), "schema": self.schema}
 
     def assess(self, case: Case) -> Judgment:
@@ -59,7 +60,9 @@ class ValidJson(TextJudge):
         if not faults:
             fits = " and fits the schema" if self._schema else ""
             return ruling(True, f"The output is JSON{fits}.")
-        listed = "; ".join(faults[:5]) + (f"; and {len(faults) - 5} more" if faults[5:] else "")
+        listed = "; ".join(faults[:5])
+        if len(faults) > 5:
+            listed += f"; and {len(faults) - 5} more"
         return ruling(False, f"The output breaks the schema: {listed}.")
 
 

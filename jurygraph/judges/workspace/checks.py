@@ -11,6 +11,7 @@ from jurygraph.core.decoding import Decoded
 from jurygraph.core.errors import Failure, InputError
 from jurygraph.core.judgment import Judgment
 from jurygraph.core.redact import redact
+from jurygraph.core.values import Json
 from jurygraph.judges.base import Judge
 from jurygraph.judges.text.matching import (
     String,
@@ -61,7 +62,7 @@ class FileExists(Judge):
         super().__init__(name=name)
         self.path = [_relative(each) for each in texts("path", path)]
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Json:
         return {**super().settings(), "path": self.path}
 
     def assess(self, case: Case) -> Judgment:
@@ -113,7 +114,7 @@ class FileContent(Judge):
             None if pattern is None else compile_pattern(pattern, ignore_case=ignore_case)
         )
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Json:
         return {**super().settings(), "contains": self.contains}
 
     def assess(self, case: Case) -> Judgment:
@@ -136,9 +137,7 @@ class FileContent(Judge):
             # In Shift JIS and its like, the byte after one that isn't ASCII may only look like it.
             sure = re.sub(r"[^\0-\x7f]+.?", "\0", decoded.text)
             return bool(self.contains) and self._check(sure).passed
-        if not self.negate:
-            return True
-        if not judgment.passed:
+        if not self.negate or not judgment.passed:
             return True
         if self.contains:
             return all(map(decoded.would_show, self.contains))
@@ -165,7 +164,7 @@ class _ProcessJudge(Judge):
         super().__init__(name=name, timeout=self._timeout + 10)
         self.keep_env = texts("keep_env", keep_env) if keep_env else []
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Json:
         return {**super().settings(), "keep_env": self.keep_env}
 
     async def _run(self, words: list[str], root: Path, **options: Any) -> process.Finished:
@@ -219,7 +218,7 @@ class Command(_ProcessJudge):
         self.command = process.read_command(command)
         self.stdin = stdin
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Json:
         return {**super().settings(), "command": self.command}
 
     @built_in

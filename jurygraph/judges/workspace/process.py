@@ -75,7 +75,7 @@ def read_command(command: object) -> list[str]:
         and words
         and words[0].strip()
     ):
-        raise InputError(f"A command is a text or a list of texts, not {command!r:.80}.")
+        raise InputError(f"A command is a string or a list of strings, not {command!r:.80}.")
     return list(words)
 
 
@@ -109,7 +109,9 @@ class _Capture(threading.Thread):
     def __init__(self, pipe: io.FileIO, watch: Watch | None) -> None:
         super().__init__(daemon=True)
         self.watch = watch
-        self.pipe, self.head, self.tail, self.size = pipe, b"", b"", 0
+        self.pipe = pipe
+        self.head = self.tail = b""
+        self.size = 0
 
     def run(self) -> None:
         unfinished = b""

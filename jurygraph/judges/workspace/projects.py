@@ -39,8 +39,11 @@ def detect(root: Path, goal: Goal) -> str:
     if "npm" in found and not _has_script(root, goal):
         found.remove("npm")
         fallbacks.append("npm")
-    found = found or fallbacks[:1] or (["python"] if has("*.py") else [])
-    found = ["pytest" if (tool, goal) == ("python", "test") else tool for tool in found]
+    found = found or fallbacks[:1]
+    if not found and has("*.py"):
+        found = ["python"]
+    if goal == "test":
+        found = ["pytest" if tool == "python" else tool for tool in found]
     if not found:
         raise Failure(
             "unknown_project",
@@ -62,8 +65,10 @@ def missing_part(root: Path, tool: str, goal: Goal) -> str | None:
         return "Python file" if all(re.search(_NOT_SOURCE, file) for file in files) else None
     if (tool, goal) == ("npm", "test") and _only_talks(root):
         return "test script that runs anything"
-    needs = _MARKERS.get(tool, ())
-    return needs[0] if needs and not any(any(root.glob(glob)) for glob in needs) else None
+    markers = _MARKERS.get(tool)
+    if markers and not any(any(root.glob(marker)) for marker in markers):
+        return markers[0]
+    return None
 
 
 def _has_script(root: Path, goal: Goal) -> bool:

@@ -91,7 +91,8 @@ class Summary:
     """What the runners in some output say of it, gathered as the output goes by."""
 
     def __init__(self, tool: str, *, testing: bool) -> None:
-        self._tool, self._testing = tool, testing
+        self._tool = tool
+        self._testing = testing
         self._runners = list(_RUNNERS.get(tool, _SIGNS)) if testing else ["build"]
         self._counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
@@ -125,7 +126,9 @@ class Summary:
         counts = list(self._counts.values())
         if any(each["failed"] or each["erred"] for each in counts):
             return "its output reports a failure"
+        if not self._testing:
+            return None
         passed = any(each["passed"] or each["ran"] > each["skipped"] for each in counts)
         # Of a script whose words we don't know, the exit code is all that there is.
         unknown = not counts and self._tool not in _RUNNERS
-        return None if passed or unknown or not self._testing else "no test ran"
+        return None if passed or unknown else "no test ran"

@@ -4,11 +4,11 @@ import re
 import shlex
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import ValidationError
@@ -52,7 +52,8 @@ def workspace_tools(
 
     >>> workspace_tools(".", commands=["pytest -q"])
     """
-    files, allowed = _Files(read_workspace(root)), process.read_commands(commands)
+    files = _Files(read_workspace(root))
+    allowed = process.read_commands(commands)
     tools = [_tool(each) for each in (files.list_files, files.read_file, files.search_files)]
     return [*tools, _command_tool(files.root, allowed, timeout)] if allowed else tools
 
@@ -65,7 +66,7 @@ class _Files:
 
     def list_files(self, path: Annotated[str, "A folder in the workspace."] = ".") -> str:
         """List the files in a folder of the workspace and below it, the nearest first."""
-        names = (name + "/" * is_folder for name, is_folder in self._walk(path))
+        names = (f"{name}/" if is_folder else name for name, is_folder in self._walk(path))
         return _page(names, lambda _: "List one folder to see more") or "There are no files."
 
     def read_file(
@@ -75,7 +76,8 @@ class _Files:
     ) -> str:
         """Read a text file of the workspace, with line numbers."""
         decoded = self._read(path)
-        lines, start = _lines(decoded), max(start_line, 1)
+        lines = _lines(decoded)
+        start = max(start_line, 1)
         numbered = (
             f"{number}: {_clip(line, 0, _MAX_LINE)}"
             for number, line in enumerate(lines[start - 1 :], start)
@@ -100,7 +102,8 @@ class _Files:
     def _hits(self, text: str, path: str) -> Iterator[str]:
         """The lines that hold the text, and then whatever may hide more of them."""
         wanted = re.compile(re.escape(canonical(text)), re.IGNORECASE)
-        deadline, found, unread = time.monotonic() + _SEARCH_SECONDS, False, 0
+        deadline = time.monotonic() + _SEARCH_SECONDS
+        found, unread = False, 0
         doubtful, binary, gaps = [], [], []
         inodes = cache(private_inodes)  # in some workspaces every file is a hard link
         for name in (name for name, is_folder in self._walk(path) if not is_folder):
@@ -177,7 +180,10 @@ def _some(names: list[str]) -> str:
 
 
 def _clip(line: str, start: int, width: int) -> str:
-    return "[…]" * (start > 0) + line[start : start + width] + "[…]" * (len(line) > start + width)
+    end = start + width
+    before = "[…]" if start > 0 else ""
+    after = "[…]" if len(line) > end else ""
+    return before + line[start:end] + after
 
 
 def _page(lines: Iterable[str], advice: Callable[[int], str]) -> str:
@@ -216,7 +222,7 @@ def _command_tool(root: Path, allowed: list[list[str]], timeout: float) -> BaseT
 
 def _tool(method: Callable[..., str]) -> BaseTool:
     @wraps(method)
-    def run(**arguments: Any) -> str:
+    def run(**arguments: object) -> str:
         try:
             return method(**arguments)
         except (Refused, Failure) as refusal:
@@ -225,14 +231,16 @@ def _tool(method: Callable[..., str]) -> BaseTool:
             raise ToolException(f"That can't be read: {error.strerror}.") from None
 
     @built_in
-    async def arun(**arguments: Any) -> str:
+    async def arun(**arguments: object) -> str:
         return await in_thread(run, **arguments)
 
     return _build(run, arun, method.__doc__)
 
 
-def _build(run: Callable[..., str], arun: Callable[..., Any], description: str | None) -> BaseTool:
-    def complain(error: Any) -> str:
+def _build(
+    run: Callable[..., str], arun: Callable[..., Awaitable[str]], description: str | None
+) -> BaseTool:
+    def complain(error: object) -> str:
         return f"Bad arguments: {explain(error) if isinstance(error, ValidationError) else error}"
 
     return StructuredTool.from_function(
