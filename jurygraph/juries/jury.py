@@ -82,7 +82,7 @@ class Jury(Composite):
     def _asks_one_question(self) -> bool:
         """Whether the seats are the same judge, or have the same criteria and see the same data."""
         questions = {
-            repr([getattr(judge, "criteria", id(judge)), getattr(judge, "_metadata", [])])
+            repr([getattr(judge, "criteria", id(judge)), getattr(judge, "shown_metadata", [])])
             for judge in self.seats.values()
         }
         return len(self.seats) > 1 and len(questions) == 1

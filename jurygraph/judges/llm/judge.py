@@ -55,19 +55,19 @@ class LLMJudge(Judge):
         # Two underscores, as users' subclasses are apt to have a `_model` of their own.
         self.__scale = _choose_scale(scale, labels, threshold)
         self.scored = not isinstance(self.__scale, PassFail)
-        self.__metadata = [metadata] if isinstance(metadata, str) else list(metadata)
+        self.shown_metadata = [metadata] if isinstance(metadata, str) else list(metadata)
         brief = read_criteria(criteria)
         if examples is not None or self.scored:  # the ready-made examples pass and fail
             brief = brief._replace(examples=tuple(map(Example.of, examples or ())))
         self.__brief = brief
         try:
-            self.__opening = judge_opening(brief, self.__scale, self.__metadata)
+            self.__opening = judge_opening(brief, self.__scale, self.shown_metadata)
         except ValueError as error:
             raise InputError(f"An example's ruling doesn't fit this judge: {error}") from None
         self.__opening_with_input = self.__opening
         if brief.input_note:
             self.__opening_with_input = judge_opening(
-                brief.with_input(), self.__scale, self.__metadata
+                brief.with_input(), self.__scale, self.shown_metadata
             )
         self.__fixed_part = digest([each.content for each in self.prompt(Case(output=""))])
         self.__labels = dict(labels or {})
@@ -76,7 +76,7 @@ class LLMJudge(Judge):
         self.model_cautions = Cautions(
             self.called_models,
             examples=bool(brief.examples),
-            metadata=self.__metadata,
+            metadata=self.shown_metadata,
             as_measured=criteria not in READY_MADE and not self.scored,
         )
 
@@ -89,7 +89,7 @@ class LLMJudge(Judge):
             "criteria": self.criteria,
             "prompt": self.__fixed_part[:12],
             "model": self.__model.settings,
-            "metadata": self.__metadata,
+            "metadata": self.shown_metadata,
             "labels": self.__labels,
             "threshold": self.__scale.threshold,
         }
@@ -98,7 +98,7 @@ class LLMJudge(Judge):
         """The messages that are sent for this case."""
         case = Case.of(case)
         brief = self.__brief.for_case(case)
-        shown = show_case(case, brief.shows, self.__metadata)
+        shown = show_case(case, brief.shows, self.shown_metadata)
         if not brief.input_note:
             return [*self.__opening, HumanMessage(shown)]
         # The note goes with the case. In the opening, it would change the judge's fingerprint,
