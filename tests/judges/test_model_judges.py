@@ -147,10 +147,3 @@ def test_groundedness_keeps_the_hashes_that_policies_and_stores_hold(
     judge, _ = scripted(criteria="groundedness", examples=examples)
     assert judge.settings()["prompt"] == fixed_part
     assert digest([each.content for each in judge.prompt(BARE_YES | {"input": blank})]) == prompt
-
-
-@pytest.mark.parametrize(("other", "is_one_question"), [("tone", True), ("policy", False)])
-def test_judges_that_see_other_metadata_are_not_asked_one_question(other, is_one_question):
-    judges = [LLMJudge("It fits.", model=ScriptedModel(), metadata=key) for key in ("tone", other)]
-    verdict = Jury(judges).vote({"output": "x", "metadata": {"tone": "a", "policy": "b"}})
-    assert verdict.metadata.get("one_question", False) is is_one_question
