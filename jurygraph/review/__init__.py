@@ -1,7 +1,6 @@
 """Review: a panel checks an answer, and sends it back, before anyone sees it."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from jurygraph.review.graph import Review
 from jurygraph.review.result import Reviewed, Round
@@ -12,7 +11,10 @@ if TYPE_CHECKING:
 __all__ = ["Review", "ReviewMiddleware", "Reviewed", "Round"]
 
 
-def __getattr__(name: str) -> Any:
-    if name != "ReviewMiddleware":  # it waits, as it imports all of LangChain's agents
+def __getattr__(name: str) -> object:
+    if name != "ReviewMiddleware":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return import_module(f"{__name__}.middleware").ReviewMiddleware
+    # Only when it is asked for, as it imports all of LangChain's agents.
+    from jurygraph.review.middleware import ReviewMiddleware
+
+    return ReviewMiddleware

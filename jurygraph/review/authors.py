@@ -1,19 +1,20 @@
 """Whatever writes the answer, behind one method."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import is_dataclass, replace
 from typing import Any, NamedTuple
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, convert_to_messages
-from langchain_core.runnables import Runnable, RunnableLambda, RunnableWithFallbacks
+from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
+from langchain_core.runnables import Runnable, RunnableLambda, RunnableWithFallbacks, ensure_config
 from langgraph.pregel import Pregel
 
 from jurygraph.core.checks import positive
 from jurygraph.core.errors import Failure, InputError
 from jurygraph.core.identity import describe_code
 from jurygraph.core.judgment import Usage
-from jurygraph.core.values import fix_surrogates
+from jurygraph.core.values import Json, fix_surrogates
 from jurygraph.models.calling import Model
 from jurygraph.models.reading import check_complete
 from jurygraph.models.resolving import ModelLike, unwrap
@@ -21,9 +22,9 @@ from jurygraph.review import conversation
 from jurygraph.review.conversation import Request
 from jurygraph.review.result import Round
 from jurygraph.runtime.bridge import current_bridge
-from jurygraph.runtime.context import CallSite
+from jurygraph.runtime.context import RUN_KEY, CallSite, run_in
 from jurygraph.runtime.deadline import deadline
-from jurygraph.runtime.nodes import unstreamed
+from jurygraph.runtime.nodes import ambient, unstreamed
 from jurygraph.runtime.user_code import call
 
 AuthorLike = ModelLike | Callable[[Any], Any]
@@ -49,19 +50,25 @@ class Author:
                 'A graph that is an author needs "messages" in its state. For any other, '
                 "give a function that invokes it and returns the answer."
             )
-        unmade = isinstance(source, type) and issubclass(source, Runnable)
-        if unmade or not (self.model or isinstance(source, Runnable) or callable(source)):
+        is_class = isinstance(source, type) and issubclass(source, Runnable)
+        if is_class or not (self.model or isinstance(source, Runnable) or callable(source)):
             raise InputError(
                 f"{source!r:.60} can't be an author. Give a chat model or its name, an agent, a "
                 "runnable or a function."
             )
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Json:
         if self.model:
             return {"model": self.model.settings}
         if isinstance(self.source, Runnable):
             return {"runnable": self.source.get_name()}
         return describe_code(self.source)
+
+    def functions(self) -> list[Callable[..., object]]:
+        """The user's own function, if that is what writes."""
+        source = self.source
+        function = getattr(source, "func", None) if isinstance(source, Runnable) else source
+        return [function] if callable(function) else []
 
     async def write(
         self, site: CallSite, request: Request, rejected: Round | None = None, number: int = 0
@@ -69,19 +76,23 @@ class Author:
         """A first draft, or a revision of a rejected one. No `number` reuses another's answer."""
         messages = conversation.messages_of(request)
         if rejected:
-            messages += conversation.send_back(rejected.answer, rejected.feedback)
+            messages += conversation.revision_messages(rejected.answer, rejected.feedback)
         if self.model:
             site = replace(site, seat=f"{site.seat}/author-{number}")
             reply, usage = await self.model.converse(site, messages)
             return Draft(conversation.answer_in([reply]), usage=usage)
-        given: Any = {"messages": messages} if self._is_agent else messages
-        if isinstance(request, str) and not self._is_agent:
-            given = request
-            if rejected:
-                given = conversation.send_back_as_text(request, rejected.answer, rejected.feedback)
+        if self._is_agent:
+            return await self._call(site, {"messages": messages})
+        if not isinstance(request, str):
+            return await self._call(site, messages)
+        if rejected:
+            request = conversation.revision_text(request, rejected.answer, rejected.feedback)
+        return await self._call(site, request)
+
+    async def _call(self, site: CallSite, given: object) -> Draft:
         try:
             async with deadline(self._timeout) as clock:
-                with unstreamed():
+                with unstreamed(), _keeping_its_faults():
                     return _read(await call(site.under(clock), self._function(), given))
         except TimeoutError:
             if not clock.expired:
@@ -96,6 +107,16 @@ class Author:
             return function
         is_async_alone = isinstance(source, RunnableLambda) and not hasattr(source, "func")
         return source.invoke if current_bridge() and not is_async_alone else source.ainvoke
+
+
+def _keeping_its_faults() -> AbstractContextManager[None]:
+    """A set-up fault in a jury that the author asks must not stop the review's own calls.
+
+    The author may catch it, and a panel that can't call its models gives no ruling, which passes.
+    """
+    config = ensure_config()
+    run = replace(run_in(config), in_flight=None)
+    return ambient({**config, "configurable": {**config["configurable"], RUN_KEY: run}})
 
 
 def _is_model(source: Any) -> bool:
@@ -118,10 +139,8 @@ def _read(output: object) -> Draft:
         return Draft(conversation.answer_in([output]))
     if isinstance(output, Mapping) and isinstance(output.get("messages"), list | tuple):
         messages = convert_to_messages(output["messages"])
-        asked = max(
-            (at for at, m in enumerate(messages) if isinstance(m, HumanMessage)), default=-1
-        )
-        new = messages[asked + 1 :]
+        asked = conversation.last_request_at(messages)
+        new = messages if asked is None else messages[asked + 1 :]
         _check_ending(new)
         answer = conversation.answer_in(new, output.get("structured_response"))
         return Draft(answer, conversation.findings(new[:-1]))

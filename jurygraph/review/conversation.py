@@ -12,20 +12,28 @@ from langchain_core.messages import (
     convert_to_messages,
     convert_to_openai_messages,
 )
+from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
 
 from jurygraph.core.checks import text
 from jurygraph.core.errors import InputError
-from jurygraph.core.values import fix_surrogates, plain
+from jurygraph.core.values import Json, fix_surrogates, plain
 from jurygraph.models.sections import sections
 
 Request = str | Sequence[Any]
-"""A text, or a conversation in any of LangChain's forms that ends with the user's message."""
+"""A string, or a conversation in any of LangChain's forms that ends with the user's message."""
 
 _RECENT = 10
 _SPEAKERS = {"system": "system", "human": "user", "ai": "assistant"}
 
 
-def read_request(request: object) -> str | list[dict[str, Any]]:
+class Background(TypedDict, total=False):
+    """The fields of a case that judges get beside the answer."""
+
+    input: str | None
+    context: str | None
+
+
+def read_request(request: object) -> str | list[Json]:
     """The request, checked, as plain JSON."""
     if isinstance(request, str):
         return fix_surrogates(text("The request", request))
@@ -49,17 +57,22 @@ def messages_of(request: Request) -> list[BaseMessage]:
     return convert_to_messages([request] if isinstance(request, str) else request)
 
 
-def setting(messages: Sequence[BaseMessage]) -> dict[str, str | None]:
-    """A case's `input` and `context`: the user's last message, and what it may refer to."""
-    asked = [at for at, message in enumerate(messages) if isinstance(message, HumanMessage)]
-    last = asked[-1] if asked else len(messages)
-    earlier = [each for each in messages[:last] if each.type in _SPEAKERS and each.text.strip()]
+def background_of(messages: Sequence[BaseMessage]) -> Background:
+    """The user's last message, and as its context what that may refer to."""
+    asked = last_request_at(messages)
+    split = len(messages) if asked is None else asked
+    earlier = [each for each in messages[:split] if each.type in _SPEAKERS and each.text.strip()]
     shown = [each for each in earlier[:-_RECENT] if each.type == "system"] + earlier[-_RECENT:]
     context = [f"{_SPEAKERS[each.type]}: {each.text}" for each in shown]
     return {
-        "input": fix_surrogates(str(messages[last].text)) if asked else None,
-        "context": joined(*context, findings(messages[last:])),
+        "input": None if asked is None else fix_surrogates(str(messages[asked].text)),
+        "context": joined(*context, findings(messages[split:])),
     }
+
+
+def last_request_at(messages: Sequence[BaseMessage]) -> int | None:
+    asked = [at for at, message in enumerate(messages) if isinstance(message, HumanMessage)]
+    return asked[-1] if asked else None
 
 
 def findings(messages: Sequence[BaseMessage]) -> str | None:
@@ -73,18 +86,18 @@ def joined(*parts: str | None) -> str | None:
 
 
 def answer_in(messages: Sequence[BaseMessage], structured: object = None) -> str:
-    """An agent's answer as a text."""
+    """An agent's answer as a string."""
     if structured is not None:
         return json.dumps(plain(structured), ensure_ascii=False)
     return fix_surrogates(str(messages[-1].text)) if messages else ""
 
 
-def send_back(answer: str, feedback: Mapping[str, str]) -> list[BaseMessage]:
+def revision_messages(answer: str, feedback: Mapping[str, str]) -> list[BaseMessage]:
     """What follows the request when a conversation's author is to revise."""
     return [AIMessage(answer.strip() or "(nothing)"), HumanMessage(_revise(feedback))]
 
 
-def send_back_as_text(request: str, answer: str, feedback: Mapping[str, str]) -> str:
+def revision_text(request: str, answer: str, feedback: Mapping[str, str]) -> str:
     return f"{request}\n\n{_revise(feedback, answer)}"
 
 

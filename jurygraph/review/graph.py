@@ -1,12 +1,13 @@
 """The revise loop, as a graph."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langgraph.errors import GraphBubbleUp
-from langgraph.graph import START, StateGraph
+from langgraph.graph import END, START, StateGraph
 from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
 
 from jurygraph.core.checks import text
@@ -17,9 +18,11 @@ from jurygraph.judges.function import JudgeLike
 from jurygraph.juries.seats import Judges
 from jurygraph.models.resolving import ModelLike
 from jurygraph.review.authors import Author, AuthorLike, Draft
-from jurygraph.review.conversation import Request, joined, messages_of, read_request, setting
-from jurygraph.review.panel import OnError, Panel, Turn, cause_of, new_turn, spent, usage_in
+from jurygraph.review.conversation import Request, background_of, joined, messages_of, read_request
+from jurygraph.review.panel import OnError, Panel
 from jurygraph.review.result import Reviewed, Round
+from jurygraph.review.steps import Steps, cause_of, usage_in
+from jurygraph.review.turn import Turn, new_turn, usage_after
 from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.graphs import Builder
 from jurygraph.runtime.job import Job
@@ -30,14 +33,18 @@ from jurygraph.storage.store import StoreLike
 
 
 class Input(TypedDict):
-    request: str | list[dict[str, Any]]
+    request: str | list[Json]
 
 
 class Output(TypedDict):
-    reviewed: dict[str, Any]
+    reviewed: Json
 
 
-class _State(Input, Output, Turn):
+class _State(Turn, total=False):
+    """A node returns the keys that it changes."""
+
+    request: str | list[Json]
+    reviewed: Json
     stamp: Json
     revised: bool
     """Whether the latest revision gave a new draft to review."""
@@ -70,7 +77,7 @@ class Review(Job[Reviewed]):
         model: ModelLike | None = None,
         max_revisions: int = 2,
         on_error: OnError = "pass",
-        on_status: Callable[[str], Any] | None = None,
+        on_status: Callable[[str], object] | None = None,
         timeout: float | None = 900.0,
         name: str = "review",
     ) -> None:
@@ -91,7 +98,7 @@ class Review(Job[Reviewed]):
     def name(self) -> str:
         return self._name
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Json:
         return {"type": "review", "author": self._author.settings(), **self._panel.settings()}
 
     def run(
@@ -102,10 +109,10 @@ class Review(Job[Reviewed]):
         store: StoreLike | None = None,
         run_id: str | None = None,
     ) -> Reviewed:
-        """Answer a text, or a list of messages that ends with the user's.
+        """Answer a string, or a list of messages that ends with the user's.
 
         With a `store`, the run is durable: after a crash, the same call with the same `run_id`
-        goes on from where it stopped. A run that needs a person raises `Paused`.
+        resumes from where it stopped. A run that needs a person raises `Paused`.
         """
         return self._run({"request": read_request(request)}, config, store, run_id)
 
@@ -124,106 +131,128 @@ class Review(Job[Reviewed]):
         return Reviewed.of(output["reviewed"])
 
     def _stamp(self, place: Place) -> Stamp:
-        author, bench = self._author.source, self._panel.bench
-        judges = bench._stamp(Place()).functions if bench else ()
-        writes = author if not isinstance(author, Runnable) else getattr(author, "func", None)
+        author, panel = self._author, self._panel
+        author_models = [author.model] if author.model else []
+        judges_code = panel.jury._stamp(Place()).functions if panel.jury else ()
+        workspace = str(panel.workspace) if panel.workspace else None
         return Stamp(
             settings=self.settings(),
-            models=[*filter(None, [self._author.model]), *self._panel.models()],
+            models=author_models + panel.models(),
             inputs=("request",),
             result="reviewed",
             read=lambda given: {"request": read_request(given.get("request"))},
-            workspace=lambda given: self._panel.settings()["workspace"],
-            functions=[*filter(callable, [writes]), *judges],
+            workspace=lambda given: workspace,
+            functions=[*author.functions(), *judges_code],
             writer="author",
         )
 
     def _build(self, place: Place) -> Builder:
-        panel, stamp = self._panel, self._stamp(place)
-
-        def checked(step: Callable[[Json, CallSite], Any]) -> Node:
-            async def node(state: Json, site: CallSite) -> Any:
-                stamp.check(state["stamp"])
-                return await step(state, site)
-
-            return Node(node)
-
-        def open_turn(state: Json) -> Json:
-            # A thread that is invoked again still holds its previous request's rounds.
-            request = read_request(state.get("request"))
-            turn = new_turn(setting(messages_of(request)))
-            opened = {"request": request, "stamp": stamp.write(state)}
-            return turn | opened | {"reviewed": {}, "revised": False}
-
-        async def give_result(state: Json, site: CallSite) -> Json:
-            return {"reviewed": await panel.conclude(site, state)}
-
-        def if_seated(state: Json) -> str:
-            return "panel" if panel.sits(state) else "result"
-
-        def if_rejected(state: Json) -> str:
-            return "revise" if panel.sends_back(state) else "result"
-
-        def if_revised(state: Json) -> str:
-            return "panel" if state["revised"] else if_rejected(state)
-
+        nodes = _Nodes(self._author, self._panel, self._stamp(place))
         graph: Builder = StateGraph(_State, input_schema=Input, output_schema=Output)
-        graph.add_node("open", PureNode(open_turn))
-        graph.add_node("draft", checked(self._draft))
-        graph.add_node("roster", checked(self._roster))
-        graph.add_node("panel", _panel_node(panel, checked))
-        graph.add_node("revise", checked(self._revise))
-        graph.add_node("result", checked(give_result))
-        graph.add_edge(START, "open").add_edge("open", "draft").add_edge("draft", "roster")
-        graph.add_conditional_edges("roster", PureNode(if_seated), ["panel", "result"])
-        graph.add_conditional_edges("panel", PureNode(if_rejected), ["revise", "result"])
-        graph.add_conditional_edges("revise", PureNode(if_revised), ["panel", "revise", "result"])
-        graph.set_finish_point("result")
+        graph.add_node("open", PureNode(nodes.open_turn))
+        graph.add_node("draft", nodes.checked(nodes.draft))
+        graph.add_node("roster", nodes.checked(nodes.roster))
+        graph.add_node("panel", nodes.judging())
+        graph.add_node("revise", nodes.checked(nodes.revise))
+        graph.add_node("result", nodes.checked(nodes.result))
+
+        graph.add_edge(START, "open")
+        graph.add_edge("open", "draft")
+        graph.add_edge("draft", "roster")
+        graph.add_conditional_edges("roster", PureNode(nodes.if_seated), ["panel", "result"])
+        graph.add_conditional_edges("panel", PureNode(nodes.if_rejected), ["revise", "result"])
+        graph.add_conditional_edges(
+            "revise", PureNode(nodes.if_revised), ["panel", "revise", "result"]
+        )
+        graph.add_edge("result", END)
         return graph
 
-    async def _draft(self, state: Json, site: CallSite) -> Json:
+
+@dataclass(frozen=True)
+class _Nodes:
+    author: Author
+    panel: Panel
+    stamp: Stamp
+
+    def checked(self, work: Callable[[_State, Steps], Awaitable[Turn]]) -> Node:
+        """A node that refuses a checkpoint which a different review wrote."""
+
+        async def node(state: _State, site: CallSite) -> Turn:
+            self.stamp.check(state["stamp"])
+            return await work(state, Steps(self.panel, site))
+
+        return Node(node)
+
+    def open_turn(self, state: _State) -> _State:
+        # A thread that is invoked again still holds its previous request's rounds.
+        request = read_request(state.get("request"))
+        return {
+            **new_turn(background_of(messages_of(request))),
+            "request": request,
+            "stamp": self.stamp.write(dict(state)),
+            "reviewed": {},
+            "revised": False,
+        }
+
+    async def draft(self, state: _State, steps: Steps) -> Turn:
         try:
-            return _taken(state, await self._author.write(site, state["request"]))
+            return _with_draft(state, await self.author.write(steps.site, state["request"]))
         except Failure as failure:
             raise Incomplete(f"There is no answer to review. {cause_of(failure)}") from None
 
-    async def _roster(self, state: Json, site: CallSite) -> Json:
+    async def roster(self, state: _State, steps: Steps) -> Turn:
         # Without what the author's tools found: the roster is the request's, not the answer's.
-        return await self._panel.choose(
-            site, state | {"case": setting(messages_of(state["request"]))}
-        )
+        asked: _State = {**state, "case": background_of(messages_of(state["request"]))}
+        return await steps.choose_roster(asked)
 
-    async def _revise(self, state: Json, site: CallSite) -> Json:
-        update = await self._panel.request_revision(site, state)
+    def judging(self) -> Runnable[_State, Turn]:
+        jury = self.panel.graph_of(self.panel.jury) if self.panel.jury else None
+
+        # LangGraph finds a subgraph, to draw it and show its state, in the closure of a function.
+        def run(state: _State, config: RunnableConfig) -> Any:
+            node = self.checked(lambda turn, steps: steps.judge_answer(turn, jury))
+            return node.invoke(state, config)
+
+        async def arun(state: _State, config: RunnableConfig) -> Any:
+            node = self.checked(lambda turn, steps: steps.judge_answer(turn, jury))
+            return await node.ainvoke(state, config)
+
+        return RunnableLambda(run, arun, name="hear")
+
+    async def revise(self, state: _State, steps: Steps) -> _State:
+        requested = await steps.request_revision(state)
+        rejected, number = Round.of(state["rounds"][-1]), requested["revisions"]
+        cause: str | None
         try:
-            rejected = Round.of(state["rounds"][-1])
-            draft = await self._author.write(site, state["request"], rejected, update["revisions"])
-            cause, usage = None, draft.usage
-            if draft.answer.strip():
-                return update | _taken(state, draft) | {"revised": True}
+            draft = await self.author.write(steps.site, state["request"], rejected, number)
         except (GraphBubbleUp, RefusedResume, StoreFault):
             raise
         except Exception as error:
             cause, usage = cause_of(error), usage_in(error)
-        update |= await self._panel.revision_failed(site, state | update, cause)
-        return update | spent(state, usage) | {"revised": False}
+        else:
+            if draft.answer.strip():
+                return {**requested, **_with_draft(state, draft), **_State(revised=True)}
+            cause, usage = None, draft.usage
+        warned = await steps.report_failed_revision(state | {"revisions": number}, cause)
+        return {**requested, **warned, **_State(usage=usage_after(state, usage), revised=False)}
+
+    async def result(self, state: _State, steps: Steps) -> _State:
+        return {"reviewed": await steps.conclude(state)}
+
+    def if_seated(self, state: _State) -> str:
+        return "panel" if self.panel.has_judges(state) else "result"
+
+    def if_rejected(self, state: _State) -> str:
+        return "revise" if self.panel.sends_back(state) else "result"
+
+    def if_revised(self, state: _State) -> str:
+        return "panel" if state["revised"] else self.if_rejected(state)
 
 
-def _taken(state: Json, draft: Draft) -> Json:
-    case = state["case"] | {"context": joined(state["case"]["context"], draft.findings)}
-    return {"answer": draft.answer, "case": case, **spent(state, draft.usage)}
-
-
-def _panel_node(panel: Panel, checked: Callable[..., Node]) -> Runnable[Any, Any]:
-    seated = panel.subgraph(panel.bench) if panel.bench else None
-
-    # LangGraph finds a subgraph, to draw it and show its state, in the closure of a function.
-    def hear(state: Json, config: RunnableConfig) -> Any:
-        node = checked(lambda turn, site: panel.hear(site, turn, seated))
-        return node.invoke(state, config)
-
-    async def ahear(state: Json, config: RunnableConfig) -> Any:
-        node = checked(lambda turn, site: panel.hear(site, turn, seated))
-        return await node.ainvoke(state, config)
-
-    return RunnableLambda(hear, ahear, name="hear")
+def _with_draft(turn: Turn, draft: Draft) -> Turn:
+    context = joined(turn["case"]["context"], draft.findings)
+    return {
+        "answer": draft.answer,
+        "case": {**turn["case"], "context": context},
+        "usage": usage_after(turn, draft.usage),
+    }

@@ -1,16 +1,15 @@
 """A review panel inside an agent from LangChain's `create_agent`.
 
 To revise, a final answer is held in private state and an empty message takes its place. The panel
-hears it after the model node, which then runs again: to revise with the agent's own tools, or to
+judges it after the model node, which then runs again: to revise with the agent's own tools, or to
 release the answer. So each draft is checkpointed, and what streams or other middleware see of the
-answer comes from the model node, as ever.
+answer comes from the model node, as ever. `agent_turn.py` has the states.
 """
 
-import uuid
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired, TypedDict, cast
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, hook_config
 from langchain.agents.middleware.types import (
@@ -21,13 +20,9 @@ from langchain.agents.middleware.types import (
     PrivateStateAttr,
 )
 from langchain_core.messages import (
-    AIMessage,
+    AnyMessage,
     BaseMessage,
-    HumanMessage,
-    RemoveMessage,
-    SystemMessage,
     ToolMessage,
-    messages_from_dict,
     messages_to_dict,
 )
 from langgraph.config import get_config
@@ -40,22 +35,33 @@ from jurygraph.judges.agent.toolbox import ToolLike
 from jurygraph.judges.function import JudgeLike
 from jurygraph.juries.seats import Judges
 from jurygraph.models.resolving import ModelLike
-from jurygraph.review.conversation import answer_in, send_back, setting
-from jurygraph.review.panel import OnError, Panel, cause_of, new_turn
+from jurygraph.review import agent_messages, agent_turn
+from jurygraph.review.agent_turn import AgentTurn, State, state_of
+from jurygraph.review.conversation import answer_in, background_of
+from jurygraph.review.panel import OnError, Panel
+from jurygraph.review.steps import Steps, cause_of
 from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.nodes import Node, unstreamed
 
-Response = ModelResponse[Any] | ExtendedModelResponse[Any]
+_Request = ModelRequest[Any]
+_Reply = ModelResponse[Any]
+_Response = _Reply | ExtendedModelResponse[Any]
 
-_STAND_IN = "jurygraph-held-"
 
-
-class _State(AgentState[Any]):
+class _AgentState(AgentState[Any]):
     reviewed: NotRequired[Annotated[Json | None, OmitFromInput]]
-    review_turn: NotRequired[Annotated[Json | None, PrivateStateAttr]]
-    """The panel's turn, with the agent's `system` prompt, the `held` messages, the id they come
-    `after`, and what is `due`."""
+    review_turn: NotRequired[Annotated[AgentTurn | None, PrivateStateAttr]]
     review_structured: NotRequired[Annotated[Any, PrivateStateAttr]]
+    """The held answer's structured response, which needn't be JSON."""
+
+
+class _Update(TypedDict, total=False):
+    messages: list[BaseMessage]
+    structured_response: object
+    jump_to: Literal["model"]
+    reviewed: Json | None
+    review_turn: AgentTurn | None
+    review_structured: object
 
 
 class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -67,7 +73,7 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
     >>> create_agent(model, tools, middleware=[ReviewMiddleware(judges=[cites_a_source])])
     """
 
-    state_schema = _State
+    state_schema = _AgentState
 
     def __init__(
         self,
@@ -80,7 +86,7 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
         model: ModelLike | None = None,
         max_revisions: int = 2,
         on_error: OnError = "pass",
-        on_status: Callable[[str], Any] | None = None,
+        on_status: Callable[[str], object] | None = None,
     ) -> None:
         if mode not in ("revise", "attach"):
             raise unknown("mode", mode, ("revise", "attach"))
@@ -95,188 +101,192 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
             on_error=on_error,
             on_status=on_status,
         )
-        self._graph = panel.subgraph(panel.bench) if panel.bench else None
+        self._graph = panel.graph_of(panel.jury) if panel.jury else None
 
-    def before_agent(self, state: Any, runtime: Any) -> Any:
+    def before_agent(self, state: _AgentState, runtime: object) -> Any:
         return Node(self._open).invoke(state, get_config())
 
-    async def abefore_agent(self, state: Any, runtime: Any) -> Any:
+    async def abefore_agent(self, state: _AgentState, runtime: object) -> Any:
         return await Node(self._open).ainvoke(state, get_config())
 
-    def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Response:
-        if released := _release(request.state):
+    def wrap_model_call(
+        self, request: _Request, handler: Callable[[_Request], _Reply]
+    ) -> _Response:
+        if released := _release_if_ready(request):
             return released
         try:
-            with self._quiet(request.state):
-                response = handler(_with_feedback(request))
+            with self._hiding_drafts(request):
+                reply = handler(_with_feedback(request))
         except Exception as error:
-            return _failed(request.state, error)
-        return self._hold(request, response)
+            return _after_error(request, error)
+        return self._after_reply(request, reply)
 
     async def awrap_model_call(
-        self, request: ModelRequest[Any], handler: Callable[..., Awaitable[Any]]
-    ) -> Response:
-        if released := _release(request.state):
+        self, request: _Request, handler: Callable[[_Request], Awaitable[_Reply]]
+    ) -> _Response:
+        if released := _release_if_ready(request):
             return released
         try:
-            with self._quiet(request.state):
-                response = await handler(_with_feedback(request))
+            with self._hiding_drafts(request):
+                reply = await handler(_with_feedback(request))
         except Exception as error:
-            return _failed(request.state, error)
-        return self._hold(request, response)
+            return _after_error(request, error)
+        return self._after_reply(request, reply)
 
     @hook_config(can_jump_to=["model"])
-    def after_model(self, state: Any, runtime: Any) -> Any:
+    def after_model(self, state: _AgentState, runtime: object) -> Any:
         return Node(self._review).invoke(state, get_config())
 
     @hook_config(can_jump_to=["model"])
-    async def aafter_model(self, state: Any, runtime: Any) -> Any:
+    async def aafter_model(self, state: _AgentState, runtime: object) -> Any:
         return await Node(self._review).ainvoke(state, get_config())
 
-    def after_agent(self, state: Any, runtime: Any) -> Any:
+    def after_agent(self, state: _AgentState, runtime: object) -> Any:
         return Node(self._close).invoke(state, get_config())
 
-    async def aafter_agent(self, state: Any, runtime: Any) -> Any:
+    async def aafter_agent(self, state: _AgentState, runtime: object) -> Any:
         return await Node(self._close).ainvoke(state, get_config())
 
-    async def _open(self, state: Json, site: CallSite) -> Json:
-        turn = new_turn(setting(state["messages"])) | {"due": "draft", "held": None}
-        turn |= await self._panel.choose(site, turn)
+    async def _open(self, state: _AgentState, site: CallSite) -> _Update:
+        turn = agent_turn.start(background_of(state["messages"]))
+        turn = {**turn, **await Steps(self._panel, site).choose_roster(turn)}
         return {"review_turn": turn, "reviewed": None, **_without_stand_ins(state)}
 
-    def _holds(self, state: Any) -> bool:
-        turn = state.get("review_turn")
-        return bool(self._revises and turn and self._panel.sits(turn))
+    def _holds_answers(self, turn: AgentTurn | None) -> bool:
+        return self._revises and turn is not None and self._panel.has_judges(turn)
 
-    def _quiet(self, state: Any) -> AbstractContextManager[None]:
-        return unstreamed() if self._holds(state) else nullcontext()
+    def _hiding_drafts(self, request: _Request) -> AbstractContextManager[None]:
+        return unstreamed() if self._holds_answers(_turn_in(request)) else nullcontext()
 
-    def _hold(self, request: ModelRequest[Any], response: ModelResponse[Any]) -> Response:
-        state: Any = request.state
-        if not state.get("review_turn"):
-            return response
-        system = fix_surrogates(str(request.system_message.text)) if request.system_message else ""
-        turn = state["review_turn"] | {"due": "draft", "system": system}
-        structured = response.structured_response
-        works = structured is None and any(getattr(m, "tool_calls", None) for m in response.result)
-        if works or not self._holds(state):
-            if turn["rounds"]:  # what it says beside a revision's tool calls is about the feedback
-                response = ModelResponse([*map(_wordless, response.result)])
-            return ExtendedModelResponse(response, Command(update={"review_turn": turn}))
-        answer = answer_in(response.result, structured)
-        if turn["rounds"] and not answer.strip():
-            return _stand_in(turn | {"due": "failure", "cause": None})
-        draft = {
-            "due": "review",
-            "answer": answer,
-            "case": _case(turn, state["messages"]),
-            "held": plain(messages_to_dict(response.result)),
-            "after": state["messages"][-1].id if state["messages"] else None,
-        }
-        return _stand_in(turn | draft, review_structured=structured)
+    def _after_reply(self, request: _Request, reply: _Reply) -> _Response:
+        """Hold a final answer back, and let all else through."""
+        if (turn := _turn_in(request)) is None:
+            return reply
+        system = str(request.system_message.text) if request.system_message else ""
+        turn = agent_turn.model_replied(turn, system=fix_surrogates(system))
+        structured, is_revision = reply.structured_response, bool(turn["rounds"])
+        calls_tools = any(getattr(message, "tool_calls", None) for message in reply.result)
+        if (calls_tools and structured is None) or not self._holds_answers(turn):
+            if is_revision:  # what it says beside its tool calls is about the feedback
+                reply = ModelResponse([agent_messages.without_text(each) for each in reply.result])
+            return _respond(reply, {"review_turn": turn})
 
-    async def _review(self, state: Json, site: CallSite) -> Json | None:
-        panel, turn = self._panel, dict(state.get("review_turn") or {})
-        if turn.get("due") == "review":
-            turn["case"] = _case(turn, state["messages"])  # they may be edited during a pause
-            turn |= await panel.hear(site, turn, self._graph)
-        elif turn.get("due") == "failure":
-            turn |= await panel.revision_failed(site, turn, turn["cause"])
-        else:
+        answer = answer_in(reply.result, structured)
+        if is_revision and not answer.strip():
+            return _withhold({"review_turn": agent_turn.fail_revision(turn, cause=None)})
+        messages = request.state["messages"]
+        turn = agent_turn.hold(
+            turn,
+            answer=answer,
+            case=agent_messages.background(turn, messages),
+            held=plain(messages_to_dict(reply.result)),
+            after=messages[-1].id if messages else None,
+        )
+        return _withhold({"review_turn": turn, "review_structured": structured})
+
+    async def _review(self, state: _AgentState, site: CallSite) -> _Update | None:
+        if (turn := state.get("review_turn")) is None:
             return None
-        if panel.sends_back(turn):
-            turn |= await panel.request_revision(site, turn) | {"due": "draft"}
+        steps = Steps(self._panel, site)
+        match state_of(turn):
+            case State.AWAITING_REVIEW:
+                # The messages may have been edited during a pause.
+                turn = {**turn, "case": agent_messages.background(turn, state["messages"])}
+                turn = {**turn, **await steps.judge_answer(turn, self._graph)}
+            case State.REVISION_FAILED:
+                turn = {**turn, **await steps.report_failed_revision(turn, turn["cause"])}
+            case _:
+                return None
+        if self._panel.sends_back(turn):
+            turn = agent_turn.send_back({**turn, **await steps.request_revision(turn)})
         else:
-            turn |= {"due": "release", "reviewed": await panel.conclude(site, turn)}
+            turn = agent_turn.conclude(turn, reviewed=await steps.conclude(turn))
         return {"review_turn": turn, "jump_to": "model", **_without_stand_ins(state)}
 
-    async def _close(self, state: Json, site: CallSite) -> Json:
-        """End a turn whose answer was not released in the usual way."""
-        turn, messages = state.get("review_turn"), state["messages"]
-        update: Json = {"review_turn": turn and _anew(turn, "nothing"), "review_structured": None}
-        update |= _without_stand_ins(state)
-        if not turn or _is_unanswered(turn, messages):
-            return update | {"reviewed": None}  # or an earlier turn's would stand for this one
-        if turn["due"] == "released":
-            return update
-        direct = turn["due"] == "draft" and isinstance(messages[-1], ToolMessage)
-        if turn["held"] and not direct:
+    async def _close(self, state: _AgentState, site: CallSite) -> _Update:
+        turn = state.get("review_turn")
+        update = _without_stand_ins(state)
+        update["review_turn"] = agent_turn.close(turn) if turn else None
+        update["review_structured"] = None
+        if not turn or agent_messages.is_unanswered(turn, state["messages"]):
+            update["reviewed"] = None  # or an earlier turn's would stand for this one
+        elif state_of(turn) is not State.RELEASED:
+            update |= await self._finish_unreleased(state, turn, Steps(self._panel, site))
+        return update
+
+    async def _finish_unreleased(
+        self, state: _AgentState, turn: AgentTurn, steps: Steps
+    ) -> _Update:
+        """Give the result of a turn whose answer did not come out through the model node."""
+        messages, now, update = state["messages"], state_of(turn), _Update()
+        is_from_a_tool = now is State.DRAFTING and isinstance(messages[-1], ToolMessage)
+        if turn["held"] and not is_from_a_tool:
             # Another middleware, such as a limit on calls, ended the turn. Its answer is still due.
-            update["messages"] = [*update.get("messages", ()), *messages_from_dict(turn["held"])]
+            removals = agent_messages.stand_in_removals(messages)
+            update["messages"] = removals + agent_messages.held_messages(turn)
             if (structured := state.get("review_structured")) is not None:
                 update["structured_response"] = structured
-            unheard = turn["due"] == "review"
+            needs_judging = now is State.AWAITING_REVIEW
         else:  # mode `attach`, or a tool's direct result
             answer = answer_in(messages, state.get("structured_response"))
-            turn = turn | {"answer": answer, "case": _case(turn, messages[:-1])}
-            unheard = self._panel.sits(turn)
-        if unheard:
-            turn = turn | await self._panel.hear(site, turn, self._graph)
-        concluded = turn["reviewed"] if turn["due"] == "release" else None
-        return update | {"reviewed": concluded or await self._panel.conclude(site, turn)}
+            turn = {
+                **turn,
+                "answer": answer,
+                "case": agent_messages.background(turn, messages[:-1]),
+            }
+            needs_judging = self._panel.has_judges(turn)
+        if needs_judging:
+            turn = {**turn, **await steps.judge_answer(turn, self._graph)}
+        is_concluded = now is State.READY_TO_RELEASE
+        update["reviewed"] = turn["reviewed"] if is_concluded else await steps.conclude(turn)
+        return update
 
 
-def _anew(turn: Json, due: str) -> Json:
-    """Other middleware may send the agent back to its model, and that answer is reviewed too."""
-    return new_turn({}) | {"roster": turn["roster"], "due": due, "held": None}
+def _turn_in(request: _Request) -> AgentTurn | None:
+    """None in a thread that was paused before this middleware was added."""
+    return cast(_AgentState, request.state).get("review_turn")
 
 
-def _case(turn: Json, messages: Sequence[BaseMessage]) -> Json:
-    return setting([SystemMessage(turn.get("system", "")), *messages])
-
-
-def _is_unanswered(turn: Json, messages: Sequence[BaseMessage]) -> bool:
-    """Other middleware ended the turn before the model's say. What is held is an earlier turn's."""
-    if turn["held"]:
-        ids = [message.id for message in messages]
-        since = messages[ids.index(turn["after"]) + 1 :] if turn["after"] in ids else []
-        return any(isinstance(message, HumanMessage) for message in since)
-    return turn["due"] == "nothing" or not messages or isinstance(messages[-1], HumanMessage)
-
-
-def _with_feedback(request: ModelRequest[Any]) -> ModelRequest[Any]:
-    """The rejected draft and its feedback, where they would stand, for this one call."""
-    turn: Any = request.state.get("review_turn")
-    if not (turn and turn["rounds"]):
-        return request
-    ids = [message.id for message in request.messages]
-    at = ids.index(turn["after"]) + 1 if turn["after"] in ids else len(ids)
-    aside: list[Any] = send_back(turn["answer"], turn["rounds"][-1]["feedback"])
-    return request.override(messages=[*request.messages[:at], *aside, *request.messages[at:]])
-
-
-def _release(state: Any) -> Response | None:
-    turn = state.get("review_turn")
-    if not (turn and turn["due"] == "release"):
+def _release_if_ready(request: _Request) -> _Response | None:
+    turn = _turn_in(request)
+    if turn is None or state_of(turn) is not State.READY_TO_RELEASE:
         return None
-    response = ModelResponse(messages_from_dict(turn["held"]), state.get("review_structured"))
-    fresh = _anew(turn, "released")
-    update = {"review_turn": fresh, "review_structured": None, "reviewed": turn["reviewed"]}
-    return ExtendedModelResponse(response, Command(update=update))
+    reply = ModelResponse(
+        agent_messages.held_messages(turn), request.state.get("review_structured")
+    )
+    update: _Update = {
+        "review_turn": agent_turn.release(turn),
+        "review_structured": None,
+        "reviewed": turn["reviewed"],
+    }
+    return _respond(reply, update)
 
 
-def _failed(state: Any, error: Exception) -> Response:
-    turn = state.get("review_turn")
-    if isinstance(error, GraphBubbleUp) or not (turn and turn["rounds"]):
+def _with_feedback(request: _Request) -> _Request:
+    """For this one call: neither the draft nor its feedback enters the agent's state."""
+    turn = _turn_in(request)
+    if turn is None or not turn["rounds"]:
+        return request
+    messages = agent_messages.with_feedback(turn, request.messages)
+    return request.override(messages=cast(list[AnyMessage], messages))
+
+
+def _after_error(request: _Request, error: Exception) -> _Response:
+    """A revision may fail, as there is a draft to fall back on. A first draft may not."""
+    turn = _turn_in(request)
+    if isinstance(error, GraphBubbleUp) or turn is None or not turn["rounds"]:
         raise error
-    return _stand_in(turn | {"due": "failure", "cause": cause_of(error)})
+    return _withhold({"review_turn": agent_turn.fail_revision(turn, cause=cause_of(error))})
 
 
-def _stand_in(turn: Json, **update: Any) -> Response:
-    """Other middleware expects a message, and would otherwise act on an old one again."""
-    response: ModelResponse[Any] = ModelResponse([AIMessage("", id=f"{_STAND_IN}{uuid.uuid4()}")])
-    return ExtendedModelResponse(response, Command(update={"review_turn": turn, **update}))
+def _respond(reply: _Reply, update: _Update) -> _Response:
+    return ExtendedModelResponse(reply, Command(update=update))
 
 
-def _without_stand_ins(state: Json) -> Json:
-    messages: Sequence[BaseMessage] = state["messages"]
-    found = [each.id for each in messages if each.id and each.id.startswith(_STAND_IN)]
-    return {"messages": [RemoveMessage(each) for each in found]} if found else {}
+def _withhold(update: _Update) -> _Response:
+    return _respond(ModelResponse([agent_messages.stand_in()]), update)
 
 
-def _wordless(message: BaseMessage) -> BaseMessage:
-    if isinstance(message, ToolMessage):
-        return message
-    blocks = message.content if isinstance(message.content, list) else []
-    kept = [block for block in blocks if isinstance(block, dict) and block.get("type") != "text"]
-    return message.model_copy(update={"content": kept or ""})
+def _without_stand_ins(state: _AgentState) -> _Update:
+    removals = agent_messages.stand_in_removals(state["messages"])
+    return {"messages": removals} if removals else {}

@@ -1,7 +1,7 @@
 """What a review comes to, and how a panel's verdict is read for it."""
 
 from collections.abc import Collection, Iterator
-from typing import Literal, Self
+from typing import Literal
 
 from pydantic import Field
 
@@ -9,7 +9,7 @@ from jurygraph.core.display import Displayed
 from jurygraph.core.judgment import Judgment, Usage, Verdict
 from jurygraph.core.values import Text, Value
 
-Outcome = Literal["approved", "rejected", "degraded", "unreviewed"]
+ReviewOutcome = Literal["approved", "rejected", "degraded", "unreviewed"]
 SeatPath = tuple[str, ...]
 
 
@@ -26,25 +26,6 @@ class Round(Value):
     feedback: dict[str, Text] = Field(default_factory=dict)
     no_ruling: dict[str, Text] = Field(default_factory=dict)
 
-    @classmethod
-    def _read(
-        cls, answer: str, verdict: Verdict, people: Collection[SeatPath], *, lenient: bool
-    ) -> Self:
-        votes = {
-            "/".join(path) or verdict.judge: vote
-            for path, vote in verdict.walk()
-            if not _inside(vote) or _is_own_doubt(vote)
-        }
-        rejected = verdict.status == "fail" or not (lenient or verdict.passed)
-        objections = _objections(verdict, ()) if rejected else _uncounted(verdict, people)
-        return cls(
-            answer=answer,
-            verdict=verdict,
-            approved_by=[name for name, vote in votes.items() if vote.passed],
-            feedback=dict(objections),
-            no_ruling={name: _cause(vote) for name, vote in votes.items() if not _rules(vote)},
-        )
-
 
 class Reviewed(Value, Displayed):
     """The last answer, whatever the panel made of it, and how it came about.
@@ -54,23 +35,43 @@ class Reviewed(Value, Displayed):
     """
 
     answer: Text
-    outcome: Outcome
+    outcome: ReviewOutcome
     rounds: list[Round] = Field(default_factory=list)
     warnings: list[Text] = Field(default_factory=list)
     usage: Usage = Usage()
 
 
-def _inside(vote: Judgment) -> list[Judgment]:
+def read_round(
+    answer: str, verdict: Verdict, people: Collection[SeatPath], *, lenient: bool
+) -> Round:
+    """`people` are the seats of human judges. With `lenient`, no ruling is no rejection."""
+    votes = {
+        "/".join(path) or verdict.judge: vote
+        for path, vote in verdict.walk()
+        if not _seat_votes(vote) or _is_own_doubt(vote)
+    }
+    is_rejected = verdict.status == "fail" or not (lenient or verdict.passed)
+    objections = _objections(verdict, ()) if is_rejected else _uncounted(verdict, people)
+    return Round(
+        answer=answer,
+        verdict=verdict,
+        approved_by=[name for name, vote in votes.items() if vote.passed],
+        feedback=dict(objections),
+        no_ruling={name: _cause(vote) for name, vote in votes.items() if not _has_ruled(vote)},
+    )
+
+
+def _seat_votes(vote: Judgment) -> list[Judgment]:
     return getattr(vote, "individual", [])
 
 
-def _rules(vote: Judgment) -> bool:
+def _has_ruled(vote: Judgment) -> bool:
     return vote.status in ("pass", "fail")
 
 
 def _is_own_doubt(jury: Judgment) -> bool:
     """Every seat ruled and still the jury didn't: a tie, say, or a strategy that crashed."""
-    return not _rules(jury) and all(map(_rules, _inside(jury)))
+    return not _has_ruled(jury) and all(map(_has_ruled, _seat_votes(jury)))
 
 
 def _cause(vote: Judgment) -> str:
@@ -81,10 +82,10 @@ def _uncounted(verdict: Verdict, people: Collection[SeatPath]) -> Iterator[tuple
     """Fails in a jury that gave no ruling, which that doesn't excuse: a person's, and any that
     went uncounted because the strategy crashed."""
     for path, jury in verdict.walk():
-        if _rules(jury):
+        if _has_ruled(jury):
             continue
         crashed = jury.error is not None and jury.error.kind == "strategy"
-        for seat in _inside(jury):
+        for seat in _seat_votes(jury):
             place = (*path, seat.judge)
             failing = {(*place, *inner) for inner, vote in seat.walk() if vote.status == "fail"}
             if seat.status == "fail" and (crashed or not failing.isdisjoint(people)):
@@ -93,12 +94,14 @@ def _uncounted(verdict: Verdict, people: Collection[SeatPath]) -> Iterator[tuple
 
 def _objections(vote: Judgment, path: SeatPath) -> Iterator[tuple[str, str]]:
     """Who is behind a rejection. A judge who was outvoted in a jury that passed is not."""
-    seats = _inside(vote)
-    behind = [seat for seat in seats if seat.status == "fail"] or [
-        seat for seat in seats if not seat.passed
-    ]
+    seats = _seat_votes(vote)
+    failed = [seat for seat in seats if seat.status == "fail"]
+    behind = failed or [seat for seat in seats if not seat.passed]
     for seat in behind:
         yield from _objections(seat, (*path, seat.judge))
     if not behind:
         said = vote.reasoning.strip() or "The answer failed this check."
-        yield "/".join(path) or vote.judge, said if _rules(vote) else f"No ruling: {_cause(vote)}"
+        yield (
+            "/".join(path) or vote.judge,
+            said if _has_ruled(vote) else f"No ruling: {_cause(vote)}",
+        )

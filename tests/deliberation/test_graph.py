@@ -8,6 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
@@ -191,3 +192,9 @@ def test_kill_9_in_each_phase_resumes_with_no_finished_call_repeated(tmp_path):
         with Store(tmp_path / phase) as store:
             assert Deliberation(model).resume("r", store=store) == expected
         assert asked(model) == Counter(in_order[finished:]), phase
+
+
+def test_a_step_limit_that_a_chain_hands_down_does_not_cut_a_deliberation_short():
+    graph = Deliberation(panel()).compile()
+    chain = RunnableLambda(lambda question: {"question": question, **GIVEN}) | graph
+    assert chain.invoke("Which?", {"recursion_limit": 3})["decision"]["choice"] == "A"

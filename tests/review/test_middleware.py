@@ -1,4 +1,5 @@
 import asyncio
+from itertools import groupby
 from unittest.mock import ANY
 
 import pytest
@@ -15,6 +16,7 @@ from langchain.agents.middleware import (
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
@@ -261,3 +263,19 @@ def test_status_lines_are_on_the_agents_custom_stream():
 def test_an_unknown_mode_is_refused():
     with pytest.raises(InputError, match="revise"):
         ReviewMiddleware(mode="revize")
+
+
+def test_nine_revisions_fit_the_steps_that_a_chain_allows_an_agent():
+    agent = app(ScriptedModel("bad"), max_revisions=9)
+    chain = RunnableLambda(lambda said: {"messages": [("user", said)]}) | agent
+    assert len(chain.invoke("Go.", THREAD)["reviewed"]["rounds"]) == 10
+
+
+def test_each_state_of_a_turn_is_checkpointed_as_the_plain_string_of_format_1():
+    agent = app(ScriptedModel("bad", " ", "good"))
+    agent.invoke({"messages": [("user", "Go.")]}, THREAD)
+    history = [each.values for each in agent.get_state_history(THREAD)]
+    stored = [state["review_turn"]["due"] for state in history[::-1] if "review_turn" in state]
+    assert {type(each) for each in stored} == {str}
+    in_order = " ".join(due for due, _ in groupby(stored))
+    assert in_order == "draft review draft failure draft review release released nothing"

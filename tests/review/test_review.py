@@ -18,11 +18,13 @@ from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import MessagesState, StateGraph
+from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 
 from jurygraph import (
     AgentJudge,
     Cascade,
+    Deliberation,
     HumanJudge,
     Incomplete,
     InputError,
@@ -538,3 +540,29 @@ def test_bad_options_are_refused_before_anything_runs(options, complaint):
 def test_a_bad_request_is_refused(request_):
     with pytest.raises(InputError, match="request"):
         Review(ScriptedModel(), judges=[FunctionJudge(yes)]).run(request_)
+
+
+@pytest.mark.parametrize("sync", [True, False])
+def test_a_chains_step_limit_does_not_cut_the_revisions_short(sync):
+    review = Review(lambda request: "bad", judges=[good], max_revisions=12)
+    chain = RunnableLambda(lambda request: {"request": request}) | review.compile()
+    output = chain.invoke("Go.") if sync else asyncio.run(chain.ainvoke("Go."))
+    assert (output["reviewed"]["outcome"], len(output["reviewed"]["rounds"])) == ("rejected", 13)
+
+
+@pytest.mark.parametrize("inner", ["jury", "deliberation"])
+def test_a_bad_key_that_the_author_catches_does_not_silence_the_panel(inner):
+    revoked = ScriptedModel(SetupError("revoked key"))
+    consult = {
+        "jury": lambda: Jury([LLMJudge("It is true.", model=revoked)]).vote({"output": "A draft."}),
+        "deliberation": lambda: Deliberation(revoked).decide("Which draft?"),
+    }[inner]
+
+    def author(request):
+        with pytest.raises(SetupError):
+            consult()
+        return "A draft."
+
+    judge = LLMJudge("It is true.", model=ScriptedModel({"reasoning": "No.", "verdict": "fail"}))
+    review = Review(author, judges=[judge], max_revisions=0)
+    assert review.run("Go.", store=InMemoryStore()).outcome == "rejected"

@@ -1,0 +1,90 @@
+"""The states of an agent's turn under review. Only the functions here change the state.
+
+    transition       from                              to
+    start            (a new request)                   DRAFTING
+    model_replied    any                               DRAFTING
+    hold             DRAFTING                          AWAITING_REVIEW
+    fail_revision    DRAFTING                          REVISION_FAILED
+    send_back        AWAITING_REVIEW, REVISION_FAILED  DRAFTING
+    conclude         AWAITING_REVIEW, REVISION_FAILED  READY_TO_RELEASE
+    release          READY_TO_RELEASE                  RELEASED
+    close            any                               CLOSED
+
+Other middleware may end the turn, or send the agent back to its model, in any state.
+"""
+
+from enum import StrEnum
+
+from jurygraph.core.values import Json
+from jurygraph.review.conversation import Background
+from jurygraph.review.turn import Turn, new_turn
+
+
+class State(StrEnum):
+    """The values are stored in checkpoints, as plain strings."""
+
+    DRAFTING = "draft"
+    AWAITING_REVIEW = "review"
+    REVISION_FAILED = "failure"
+    READY_TO_RELEASE = "release"
+    RELEASED = "released"
+    CLOSED = "nothing"
+
+
+class AgentTurn(Turn, total=False):
+    due: str
+    """The `State`."""
+    system: str
+    """The agent's system prompt, which isn't among its messages."""
+    held: list[Json] | None
+    """The latest draft's messages, which the user hasn't seen."""
+    after: str | None
+    """The id of the message that they follow."""
+    cause: str | None
+    """Why the revision failed, or None if it was blank."""
+    reviewed: Json
+    """The result, until it is released with the answer."""
+
+
+def state_of(turn: AgentTurn) -> State:
+    return State(turn["due"])
+
+
+def start(case: Background) -> AgentTurn:
+    return {**new_turn(case), **AgentTurn(due=State.DRAFTING.value, held=None)}
+
+
+def model_replied(turn: AgentTurn, *, system: str) -> AgentTurn:
+    return {**turn, "due": State.DRAFTING.value, "system": system}
+
+
+def hold(
+    turn: AgentTurn, *, answer: str, case: Background, held: list[Json], after: str | None
+) -> AgentTurn:
+    draft: AgentTurn = {"answer": answer, "case": case, "held": held, "after": after}
+    return {**turn, **draft, "due": State.AWAITING_REVIEW.value}
+
+
+def fail_revision(turn: AgentTurn, *, cause: str | None) -> AgentTurn:
+    return {**turn, "due": State.REVISION_FAILED.value, "cause": cause}
+
+
+def send_back(turn: AgentTurn) -> AgentTurn:
+    return {**turn, "due": State.DRAFTING.value}
+
+
+def conclude(turn: AgentTurn, *, reviewed: Json) -> AgentTurn:
+    return {**turn, "due": State.READY_TO_RELEASE.value, "reviewed": reviewed}
+
+
+def release(turn: AgentTurn) -> AgentTurn:
+    return _emptied(turn, State.RELEASED)
+
+
+def close(turn: AgentTurn) -> AgentTurn:
+    return _emptied(turn, State.CLOSED)
+
+
+def _emptied(turn: AgentTurn, state: State) -> AgentTurn:
+    """The roster stays: if other middleware asks the model again, that answer is reviewed too."""
+    return {**start(Background()), "roster": turn["roster"], "due": state.value}
