@@ -24,7 +24,7 @@ from jurygraph.judges.base import Judge
 from jurygraph.judges.llm.criteria import read_criteria
 from jurygraph.juries.seats import identify
 from jurygraph.runtime.bridge import sync_or_async
-from jurygraph.runtime.graphs import LIMITS, Builder, Graph
+from jurygraph.runtime.graphs import Builder, Graph
 from jurygraph.runtime.place import Place
 from jurygraph.runtime.resumable import Resumable
 from jurygraph.runtime.user_code import built_in
@@ -76,7 +76,6 @@ class DeliberationJudge(Judge):
         seat = JurySeat(key=identify(self, place), path=place.path, in_review=place.in_review)
         setup = replace(self._setup, seat=seat)
         phases = Resumable.of(build(setup).compile(name=self.name), setup.stamp)
-        phases = phases.with_config(LIMITS)
 
         # Closures, because LangGraph finds the subgraph in them and draws it.
         def run(state: _State, config: RunnableConfig) -> _State:

@@ -22,7 +22,7 @@ from jurygraph.judges.function import code_of
 from jurygraph.judges.human import HumanJudge
 from jurygraph.juries.seats import Judges, name_seats, node_name, seat_node
 from jurygraph.juries.state import Input, Output, SeatInput, SeatOutput, VoteState, votes_in
-from jurygraph.runtime.graphs import LIMITS, Builder, Graph
+from jurygraph.runtime.graphs import Builder, Graph
 from jurygraph.runtime.job import Job
 from jurygraph.runtime.nodes import PureNode
 from jurygraph.runtime.place import Place
@@ -213,17 +213,14 @@ class Composite(Judge, Job[Verdict], Displayed):
             )
         graph = self.compile()
 
-        def request(state: Any, config: RunnableConfig) -> dict[str, Any]:
-            return {
-                "input": {"case": _as_judged((case or _case_in)(state))},
-                "config": {**config, "recursion_limit": LIMITS["recursion_limit"]},
-            }
+        def request(state: object) -> Json:
+            return {"case": _as_judged((case or _case_in)(state))}
 
-        def judge(state: Any, config: RunnableConfig) -> Json:
-            return {key: graph.invoke(**request(state, config))["verdict"]}
+        def judge(state: object, config: RunnableConfig) -> Json:
+            return {key: graph.invoke(request(state), config)["verdict"]}
 
-        async def ajudge(state: Any, config: RunnableConfig) -> Json:
-            return {key: (await graph.ainvoke(**request(state, config)))["verdict"]}
+        async def ajudge(state: object, config: RunnableConfig) -> Json:
+            return {key: (await graph.ainvoke(request(state), config))["verdict"]}
 
         return RunnableLambda(judge, ajudge, name=self.name)
 

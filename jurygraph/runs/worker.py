@@ -23,7 +23,7 @@ from jurygraph.juries.seats import identify
 from jurygraph.runs.budget import Budget, CaseMeter, Limits
 from jurygraph.runtime.concurrency import CallsInFlight, Slots
 from jurygraph.runtime.context import RUN_KEY, CallSite, DatasetRun, Event, RunContext, callers_own
-from jurygraph.runtime.graphs import LIMITS
+from jurygraph.runtime.graphs import MAX_SEATS
 from jurygraph.runtime.job import questions_in
 from jurygraph.runtime.nodes import ambient
 from jurygraph.runtime.place import Place
@@ -138,7 +138,11 @@ class Worker:
         # A thread id of its own detaches the graph from a host graph's checkpointer.
         ours = {"thread_id": f"{run.run_id}-{number}", RUN_KEY: run}
         configurable = callers_own(self._config) | ours
-        config: RunnableConfig = {**self._config, **LIMITS, "configurable": configurable}
+        config: RunnableConfig = {
+            **self._config,
+            "max_concurrency": MAX_SEATS,
+            "configurable": configurable,
+        }
         output: Json = await self._jury._graph.ainvoke({"case": case}, config)
         return output
 

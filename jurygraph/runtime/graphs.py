@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig
 from langgraph.graph.state import CompiledStateGraph, StateGraph
 
 Builder = StateGraph[Any, Any, Any, Any]
@@ -10,6 +9,5 @@ Graph = CompiledStateGraph[Any, Any, Any, Any]
 
 MAX_SEATS = 256
 
-# Left alone, LangGraph gives sync nodes a handful of threads, and inside a RunnableLambda 25
-# steps. Our own budgets end our loops.
-LIMITS: RunnableConfig = {"max_concurrency": MAX_SEATS, "recursion_limit": 10_000}
+MAX_STEPS = 10_000
+"""Our graphs' recursion limit, whatever the caller's. Our own budgets end our loops."""

@@ -17,7 +17,7 @@ from jurygraph.core.values import Json, Value, differences
 from jurygraph.runtime.bridge import block, in_thread
 from jurygraph.runtime.concurrency import CallsInFlight
 from jurygraph.runtime.context import RUN_KEY, RunContext, callers_own, run_in
-from jurygraph.runtime.graphs import LIMITS, Builder, Graph
+from jurygraph.runtime.graphs import Builder, Graph
 from jurygraph.runtime.lifecycle import opened, record_stop
 from jurygraph.runtime.nodes import run_graph
 from jurygraph.runtime.place import Place
@@ -75,7 +75,7 @@ class Job(ABC, Generic[R]):
 
     def _compile(self, place: Place, checkpointer: Saver | None = None) -> Graph:
         graph = self._build(place).compile(checkpointer, name=self.name)
-        return Resumable.of(graph, self._stamp(place)).with_config(LIMITS)
+        return Resumable.of(graph, self._stamp(place))
 
     @cached_property
     def _graph(self) -> Graph:
@@ -222,7 +222,7 @@ class Job(ABC, Generic[R]):
 def _checked(config: RunnableConfig | None) -> RunnableConfig:
     if not isinstance(config, Mapping | None):
         raise InputError(f"config must be a mapping, not {config!r:.40}. A store goes in store=.")
-    config = {**(config or {}), "recursion_limit": LIMITS["recursion_limit"]}
+    config = config or {}
     if config.get("max_concurrency") is not None:
         whole("max_concurrency", config["max_concurrency"])
     return config

@@ -23,7 +23,7 @@ from jurygraph.runtime import internals
 from jurygraph.runtime.bridge import Bridge
 from jurygraph.runtime.checkpoints import Checkpoints
 from jurygraph.runtime.context import run_in
-from jurygraph.runtime.graphs import LIMITS, Graph
+from jurygraph.runtime.graphs import MAX_SEATS, MAX_STEPS, Graph
 from jurygraph.runtime.nodes import bridge_in, with_bridge
 from jurygraph.runtime.resume_in_node import CallInNode
 from jurygraph.runtime.resume_thread import input_to_resume_with
@@ -38,7 +38,8 @@ class Resumable(CompiledStateGraph[Any, Any, Any, Any]):
     @classmethod
     def of(cls, graph: Graph, stamp: Stamp) -> Graph:
         attributes = {key: value for key, value in vars(graph).items() if key != "__orig_class__"}
-        return cls(stamp=stamp, **attributes)
+        # Left alone, LangGraph gives sync nodes only a handful of threads.
+        return cls(stamp=stamp, **attributes).with_config(max_concurrency=MAX_SEATS)
 
     def stream(self, input: Any, config: Any = None, **options: Any) -> Iterator[Any]:
         outer = bridge_in(config)
@@ -74,7 +75,7 @@ class _Call:
         # A chain or a host graph hands down a limit that was meant for its own steps.
         self.config: RunnableConfig = {
             **(config or {}),
-            "recursion_limit": LIMITS["recursion_limit"],
+            "recursion_limit": MAX_STEPS,
         }
         self._in_node: CallInNode | None = None
 
