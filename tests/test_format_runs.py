@@ -13,6 +13,7 @@ from contextlib import chdir, closing, contextmanager
 from pathlib import Path
 from typing import TypedDict
 
+import anyio
 import pytest
 from langchain.agents import create_agent
 from langchain.chat_models import init_chat_model
@@ -98,10 +99,11 @@ def scripted():
 @contextmanager
 def hosted():
     """A server under a fixed name, as its address is part of every stored answer's key."""
-    resolve = socket.getaddrinfo
+    resolve, connect = socket.getaddrinfo, anyio.connect_tcp
     with Server() as server, pytest.MonkeyPatch.context() as patch:
         here = ("127.0.0.1", server.server_port)
         patch.setattr(socket, "getaddrinfo", lambda _, __, *rest, **kw: resolve(*here, *rest, **kw))
+        patch.setattr(anyio, "connect_tcp", lambda **_: connect(*here))  # for async clients
         patch.setenv("no_proxy", "*")
         for name, value in server.environment.items():
             patch.setenv(name, value.replace(server.url, HOST))
