@@ -2,6 +2,7 @@ import csv
 import datetime
 import gzip
 import json
+import warnings
 import zipfile
 
 import openpyxl
@@ -198,3 +199,13 @@ def test_a_formula_is_read_only_by_its_saved_value(tmp_path):
 def test_a_spreadsheet_error_is_not_text(tmp_path):
     with pytest.raises(InputError, match="cell A2: it holds the error #NAME"):
         rows(workbook(tmp_path, Data=[["label"], ["#NAME?"]]))
+
+
+def test_a_feature_that_openpyxl_warns_of_is_read_past_and_leaves_no_filter(tmp_path):
+    path = workbook(tmp_path, data=[["label"], ["pass"]])
+    rewritten(path, b"</worksheet>", b'<extLst><ext uri="x"/></extLst></worksheet>')
+    with pytest.warns(UserWarning, match="extension"):
+        openpyxl.load_workbook(path)
+    filters = list(warnings.filters)
+    assert rows(path) == [{"label": "pass"}]
+    assert warnings.filters == filters
