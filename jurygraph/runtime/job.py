@@ -143,17 +143,20 @@ class Job(ABC, Generic[R]):
 
         run_id = new_run_id() if run_id is None else text("run_id", run_id)
         async with opened(store) as kept:
-            run, answered = await in_thread(self._begin, kept.log, run_id, given, config, answers)
+            begun, answered = await in_thread(self._begin, kept.log, run_id, given, config, answers)
+            if begun.result is not None:
+                return self._read(begun.result)
             try:
-                if run.status != "done":
-                    with kept.backend.reporting_faults():
-                        run = await self._advance(kept, run, config, answered, bool(answers))
+                with kept.backend.reporting_faults():
+                    run = await self._advance(kept, begun, config, answered, bool(answers))
             except (Exception, asyncio.CancelledError) as error:
-                run = await record_stop(kept, run, error)
+                run = await record_stop(kept, begun, error)
                 # Another caller may have finished it, and deleted the checkpoints under this one.
                 if not (run.status == "done" and isinstance(error, Exception)):
                     error.add_note(f"The run is kept in {kept.name} as {run.id!r}.")
                     raise
+        # Meanwhile, the run may have been deleted and its id given to another.
+        self._refuse_another(run, begun.settings, begun.input)
         if run.result is None:
             raise Paused(run.id, run.questions)
         return self._read(run.result)
@@ -167,14 +170,14 @@ class Job(ABC, Generic[R]):
         answers: Mapping[str, object] | None,
     ) -> tuple[Run, Json]:
         """Record the run as running. Return it, and the answers to its open questions."""
-        run = log.get(run_id) if given is None else log.find(run_id)
         settings = self._stamp(Place()).record(config)
-        if run is None:
-            about = {"id": run_id, "kind": self._kind, "name": self.name}
-            run = Run.of({**about, "settings": settings, "input": given})
+        if given is None:
+            run = log.get(run_id)
         else:
-            self._refuse_another(run, settings, given)
-            run = run.model_copy(update={"settings": settings})
+            about = {"id": run_id, "kind": self._kind, "name": self.name}
+            run = log.find_or_add(Run.of({**about, "settings": settings, "input": given}))
+        self._refuse_another(run, settings, given)
+        run = run.model_copy(update={"settings": settings})
         if not isinstance(answers, Mapping | None):
             waiting = ", ".join(question.id for question in run.questions)
             raise InputError(f"answers must map question ids ({waiting}) to answers.")

@@ -64,6 +64,11 @@ class RunLog:
             return run
         raise self._unknown(run_id)
 
+    def find_or_add(self, new: Run) -> Run:
+        """The run with this one's id, in one step, so that two inputs can't share an id."""
+        record = self._backend.call(self._runs.put_first, new.id, new.to_dict())
+        return new if record is None else Run.of(record)
+
     def check_exists(self, run_id: str) -> None:
         """Without reading the record, so that a damaged one can be deleted."""
         if self._backend.call(self._backend.get, RUNS, run_id) is None:

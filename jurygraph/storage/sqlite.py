@@ -29,6 +29,7 @@ _PATIENCE = 30
 """For how many seconds another connection may hold the write lock before a run gives up."""
 
 # What LangGraph's `SqliteStore` makes in its five migrations. To import that would load NumPy.
+# Its index on `prefix` is left out: the primary key serves, and each write would pay for it.
 _TABLES = """
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS store (
@@ -41,7 +42,6 @@ CREATE TABLE IF NOT EXISTS store (
     ttl_minutes REAL,
     PRIMARY KEY (prefix, key)
 );
-CREATE INDEX IF NOT EXISTS store_prefix_idx ON store (prefix);
 CREATE INDEX IF NOT EXISTS idx_store_expires_at ON store (expires_at) WHERE expires_at IS NOT NULL;
 CREATE TABLE IF NOT EXISTS store_migrations (v INTEGER PRIMARY KEY);
 INSERT OR IGNORE INTO store_migrations VALUES (0), (1), (2), (3), (4);

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from langgraph.store.memory import InMemoryStore
 
-from jurygraph import Cascade, HumanJudge, InputError, Jury, Paused, SetupError, evaluate
+from jurygraph import Cascade, HumanJudge, InputError, Jury, Paused, SetupError, Store, evaluate
 from tests.votes import CASE, run
 
 
@@ -120,6 +120,28 @@ def test_a_caller_who_is_overtaken_gets_the_verdict_that_stands(store):
         return quick, await slow, await jury.aresume("r", store=store)
 
     assert [verdict.status for verdict in asyncio.run(overtake())] == ["fail"] * 3
+
+
+def test_a_caller_never_gets_the_verdict_of_another_case_with_its_run_id(store):
+    async def reuse_the_id(kept):
+        at_work, replaced = asyncio.Event(), asyncio.Event()
+
+        async def is_good(case):
+            if case.output == "bad":
+                at_work.set()
+                await replaced.wait()
+            return case.output == "good"
+
+        jury = Jury([is_good])
+        slow = asyncio.create_task(jury.avote({"output": "bad"}, store=kept, run_id="r"))
+        await at_work.wait()
+        kept.delete("r")
+        await jury.avote({"output": "good"}, store=kept, run_id="r")
+        replaced.set()
+        await slow
+
+    with Store(store) as kept, pytest.raises(InputError, match="about something else"):
+        asyncio.run(reuse_the_id(kept))
 
 
 def test_an_answer_to_a_run_whose_checkpoints_were_in_memory_says_what_to_do():
