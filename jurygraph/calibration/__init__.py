@@ -2,21 +2,26 @@
 
 import logging
 from collections.abc import Mapping
+from typing import Annotated
 
 from jurygraph.calibration.policy import Policy
-from jurygraph.core.checks import positive
-from jurygraph.core.errors import InputError, require
+from jurygraph.core.checks import Must, Positive, between, checked
+from jurygraph.core.errors import require
 from jurygraph.datasets.votes import VoteSource, read_votes
 
 __all__ = ["calibrate"]
 
+_MaxError = Annotated[float, Must(between(0, 0.5), "above 0 and under 0.5, such as 0.1")]
+_Confidence = Annotated[float, Must(between(0.5, 1), "above 0.5 and under 1, such as 0.9")]
 
+
+@checked
 def calibrate(
     votes: VoteSource,
-    max_error: float | None = None,
+    max_error: _MaxError | None = None,
     *,
-    confidence: float = 0.9,
-    budget: float | None = None,
+    confidence: _Confidence = 0.9,
+    budget: Positive | None = None,
     costs: Mapping[str, float] | None = None,
 ) -> Policy:
     """Measure judges on recorded votes, and fit a policy to those that have labels.
@@ -36,10 +41,7 @@ def calibrate(
     >>> policy = calibrate(evaluate(jury, "labelled.csv"), max_error=0.1)
     >>> Jury(judges, strategy=policy)
     """
-    if max_error is not None:
-        _check_share("max_error", max_error, 0, 0.5, example=0.1)
-    _check_share("confidence", confidence, 0.5, 1, example=0.9)
-    budget = None if budget is None else positive("budget", budget)
+    budget = None if budget is None else float(budget)
     for module in ("numpy", "scipy", "sklearn"):
         require(module, "calibrate")
     from jurygraph.calibration.fitting import Goal
@@ -49,10 +51,3 @@ def calibrate(
     if policy.note:
         logging.getLogger(__name__).warning("%s", policy.note)
     return policy
-
-
-def _check_share(name: str, value: object, low: float, high: float, *, example: float) -> None:
-    if not (isinstance(value, int | float) and low < value < high):
-        raise InputError(
-            f"{name} must be above {low} and under {high}, such as {example}, not {value!r:.40}."
-        )

@@ -1,7 +1,7 @@
 """Checking the arguments that users pass.
 
 >>> @checked
-... def fetch(*, timeout: Positive | None = None, retries: Count = 3): ...
+... def fetch(*, timeout: Positive | None = None, retries: Whole = 3): ...
 >>> fetch(retries=True)
 InputError: retries must be a whole number from 0 up, not True.
 """
@@ -54,10 +54,15 @@ _NonBlank = Annotated[str, Field(min_length=1), BeforeValidator(_stripped)]
 Positive = Annotated[float, Must(Annotated[_Number, Field(gt=0)], "a positive, finite number")]
 NonNegative = Annotated[float, Must(Annotated[_Number, Field(ge=0)], "a finite number from 0 up")]
 Finite = Annotated[int | float, Must(int | _Number, "a finite number")]
-Count = Annotated[int, Must(Annotated[int, Field(ge=0)], "a whole number from 0 up")]
-PositiveCount = Annotated[int, Must(Annotated[int, Field(ge=1)], "a whole number from 1 up")]
+Whole = Annotated[int, Must(Annotated[int, Field(ge=0)], "a whole number from 0 up")]
+PositiveWhole = Annotated[int, Must(Annotated[int, Field(ge=1)], "a whole number from 1 up")]
 NonBlank = Annotated[str, Must(_NonBlank, "a string that isn't blank")]
 Flag = Annotated[bool, Must(bool, "True or False")]
+
+
+def between(low: float, high: float) -> object:
+    """The `kind` of a number that lies between these, and is neither."""
+    return Annotated[_Number, Field(gt=low, lt=high)]
 
 
 def checked(function: Callable[P, T]) -> Callable[P, T]:
@@ -141,17 +146,3 @@ def _for_pydantic(annotation: object) -> Any:
         return object
     is_optional = get_origin(annotation) is Union
     return must.kind | None if is_optional else must.kind
-
-
-def positive(what: str, value: float) -> float:
-    return float(check(what, value, Positive))
-
-
-def whole(what: str, value: Any, *, least: int = 1) -> int:
-    given: int = check(what, value, PositiveCount if least else Count)
-    return given
-
-
-def text(what: str, value: Any) -> str:
-    given: str = check(what, value, NonBlank)
-    return given

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from fractions import Fraction
 from typing import Literal, NamedTuple, cast, get_args
 
-from jurygraph.core.checks import whole
+from jurygraph.core.checks import Whole, check
 from jurygraph.core.errors import InputError
 from jurygraph.core.values import fix_surrogates
 
@@ -126,7 +126,7 @@ def read_poll(given: object) -> Poll:
             for each in ballots
         ],
         cast(Diversity, diversity),
-        whole("absent", given.get("absent") or 0, least=0),
+        check("absent", given.get("absent") or 0, Whole),
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
-from jurygraph.core.checks import text, whole
+from jurygraph.core.checks import NonBlank, PositiveWhole, checked
 from jurygraph.core.errors import InputError
 from jurygraph.core.values import Json
 from jurygraph.deliberation.catalogue import LENSES, PERSONAS
@@ -40,6 +40,7 @@ class Deliberation(Job[Decision]):
 
     _kind = "decide"
 
+    @checked
     def __init__(
         self,
         models: ModelLike | Sequence[ModelLike] | None = None,
@@ -48,12 +49,12 @@ class Deliberation(Job[Decision]):
         jurors: Sequence[str | Mapping[str, str]] | None = None,
         personas: Mapping[str, str] | None = None,
         lenses: Mapping[str, str] | None = None,
-        chasing_flips: int = 1,
-        name: str = "deliberation",
+        chasing_flips: PositiveWhole = 1,
+        name: NonBlank = "deliberation",
         timeout: float | None = None,
         retries: int = 3,
     ) -> None:
-        self._name = text("name", name)
+        self._name = name
         listed: list[Any] = list(models) if isinstance(models, list | tuple) else [models]
         if size is not None and not (isinstance(size, int) and size in SIZES):
             raise InputError(f"size must be 3, 4 or 5, not {size!r:.40}.")
@@ -83,7 +84,7 @@ class Deliberation(Job[Decision]):
             jurors=own,
             personas=personas,
             lenses=lenses,
-            chasing_flips=whole("chasing_flips", chasing_flips),
+            chasing_flips=chasing_flips,
         )
         # Here, it is said once for `decide`, the compiled graph and `as_judge` alike.
         Cautions(self._setup.models).warn_once(name, {})

@@ -9,7 +9,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langgraph.graph import StateGraph
 
 from jurygraph.core.case import Case
-from jurygraph.core.checks import text
+from jurygraph.core.checks import NonBlank, checked
 from jurygraph.core.errors import Failure, SetupError
 from jurygraph.core.judgment import Judgment, Status, errored, read_judgment
 from jurygraph.core.values import Json
@@ -44,9 +44,10 @@ class DeliberationJudge(Judge):
     volatile = False
     scored = False
 
-    def __init__(self, setup: Setup, criteria: str, *, name: str | None) -> None:
+    @checked
+    def __init__(self, setup: Setup, criteria: NonBlank, *, name: str | None) -> None:
         super().__init__(name=name, timeout=None)
-        self.criteria = text("criteria", criteria)
+        self.criteria = criteria
         self._criteria = read_criteria(criteria)
         self._setup = setup
         self.called_models = tuple(setup.models)
@@ -68,7 +69,7 @@ class DeliberationJudge(Judge):
         output = await sync_or_async(runnable.invoke, runnable.ainvoke, {"case": case.to_dict()})
         return read_judgment(output["verdict"])
 
-    def _subgraph(self, place: Place) -> Graph:
+    def graph_at(self, place: Place) -> Graph:
         graph: Builder = StateGraph(_State).add_node("hearing", self._runnable(place))
         return graph.set_entry_point("hearing").set_finish_point("hearing").compile(name=self.name)
 

@@ -1,9 +1,9 @@
 """What the caller asks, checked once at the edge."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypedDict
+from typing import TypedDict, cast
 
-from jurygraph.core.checks import text
+from jurygraph.core.checks import NonBlank, check
 from jurygraph.core.errors import InputError
 from jurygraph.core.values import fix_surrogates
 from jurygraph.deliberation.ballots import read_names
@@ -27,7 +27,7 @@ class Request(TypedDict):
 
 
 def read_request(given: Mapping[str, object]) -> Request:
-    question = fix_surrogates(text("The question", given.get("question")))
+    question = cast(str, check("The question", given.get("question"), NonBlank))
     options = _read_list("options", given.get("options"), 2, MAX_OPTIONS)
     rubric = _read_list("rubric", given.get("rubric"), 1, MAX_CRITERIA)
     evidence = _read_evidence(given.get("evidence"))

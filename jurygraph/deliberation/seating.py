@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, cycle, repeat
 from typing import NamedTuple, TypedDict, cast, get_args
 
-from jurygraph.core.checks import text
+from jurygraph.core.checks import NonBlank, check
 from jurygraph.core.errors import InputError, unknown
 from jurygraph.deliberation.ballots import fold
 from jurygraph.deliberation.record import Role
@@ -68,10 +68,10 @@ def _distinct(picks: Sequence[str], catalogue: Iterable[str], size: int) -> list
 def read_catalogue(what: str, given: object, needed: int) -> dict[str, str]:
     if not isinstance(given, Mapping):
         raise InputError(f"{what} must map names to descriptions, not {given!r:.60}.")
-    entries = {
-        text(f"A name in {what}", name): text(f"{what}[{name!r}]", description)
-        for name, description in given.items()
-    }
+    entries = dict(given)
+    for name, description in entries.items():
+        check(f"A name in {what}", name, NonBlank)
+        check(f"{what}[{name!r}]", description, NonBlank)
     if (count := len(set(map(fold, entries)))) < needed:
         raise InputError(
             f"{what} has {count} entries, and {needed} jurors need one each. Add some "
@@ -104,7 +104,7 @@ def _read_juror(number: int, juror: object, lenses: list[str]) -> dict[str, str]
     for key, value in {"persona": None, **fields}.items():
         if key not in _FIELDS:
             raise unknown(f"field of juror {number}:", key, _FIELDS)
-        text(f"Juror {number}'s {key}", value)
+        check(f"Juror {number}'s {key}", value, NonBlank)
         if key in known and value not in known[key]:
             raise unknown(f"{key} of juror {number}:", value, known[key])
     return dict(fields)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 
-from jurygraph.core.checks import whole
+from jurygraph.core.checks import PositiveWhole, check
 from jurygraph.core.values import Value
 from jurygraph.deliberation.ballots import Ballot, Diversity, Poll, is_filler, read_poll
 
@@ -86,7 +86,7 @@ def tally(votes: Mapping[str, Any], *, chasing_flips: int | None = None) -> Tall
     """
     poll = read_poll(votes)
     least = votes.get("chasing_flips") if chasing_flips is None else chasing_flips
-    chasing_flips = 1 if least is None else whole("chasing_flips", least)
+    chasing_flips = 1 if least is None else check("chasing_flips", least, PositiveWhole)
     blind, final = _standings(poll, blind=True), _standings(poll, blind=False)
     flipped = [ballot for ballot in poll.ballots if ballot.flipped]
     suspicion = _suspicion(flipped, blind, chasing_flips)

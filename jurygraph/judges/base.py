@@ -121,7 +121,7 @@ class Judge(KnownBySettings):
         """Whether this judgment of its own ends a cascade stage that stops on `sure`."""
         return judgment.status in ("pass", "fail")
 
-    def _subgraph(self, place: Place) -> Graph | None:
+    def graph_at(self, place: Place) -> Graph | None:
         """For a judge made of nodes: its graph, from `{"case": …}` to `{"verdict": …}`."""
         return None
 

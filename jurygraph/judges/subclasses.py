@@ -79,7 +79,7 @@ _TO_SIT = _TO_VOTE | {
     "fingerprint": _getter("the method that returns a hash of its settings", returns=str),
     "walk": _Member("the method that lists the judges inside it", _walks_judges),
     "is_sure": _method("the method that says whether a judgment is sure", takes=1),
-    "_subgraph": _method("the method that returns its graph", takes=1),
+    "graph_at": _method("the method that returns its graph", takes=1),
 }
 
 

@@ -158,7 +158,7 @@ class Composite(Judge, Job[Verdict], Displayed):
         graph.set_finish_point("verdict")
         return graph
 
-    def _subgraph(self, place: Place) -> Graph:
+    def graph_at(self, place: Place) -> Graph:
         return self._compile(place)
 
     def _read(self, output: Json) -> Verdict:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, Self, TypedDict, Unpack
 
-from jurygraph.core.checks import whole
+from jurygraph.core.checks import PositiveWhole, checked
 from jurygraph.core.values import Json
 from jurygraph.judges.function import JudgeLike, as_judge
 from jurygraph.juries.composite import Composite
@@ -88,10 +88,11 @@ class Jury(Composite):
         return len(self.seats) > 1 and len(questions) == 1
 
     @classmethod
-    def repeat(cls, judge: JudgeLike, times: int, **options: Unpack[JuryOptions]) -> Self:
+    @checked
+    def repeat(cls, judge: JudgeLike, times: PositiveWhole, **options: Unpack[JuryOptions]) -> Self:
         """Self-consistency: one judge in `times` seats, each a real call of its own."""
         sampled = as_judge(judge)
-        numbers = range(2, min(whole("times", times), MAX_SEATS + 1) + 1)
+        numbers = range(2, min(times, MAX_SEATS + 1) + 1)
         names = [sampled.name, *(f"{sampled.name}-{number}" for number in numbers)]
         return cls(dict.fromkeys(names, sampled), **options)
 

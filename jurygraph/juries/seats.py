@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from langchain_core.runnables import Runnable
 
 from jurygraph.core.case import Case
-from jurygraph.core.checks import text
+from jurygraph.core.checks import NonBlank, check
 from jurygraph.core.errors import Incomplete, InputError, SetupError, StoreFault
 from jurygraph.core.identity import seat_key
 from jurygraph.core.judgment import Judgment, errored
@@ -40,7 +40,9 @@ def name_seats(judges: Judges) -> dict[str, Judge]:
     item: Any
     for item in judges:
         judge = as_judge(judges[item] if isinstance(judges, Mapping) else item)
-        given = text("A seat's name", item) if isinstance(judges, Mapping) else judge.given_name
+        given = judge.given_name
+        if isinstance(judges, Mapping):
+            given = check("A seat's name", item, NonBlank)
         named.append((given, judge))
         paths = [path for path, member in judge.walk() if not member.seats]
         if (size := size + len(paths)) > MAX_SEATS:
@@ -82,7 +84,7 @@ def seat_node(judge: Judge, place: Place, check: Callable[[VoteState], None]) ->
         site.run.emit("judge_finished", judge=name, path=path, case=case_id, status=vote["status"])
         return {"votes": {name: {**vote, "judge": name}}}
 
-    if (subgraph := judge._subgraph(place)) is not None:
+    if (subgraph := judge.graph_at(place)) is not None:
 
         async def enter(state: VoteState, site: CallSite) -> Json:
             return {"case": state["case"], "earlier": start(state, site)}

@@ -17,7 +17,7 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from jurygraph import judges, voting
 from jurygraph.calibration.policy import Policy
-from jurygraph.core.checks import text
+from jurygraph.core.checks import NonBlank, check
 from jurygraph.core.errors import InputError
 from jurygraph.deliberation.deliberation import Deliberation
 from jurygraph.judges.base import Judge
@@ -140,7 +140,7 @@ def _python(function: Any, **options: Any) -> Judge:
             raise InputError(f"{option} is for a function. Set this judge's own where it is made.")
     judge = copy.copy(function)
     if options.get("name") is not None:
-        vars(judge)["given_name"] = text("name", options["name"])  # it may be frozen
+        vars(judge)["given_name"] = check("name", options["name"], NonBlank)  # it may be frozen
     return judge
 
 

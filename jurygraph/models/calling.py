@@ -16,7 +16,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.errors import GraphBubbleUp
 
-from jurygraph.core.checks import positive, whole
+from jurygraph.core.checks import Positive, Whole, checked
 from jurygraph.core.errors import Failure, JurygraphError, SetupError
 from jurygraph.core.judgment import Usage
 from jurygraph.core.values import Json, fix_surrogates, plain
@@ -47,27 +47,28 @@ class Model:
     `timeout` is for each try, and `retries` is how many more follow a transient error.
     """
 
+    @checked
     def __init__(
-        self, model: ModelLike | None, *, timeout: float | None = None, retries: int = 3
+        self, model: ModelLike | None, *, timeout: Positive | None = None, retries: Whole = 3
     ) -> None:
-        self._source = resolving.choose(model)
-        self._timeout = None if timeout is None else positive("timeout", timeout)
-        self._retries = whole("retries", retries, least=0)
-        self.name = resolving.name_of(self._source)
+        self.source = resolving.choose(model)
+        self._timeout = None if timeout is None else float(timeout)
+        self._retries = retries
+        self.name = resolving.name_of(self.source)
         self._connect()
         self._described = self._from.description if isinstance(self._from, Client) else None
         self.is_configurable = bool(self._described and self._described.is_configurable)
-        source: Any = self._source
+        source: Any = self.source
         self.settings = self._described.settings if self._described else describe_options(source)
 
     def _connect(self) -> None:
-        source = self._source
+        source = self.source
         self._from = pool_for(source) if isinstance(source, Mapping) else Client(source, self.name)
 
     @property
     def functions(self) -> list[Callable[..., Any]]:
         """The user's functions that are part of this model."""
-        parts = [] if isinstance(self._source, Mapping) else resolving.members(self._source)
+        parts = [] if isinstance(self.source, Mapping) else resolving.members(self.source)
         lambdas = [each for each in parts if isinstance(each, RunnableLambda)]
         return [getattr(each, "func", None) or each.afunc for each in lambdas]
 

@@ -10,7 +10,6 @@ from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 from langchain_core.runnables import Runnable, RunnableLambda, RunnableWithFallbacks, ensure_config
 from langgraph.pregel import Pregel
 
-from jurygraph.core.checks import positive
 from jurygraph.core.errors import Failure, InputError
 from jurygraph.core.identity import describe_code
 from jurygraph.core.judgment import Usage
@@ -41,7 +40,7 @@ class Author:
 
     def __init__(self, source: Any, timeout: float | None) -> None:
         self.source = source
-        self._timeout = None if timeout is None else positive("timeout", timeout)
+        self._timeout = timeout
         self.model = Model(self.source, timeout=timeout) if _is_model(source) else None
         graph = unwrap(self.source)[0]
         self._is_agent = isinstance(graph, Pregel)

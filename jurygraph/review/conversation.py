@@ -14,7 +14,7 @@ from langchain_core.messages import (
 )
 from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
 
-from jurygraph.core.checks import text
+from jurygraph.core.checks import NonBlank, check
 from jurygraph.core.errors import InputError
 from jurygraph.core.values import Json, fix_surrogates, plain
 from jurygraph.models.sections import sections
@@ -36,7 +36,7 @@ class Background(TypedDict, total=False):
 def read_request(request: object) -> str | list[Json]:
     """The request, checked, as plain JSON."""
     if isinstance(request, str):
-        return fix_surrogates(text("The request", request))
+        return fix_surrogates(check("The request", request, NonBlank))
     try:
         messages = convert_to_messages(request) if isinstance(request, list | tuple) else []
         written = convert_to_openai_messages(messages)

@@ -10,7 +10,7 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.graph import END, START, StateGraph
 from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
 
-from jurygraph.core.checks import text
+from jurygraph.core.checks import NonBlank, Positive, checked
 from jurygraph.core.errors import Failure, Incomplete, RefusedResume, StoreFault
 from jurygraph.core.values import Json
 from jurygraph.judges.agent.toolbox import ToolLike
@@ -66,6 +66,7 @@ class Review(Job[Reviewed]):
 
     _kind = "review"
 
+    @checked
     def __init__(
         self,
         author: AuthorLike,
@@ -78,10 +79,10 @@ class Review(Job[Reviewed]):
         max_revisions: int = 2,
         on_error: OnError = "pass",
         on_status: Callable[[str], object] | None = None,
-        timeout: float | None = 900.0,
-        name: str = "review",
+        timeout: Positive | None = 900.0,
+        name: NonBlank = "review",
     ) -> None:
-        self._name = text("A review's name", name)
+        self._name = name
         self._author = Author(author, timeout)
         self._panel = Panel(
             judges,

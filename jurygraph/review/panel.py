@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from jurygraph.core.checks import whole
-from jurygraph.core.errors import InputError, RefusedResume, unknown
+from jurygraph.core.checks import Whole, checked
+from jurygraph.core.errors import InputError, RefusedResume
 from jurygraph.core.values import Json
 from jurygraph.judges.agent.judge import AgentJudge
 from jurygraph.judges.agent.toolbox import ToolLike, by_name
@@ -27,6 +27,7 @@ OnError = Literal["pass", "fail"]
 class Panel:
     """`jury` holds the caller's judges. Without any, a `roster_model` writes some for each turn."""
 
+    @checked
     def __init__(
         self,
         judges: Judges | JudgeLike | None,
@@ -35,15 +36,13 @@ class Panel:
         workspace: str | Path | None,
         auto_judges: bool,
         model: ModelLike | None,
-        max_revisions: int,
+        max_revisions: Whole,
         on_error: OnError,
         on_status: Callable[[str], object] | None,
     ) -> None:
-        if on_error not in ("pass", "fail"):
-            raise unknown("on_error", on_error, ("pass", "fail"))
         if not (on_status is None or callable(on_status)):
             raise InputError(f"on_status must be a function of one line, not {on_status!r:.60}.")
-        self.max_revisions = whole("max_revisions", max_revisions, least=0)
+        self.max_revisions = max_revisions
         self.on_error = on_error
         self.on_status = on_status
         self.workspace = None if workspace is None else read_workspace(workspace)
@@ -109,4 +108,4 @@ class Panel:
         )
 
     def graph_of(self, jury: Composite) -> Graph:
-        return jury._subgraph(Place(in_review=True, lenient=self.is_lenient))
+        return jury.graph_at(Place(in_review=True, lenient=self.is_lenient))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from langchain_core.rate_limiters import InMemoryRateLimiter
 
-from jurygraph.core.checks import positive, whole
+from jurygraph.core.checks import Positive, PositiveWhole, Whole, check
 from jurygraph.core.errors import Failure
 from jurygraph.core.judgment import Usage
 
@@ -21,16 +21,14 @@ class Limits:
     requests_per_minute: float | Mapping[str, float] | None = None
 
     def __post_init__(self) -> None:
-        whole("concurrency", self.concurrency)
-        for name in ("max_calls", "max_tokens"):
-            if getattr(self, name) is not None:
-                whole(name, getattr(self, name), least=0)
+        check("concurrency", self.concurrency, PositiveWhole)
+        check("max_calls", self.max_calls, Whole | None)
+        check("max_tokens", self.max_tokens, Whole | None)
         if self.max_cost not in (None, 0):
-            positive("max_cost", self.max_cost)
+            check("max_cost", self.max_cost, Positive)
         rates = self.requests_per_minute
         for rate in rates.values() if isinstance(rates, Mapping) else [rates]:
-            if rate is not None:
-                positive("requests_per_minute", rate)
+            check("requests_per_minute", rate, Positive | None)
 
 
 class Budget:

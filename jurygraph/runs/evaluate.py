@@ -10,7 +10,7 @@ from typing import Any, Literal
 from langchain_core.runnables import RunnableConfig
 
 from jurygraph.core.case import Case
-from jurygraph.core.checks import text, whole
+from jurygraph.core.checks import NonBlank, PositiveWhole, checked
 from jurygraph.core.errors import InputError, require, unknown
 from jurygraph.datasets.overwriting import check_replaceable
 from jurygraph.datasets.writing import PathLike, check_writable
@@ -174,14 +174,17 @@ def _check_model_names(jury: Composite, names: Iterable[str]) -> None:
             raise unknown("model in requests_per_minute:", name, known)
 
 
-def _engine(name: str, workers: int | None, address: str | None, concurrency: int) -> StartWorker:
+@checked
+def _engine(
+    name: str, workers: PositiveWhole | None, ray_address: NonBlank | None, concurrency: int
+) -> StartWorker:
     if name == "local":
-        if workers is not None or address is not None:
+        if workers is not None or ray_address is not None:
             raise InputError('Workers and a Ray address are for the engine "ray". Choose it too.')
         return lambda *arguments: nullcontext(Worker(*arguments))
     if name != "ray":
         raise unknown("engine", name, ["local", "ray"])
-    if workers is not None and whole("workers", workers) > concurrency:
+    if workers is not None and workers > concurrency:
         raise InputError(
             f"A concurrency of {concurrency} is for the whole run, and can't keep {workers} "
             "workers busy. Raise it, or ask for fewer workers."
@@ -189,5 +192,4 @@ def _engine(name: str, workers: int | None, address: str | None, concurrency: in
     require("ray", "ray")
     from jurygraph.runs.ray.engine import spread
 
-    address = None if address is None else text("ray_address", address)
-    return partial(spread, workers=workers, address=address)
+    return partial(spread, workers=workers, address=ray_address)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from langchain_core.runnables import RunnableConfig
 
-from jurygraph.core.checks import text
+from jurygraph.core.checks import NonBlank, check
 from jurygraph.core.errors import InputError
 from jurygraph.core.identity import run_key
 from jurygraph.core.judgment import Cause, Verdict
@@ -40,8 +40,8 @@ def begin_run(
     stamp = jury._stamp(Place())
     settings = stamp.record(config)
     is_named = run_id is not None
-    if is_named:
-        run_id = text("run_id", run_id)
+    if run_id is not None:
+        check("run_id", run_id, NonBlank)
     else:
         run_id = run_key(stamp.settings, cases.key, stamp.choices(config))
     before = log.find(run_id)

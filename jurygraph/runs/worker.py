@@ -176,7 +176,7 @@ class Worker:
         place, seats = Place(), []
         for _, judge in self._jury.walk():
             if judge.called_models and not judge.volatile:
-                is_graph = judge._subgraph(Place()) is not None  # which files its answers itself
+                is_graph = judge.graph_at(Place()) is not None  # which files its answers itself
                 seats.append(("" if is_graph else identify(judge, place), judge))
         return seats
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
-from jurygraph.core.checks import text, whole
+from jurygraph.core.checks import NonBlank, PositiveWhole, check
 from jurygraph.core.errors import InputError
 from jurygraph.core.question import Paused, Question
 from jurygraph.core.values import Json, Value, differences
@@ -141,7 +141,7 @@ class Job(ABC, Generic[R]):
                 raise Paused(None, questions)
             return self._read(output)
 
-        run_id = new_run_id() if run_id is None else text("run_id", run_id)
+        run_id = new_run_id() if run_id is None else check("run_id", run_id, NonBlank)
         async with opened(store) as kept:
             begun, answered = await in_thread(self._begin, kept.log, run_id, given, config, answers)
             if begun.result is not None:
@@ -227,7 +227,7 @@ def _checked(config: RunnableConfig | None) -> RunnableConfig:
         raise InputError(f"config must be a mapping, not {config!r:.40}. A store goes in store=.")
     config = config or {}
     if config.get("max_concurrency") is not None:
-        whole("max_concurrency", config["max_concurrency"])
+        check("max_concurrency", config["max_concurrency"], PositiveWhole)
     return config
 
 

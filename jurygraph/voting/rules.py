@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Literal, get_args
 
-from jurygraph.core.checks import positive, whole
+from jurygraph.core.checks import Positive, PositiveWhole, check
 from jurygraph.core.errors import InputError, unknown
 from jurygraph.core.judgment import Judgment, Status, Verdict, total_usage
 from jurygraph.core.values import Json
@@ -100,7 +100,8 @@ class Rules(Procedure):
                 "weighted_average or a function with a `weights` parameter."
             )
         return {
-            seat: positive(f"The weight of {seat!r}", given.get(seat, 1)) for seat in self.seats
+            seat: float(check(f"The weight of {seat!r}", given.get(seat, 1), Positive))
+            for seat in self.seats
         }
 
     def _checked_quorum(self, quorum: int | None) -> int:
@@ -108,7 +109,7 @@ class Rules(Procedure):
             return len(self.seats) // 2 + 1
         if not self.strategy.needs_quorum:
             raise InputError(f"The strategy {self.strategy.name} has no quorum. Drop `quorum`.")
-        quorum = whole("quorum", quorum)
+        check("quorum", quorum, PositiveWhole)
         self._check_reachable("quorum", quorum)
         return quorum
 

@@ -8,7 +8,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from jurygraph.core.checks import whole
+from jurygraph.core.checks import PositiveWhole, check
 from jurygraph.core.errors import InputError, unknown
 from jurygraph.core.identity import describe_code
 from jurygraph.core.judgment import Judgment, Status, to_judgment
@@ -167,7 +167,7 @@ class AtLeast(Strategy):
     k: int
 
     def __post_init__(self) -> None:
-        whole("k", self.k)
+        check("k", self.k, PositiveWhole)
 
     def count(self, cast: Sequence[Ballot], abstained: int) -> Count:
         passes = sum(ballot.status == "pass" for ballot in cast)

@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel, ValidationError
 
 from jurygraph import InputError, Judge
-from jurygraph.core.checks import Count, checked
+from jurygraph.core.checks import Whole, checked
 from jurygraph.judges import Command, Contains, Equals, HumanJudge, Length, NumericMatch, Tests
 
 
@@ -48,7 +48,7 @@ def test_a_validation_error_from_inside_is_not_blamed_on_an_argument():
         count: int
 
     @checked
-    def order(count: Count):
+    def order(count: Whole):
         Order(count="many")
 
     with pytest.raises(ValidationError):

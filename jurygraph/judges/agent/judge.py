@@ -16,7 +16,7 @@ from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
 
 from jurygraph.core.case import Case, read_label
-from jurygraph.core.checks import NonBlank, Positive, PositiveCount, checked
+from jurygraph.core.checks import NonBlank, Positive, PositiveWhole, checked
 from jurygraph.core.errors import Failure, InputError, SetupError, unknown
 from jurygraph.core.judgment import Judgment, Usage
 from jurygraph.core.redact import redact
@@ -77,7 +77,7 @@ class AgentJudge(Judge):
         model: ModelLike | None = None,
         tools: Iterable[ToolLike | str] | None = None,
         commands: Sequence[str | Sequence[str]] = (),
-        max_steps: PositiveCount = 15,
+        max_steps: PositiveWhole = 15,
         name: str | None = None,
         timeout: Positive | None = None,
         retries: int = 3,

@@ -107,7 +107,7 @@ def _doubt(models: Sequence[Model], as_measured: bool) -> str | None:
 
 def _local_names(model: Model) -> list[str]:
     """Read from how the model was given, since building it can fail for want of a key."""
-    source = model._source
+    source = model.source
     if isinstance(source, Mapping):
         provider, _, name = source["model"].partition(":")
         return [name.strip() or DEFAULT] if provider == "local" else []

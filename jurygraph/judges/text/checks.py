@@ -4,7 +4,7 @@ from functools import partial
 from typing import Annotated, Literal
 
 from jurygraph.core.case import Case
-from jurygraph.core.checks import Count, Flag, Must, checked
+from jurygraph.core.checks import Flag, Must, Whole, checked
 from jurygraph.core.errors import InputError
 from jurygraph.core.judgment import Judgment
 from jurygraph.core.values import Json
@@ -157,8 +157,8 @@ class Length(TextJudge):
     def __init__(
         self,
         *,
-        min: Count | None = None,
-        max: Count | None = None,
+        min: Whole | None = None,
+        max: Whole | None = None,
         unit: Literal["characters", "words", "lines"] = "characters",
         name: str | None = None,
     ) -> None:
