@@ -131,7 +131,7 @@ class Judge(KnownBySettings):
 
     async def avote(self, case: CaseLike, config: RunnableConfig | None = None) -> Judgment:
         """The async twin of `vote`."""
-        check_subclass(self, seated=False)
+        check_subclass(self, to="vote")
         site = CallSite.current()
 
         async def rule(case: Case) -> Judgment:

@@ -74,7 +74,7 @@ def as_judge(judge: JudgeLike) -> Judge:
     """What a user gave for a seat, as a judge that can sit there."""
     if not isinstance(judge, Judge):
         return FunctionJudge(judge)
-    check_subclass(judge, seated=True)
+    check_subclass(judge, to="sit")
     return judge
 
 

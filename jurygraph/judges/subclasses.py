@@ -5,7 +5,7 @@ Unchecked, it would crash far from the cause, or have its old answers reused.
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from jurygraph.core.captured import KnownBySettings
 from jurygraph.core.closures import is_ours
@@ -78,18 +78,19 @@ _TO_SIT = _TO_VOTE | {
     "settings": _getter("the method that returns a dict of its settings", returns=Mapping),
     "fingerprint": _getter("the method that returns a hash of its settings", returns=str),
     "walk": _Member("the method that lists the judges inside it", _walks_judges),
-    "is_sure": _method("the method that says whether a judgment is sure", takes=1),
     "graph_at": _method("the method that returns its graph", takes=1),
 }
+_TO_BE_SURE = {"is_sure": _method("the method that says whether a judgment is sure", takes=1)}
+_NEEDED = {"vote": _TO_VOTE, "sit": _TO_SIT, "be sure": _TO_BE_SURE}
 
 
-def check_subclass(judge: object, *, seated: bool) -> None:
-    """A judge that votes alone, and is not `seated` in a jury, needs fewer of the names."""
+def check_subclass(judge: object, *, to: Literal["vote", "sit", "be sure"]) -> None:
+    """Check the names that this use needs. A clash on any other does no harm."""
     kind = type(judge)
     if is_ours(kind):
         return
     base = next(filter(is_ours, kind.__mro__))
-    for name, member in (_TO_SIT if seated else _TO_VOTE).items():
+    for name, member in _NEEDED[to].items():
         if not hasattr(base, name):
             continue
         try:

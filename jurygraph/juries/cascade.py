@@ -9,6 +9,7 @@ from jurygraph.core.errors import unknown
 from jurygraph.core.judgment import read_judgment
 from jurygraph.core.values import Json
 from jurygraph.judges.function import JudgeLike
+from jurygraph.judges.subclasses import check_subclass
 from jurygraph.juries.composite import Composite
 from jurygraph.juries.seats import Seating, node_name
 from jurygraph.juries.state import VoteState
@@ -55,8 +56,12 @@ class Cascade(Composite):
         elif isinstance(stages, Iterable):
             judges = map(judge_of, stages)
         super().__init__(judges, name)
+        stop_on = dict(zip(self.seats, rules, strict=True))
+        for seat, judge in self.seats.items():
+            if stop_on[seat] == "sure":
+                check_subclass(judge, to="be sure")
         sure_of = {seat: judge.is_sure for seat, judge in self.seats.items()}
-        self.procedure = Stages(dict(zip(self.seats, rules, strict=True)), sure_of)
+        self.procedure = Stages(stop_on, sure_of)
 
     def settings(self) -> Json:
         stages = {seat: judge.settings() for seat, judge in self.seats.items()}

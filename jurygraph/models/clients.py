@@ -49,7 +49,8 @@ class Client:
         self._key = described.key({}) if is_ours and not described.is_configurable else None
         self.endpoint = resolving.endpoint(inner)
         self.secrets = resolving.secrets_of(chat)
-        self.key_variable = next(iter(getattr(inner, "lc_secrets", {}).values()), None)
+        variables = resolving.attribute(inner, "lc_secrets") or {}
+        self.key_variable = next(iter(variables.values()), None)
         self._arguments = self.provider.arguments(inner)
         self.refused: set[str] = set()
         """The forms whose schemas the server turned down. They are asked for in text."""

@@ -88,6 +88,14 @@ def configured(chat: Any, config: RunnableConfig) -> tuple[Chat, RunnableConfig]
     return None
 
 
+def attribute(chat: Chat, name: str) -> Any:
+    """A model's attribute, or None."""
+    try:
+        return getattr(chat, name, None)
+    except TypeError:  # `init_chat_model(temperature=0)` looks on a default model that it lacks
+        return None
+
+
 def parts(chat: Chat) -> list[Chat]:
     """What is directly inside a wrapper such as `with_retry`, `with_fallbacks` or a pipe."""
     fields = (each if isinstance(each, list | tuple) else [each] for each in vars(chat).values())
@@ -103,7 +111,7 @@ def endpoint(chat: Chat) -> str | None:
     """The server's address, where an environment variable may have set it behind the fields."""
     if type(chat).__name__ == "ChatOllama":
         return getattr(chat, "base_url", None) or os.environ.get("OLLAMA_HOST")
-    url = getattr(getattr(chat, "root_client", None), "base_url", None)
+    url = getattr(attribute(chat, "root_client"), "base_url", None)
     return str(url) if url else None
 
 
@@ -111,7 +119,7 @@ def name_of(model: Mapping[str, Any] | Chat) -> str:
     if isinstance(model, Mapping):
         return str(model["model"])
     fields = ("model_name", "model", "model_id")
-    names = (getattr(chat, field, None) for chat in members(model) for field in fields)
+    names = (attribute(chat, field) for chat in members(model) for field in fields)
     kind = type(unwrap(model)[0]).__name__
     return next((name for name in names if name and isinstance(name, str)), kind)
 

@@ -12,7 +12,7 @@ from langchain_core.runnables import RunnableLambda
 from jurygraph.core.identity import describe_code
 from jurygraph.core.redact import redact
 from jurygraph.core.values import Json, plain
-from jurygraph.models.resolving import Chat, endpoint, parts, unwrap
+from jurygraph.models.resolving import Chat, attribute, endpoint, parts, unwrap
 
 # Settings that are secret, or that change how an answer is fetched but not what it says.
 _NOT_IDENTITY = re.compile(
@@ -31,7 +31,7 @@ def summary(model: Mapping[str, object] | Chat) -> Json:
         return _public({**describe_code(getattr(chat, "func", None) or chat.afunc), **bound})
     # Not every model lists its settings, or its endpoint, among its identifying parameters.
     fields = {name: value for name, value in vars(chat).items() if _is_setting(name, value)}
-    declared = getattr(chat, "_identifying_params", {})
+    declared = attribute(chat, "_identifying_params") or {}
     found: Json = {"class": type(chat).__name__, "endpoint": endpoint(chat)}
     found["wraps"] = [summary(part) for part in parts(chat)] or None
     return _public({**fields, **declared, **bound, **found})

@@ -60,7 +60,6 @@ def test_a_subclass_may_use_common_names_for_its_own_ends(attributes, tmp_path):
         ("fingerprint", "abc"),
         ("walk", lambda node: node),
         ("walk", lambda: ["app.py"]),
-        ("is_sure", True),
         ("assess", lambda output, reference: True),
     ],
 )
@@ -68,6 +67,12 @@ def test_a_name_that_the_base_class_needs_is_refused_with_the_fix(name, value):
     for use in (lambda judge: Jury([judge]), lambda judge: evaluate(judge, [CASE])):
         with pytest.raises(InputError, match=rf"Own\.{name} is .* rename it"):
             use(Own(**{name: value}))
+
+
+def test_is_sure_is_needed_only_by_a_stage_that_stops_on_it():
+    assert Cascade([Own(is_sure=True), Own()]).vote(CASE).passed
+    with pytest.raises(InputError, match=r"Own\.is_sure is .* rename it"):
+        Cascade([Stage(Own(is_sure=True), stop_on="sure"), Own()])
 
 
 def test_a_lone_vote_needs_only_the_names_that_it_uses():

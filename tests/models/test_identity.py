@@ -359,3 +359,14 @@ def test_a_client_that_chooses_the_server_or_the_model_counts(path, held_as, kin
     models = [model(port) for port in (1, 2, 2)]
     assert all(jury(each).vote(CASE, store=path).passed for each in models)
     assert sum(len(each.calls) for each in models) == calls
+
+
+def test_a_model_that_has_options_but_no_default_is_chosen_at_the_call(server, monkeypatch):
+    for name, value in server.environment.items():
+        monkeypatch.setenv(name, value)
+    jury = Jury([LLMJudge("Kind.", model=init_chat_model(temperature=0))])
+    case, config = {"output": "Hello"}, {"configurable": {"model": "openai:chosen"}}
+    assert jury.vote(case, config).passed
+    assert evaluate(jury, [case], config).passed == 1
+    assert [request.body["model"] for request in server.requests] == ["chosen"] * 2
+    assert not jury.vote(case).passed
