@@ -57,7 +57,8 @@ def test_forked_workers_get_their_own_replies(server, provider, tmp_path):
 def test_a_forked_child_has_its_own_connection_in_urllib3_too(server):
     server.keep_alive = True
     program = f"""
-import os, urllib3, jurygraph.runtime.bridge
+import os, urllib3
+from jurygraph import LLMJudge
 pool = urllib3.PoolManager()
 def ask():
     pool.request("POST", "{server.url}/api/chat", json={{"model": "m"}})
