@@ -60,6 +60,11 @@ def row_key(number: int, case: Mapping[str, object], attempt: str) -> str:
     return f"{number}-{digest(_in_a_data_set(case))}{attempt}"
 
 
+def inner_case_key(case: Mapping[str, object]) -> str:
+    """What tells apart the cases that a judge puts to a jury of its own, within one row."""
+    return digest(_in_a_data_set(case))
+
+
 def question_key(seat: str, judge: str, case: Mapping[str, object], edition: str = "") -> str:
     """The id of what a data set run asks a person. `edition` is that of the case's workspace."""
     if edition:

@@ -11,7 +11,7 @@ from langchain_core.runnables import Runnable
 from jurygraph.core.case import Case
 from jurygraph.core.checks import NonBlank, check
 from jurygraph.core.errors import Incomplete, InputError, SetupError, StoreFault
-from jurygraph.core.identity import seat_key
+from jurygraph.core.identity import case_fields, inner_case_key, seat_key
 from jurygraph.core.judgment import Judgment, errored
 from jurygraph.core.values import Json
 from jurygraph.judges.base import Judge
@@ -108,7 +108,8 @@ def seat_node(judge: Judge, place: Place, check: Callable[[VoteState], None]) ->
             earlier=earlier,
         )
         try:
-            return finish(await _remembered_vote(site, judge, case, place), case.id, site)
+            vote = await _remembered_vote(site, judge, case, place, is_inner=bool(outer.seat))
+            return finish(vote, case.id, site)
         except SetupError as error:
             in_flight = site.run.in_flight
             if in_flight is None or outer.seat:  # a judge may catch its own jury's fault
@@ -128,12 +129,18 @@ def identify(judge: Judge, place: Place) -> str:
     return f"/{kind}-{place.twins[kind]}"
 
 
-async def _remembered_vote(site: CallSite, judge: Judge, case: Case, place: Place) -> Json:
+async def _remembered_vote(
+    site: CallSite, judge: Judge, case: Case, place: Place, *, is_inner: bool
+) -> Json:
     """A data set run has no checkpoints, so the store remembers what a build or a function said."""
     run = site.run
     if not (run.dataset and run.answers and judge.volatile):
         return (await _vote(site, judge, case, place)).to_dict()
     key = f"vote-{run.dataset.row}{site.seat}"
+    if is_inner:  # a judge may ask its own jury about many cases, and about one many times
+        key += f"-{inner_case_key(case_fields(case))}"
+        site.asked[key] += 1
+        key += f"-{site.asked[key]}"
     if kept := await run.answers.recall(key, run=run.run_id):
         return dict(kept)
     vote = (await _vote(site, judge, case, place)).to_dict()

@@ -186,3 +186,23 @@ def test_a_jury_file_takes_a_version():
     Path("jury.yaml").write_text("type: python\nfunction: operator:truth\nversion: 3\n")
     (judge,) = Jury([load("jury.yaml")]).seats.values()
     assert "'version': '3'" in str(judge.settings())
+
+
+def test_a_judges_own_jury_judges_every_case_that_it_is_given():
+    inner = Jury([lambda case: case.output == "good"])
+
+    def every_word(case):
+        return all(inner.vote({"output": word}).passed for word in case.output.split())
+
+    assert evaluate(every_word, [{"output": "good bad"}], store="runs.db").failed == 1
+
+
+def test_a_judges_own_jury_judges_anew_when_it_is_asked_again(state):
+    inner = Jury([lambda case: state.read_text() == "sound"])
+
+    def after_a_change(case):
+        assert inner.vote(case).passed
+        state.write_text("broken")
+        return inner.vote(case).passed
+
+    assert evaluate(after_a_change, [CASE], store="runs.db").failed == 1
