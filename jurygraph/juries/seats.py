@@ -145,7 +145,7 @@ async def _remembered_vote(
         return dict(kept)
     vote = (await _vote(site, judge, case, place)).to_dict()
     # A function may have turned its own model's refused call into a pass or a fail.
-    was_refused = (run.meter and run.meter.refused) or (run.in_flight and run.in_flight.fault)
+    was_refused = run.meter and run.meter.refused
     if vote["status"] != "error" and not was_refused:
         await run.answers.keep(key, vote, run=run.run_id)
     return vote
@@ -157,7 +157,11 @@ async def _vote(site: CallSite, judge: Judge, case: Case, place: Place) -> Judgm
     try:
         async with slot as site:
             with unstreamed() if judge.volatile else nullcontext():
-                return await judge.rule_at(site, case, "/".join(place.path))
+                judgment = await judge.rule_at(site, case, "/".join(place.path))
+        if judge.volatile and site.run.in_flight:
+            # Its code may have caught the fault of a run that is ending, and ruled without a model.
+            site.run.in_flight.check()
+        return judgment
     except (SetupError, Incomplete) as error:
         if not place.in_review or isinstance(error, StoreFault):
             raise

@@ -51,5 +51,5 @@ def keep_quiet(client: Client, seconds: float) -> None:
 
 
 def _check_running(site: CallSite) -> None:
-    if site.run.in_flight and site.run.in_flight.fault:
-        raise site.run.in_flight.fault
+    if site.run.in_flight:
+        site.run.in_flight.check()

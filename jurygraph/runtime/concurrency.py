@@ -59,6 +59,11 @@ class CallsInFlight:
         finally:
             self._calls.remove(call)
 
+    def check(self) -> None:
+        """Raise the fault that is ending the run, if there is one."""
+        if self.fault:
+            raise self.fault
+
     async def drain(self, fault: Exception) -> Exception:
         """The run's first fault, once raising it would cancel no call."""
         self.fault = self.fault or fault

@@ -3,6 +3,7 @@ import json
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -248,3 +249,34 @@ def test_a_run_killed_in_mid_step_goes_on_in_a_new_process(path, way, blow):
     asked, resumed, unbroken = json.loads(subprocess.check_output([*command, "go"], cwd=folder))
     assert sorted(asked) == sorted([*done, "slow", "slow"])
     assert resumed == unbroken
+
+
+def test_a_ruling_made_without_a_model_as_the_run_ends_is_not_kept(path):
+    under_way, refused = threading.Event(), threading.Event()
+    strict, _ = scripted(FAIL)
+
+    def slowly(messages):
+        under_way.set()
+        refused.wait(30)
+        return PASS
+
+    def revoked(case):
+        if not refused.is_set():
+            under_way.wait(30)
+            raise SetupError("The key is revoked.")
+        return True
+
+    def lenient(case):
+        try:
+            while not refused.is_set():
+                strict.vote(case)
+            return strict.vote(case)
+        except SetupError:
+            refused.set()
+            return True
+
+    slow, _ = scripted(slowly)
+    jury = Jury([revoked, slow, lenient], strategy="all_must_pass")
+    with pytest.raises(SetupError, match="revoked"):
+        jury.vote(CASE, store=path, run_id="one")
+    assert jury.vote(CASE, store=path, run_id="one").status == "fail"
