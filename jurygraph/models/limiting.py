@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from weakref import WeakKeyDictionary
 
 from jurygraph.models.clients import Client
@@ -22,10 +22,12 @@ async def limited(site: CallSite, client: Client) -> AsyncIterator[CallSite]:
     run = site.run
     async with in_turn(site, client) as site:
         _check_running(site)
-        if run.meter:
-            await run.meter.admit(client.name)
-        while (left := _quiet_until.get((client.name, client.endpoint), 0) - time.monotonic()) > 0:
-            await asyncio.sleep(left)
+        with run.in_flight.unsent() if run.in_flight else nullcontext():
+            if run.meter:
+                await run.meter.admit(client.name)
+            model = (client.name, client.endpoint)
+            while (left := _quiet_until.get(model, 0) - time.monotonic()) > 0:
+                await asyncio.sleep(left)
         _check_running(site)
         yield site
 

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from typing import Any
 
 
 class Slots:
@@ -48,16 +49,28 @@ class CallsInFlight:
 
     def __init__(self) -> None:
         self.fault: Exception | None = None
-        self._calls: set[object] = set()
+        self._calls: list[asyncio.Task[Any] | None] = []
 
     @contextmanager
     def counted(self) -> Iterator[None]:
-        call = object()
-        self._calls.add(call)
+        call = asyncio.current_task()
+        self._calls.append(call)
         try:
             yield
         finally:
             self._calls.remove(call)
+
+    @contextmanager
+    def unsent(self) -> Iterator[None]:
+        """While a call waits to be let through, a fault needn't wait for it."""
+        call = asyncio.current_task()
+        if is_counted := call in self._calls:
+            self._calls.remove(call)
+        try:
+            yield
+        finally:
+            if is_counted:
+                self._calls.append(call)
 
     def check(self) -> None:
         """Raise the fault that is ending the run, if there is one."""

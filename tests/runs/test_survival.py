@@ -1,3 +1,4 @@
+import asyncio
 import random
 import sqlite3
 import subprocess
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from jurygraph import Incomplete, Jury, LLMJudge, SetupError, Store, evaluate
+from jurygraph import Incomplete, Jury, LLMJudge, SetupError, Store, aevaluate, evaluate
 from jurygraph.testing import ScriptedModel
 from tests.runs import killed_run
 from tests.servers import DROP, HANG, Fault
@@ -93,3 +94,12 @@ def test_a_set_up_fault_stops_a_stored_vote_without_noise(tmp_path, caplog):
     assert caplog.records == []
     with Store(tmp_path / "runs.db") as store:
         assert store.run("r").status == "stopped"
+
+
+def test_a_bad_key_waits_for_no_call_that_the_rate_limit_holds_back(server, tmp_path):
+    server.script(Fault(401))
+    judge = LLMJudge("Good.", model=server.options("openai"))
+    cases = [{"output": "a"}, {"output": "b"}]
+    run = aevaluate(judge, cases, store=tmp_path / "runs.db", requests_per_minute=0.01)
+    with pytest.raises(SetupError, match="refused the API key"):
+        asyncio.run(asyncio.wait_for(run, 60))
