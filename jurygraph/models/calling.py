@@ -1,5 +1,6 @@
 """The one path of every model call: `cached`, then `retrying`, then `limited`, then the client."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar, cast
@@ -87,7 +88,8 @@ class Model:
         """The model, built if need be. A missing extra or key shows here, before any call."""
         if isinstance(self._from, Client):
             return self._from
-        return await self._from.client(for_many_calls=run.dataset is not None)
+        is_runs_loop = run.dataset is not None and run.dataset.thread == threading.get_ident()
+        return await self._from.client(for_many_calls=is_runs_loop)
 
     async def ask(
         self, site: CallSite, messages: Sequence[BaseMessage], form: Form[T]

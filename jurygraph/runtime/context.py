@@ -1,5 +1,6 @@
 """What a piece of work is told about the run that it is part of, and about its place in it."""
 
+import threading
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
@@ -46,6 +47,8 @@ class DatasetRun:
     """If it asks people: which files each workspace held as it began."""
     row: str = ""
     """The key of the case that is being judged."""
+    thread: int = field(default_factory=threading.get_ident)
+    """That of the run's own event loop. A judge's sync call has another, which soon ends."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -89,3 +89,10 @@ def test_a_named_models_connections_are_closed_with_their_loop(server, provider)
 def test_a_chain_hands_down_no_recursion_limit(way):
     chain = RunnableLambda(lambda case: {"case": case}) | Cascade([Fixed("P")] * 30).compile()
     assert run(way, chain, "invoke", CASE)["passed"]
+
+
+def test_a_judges_own_votes_in_a_data_set_run_share_a_connection(server):
+    server.keep_alive = True
+    judge = LLMJudge("Right.", model=server.options("openai"))
+    assert evaluate(lambda case: judge.vote(case), [CASE] * 3, concurrency=1).passed == 3
+    assert len({request.port for request in server.requests}) == 1
