@@ -6,12 +6,15 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from weakref import WeakKeyDictionary
 
+from jurygraph.core.forking import in_each_child
 from jurygraph.models.clients import Client
-from jurygraph.runtime.bridge import in_thread
+from jurygraph.runtime.bridge import Bridge, current_bridge, in_thread
+from jurygraph.runtime.concurrency import Slots
 from jurygraph.runtime.context import CallSite, holding
 from jurygraph.runtime.deadline import loading
 
-_embedded_turns: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()
+_embedded_turns: WeakKeyDictionary[object, Slots] = WeakKeyDictionary()
+in_each_child(_embedded_turns.clear)
 _quiet_until: dict[tuple[str, str | None], float] = {}
 """After a 429, when each model may be called again, by anyone in this process."""
 
@@ -39,11 +42,18 @@ async def in_turn(site: CallSite, client: Client) -> AsyncIterator[CallSite]:
         if not client.is_embedded:
             yield site
             return
-        turn = _embedded_turns.setdefault(asyncio.get_running_loop(), asyncio.Lock())
-        async with holding(site, "embedded model", turn) as site:
+        async with holding(site, "embedded model", _embedded_turn()) as site:
             with loading():
                 await in_thread(client.load)
             yield site
+
+
+def _embedded_turn() -> Slots:
+    """Sync callers share one queue. Any other loop has its own, as users' code may hold it up
+    with a sync call, which would then wait for good."""
+    bridge = current_bridge()
+    queue = Bridge if bridge and not bridge.outer else asyncio.get_running_loop()
+    return _embedded_turns.setdefault(queue, Slots(1))
 
 
 def keep_quiet(client: Client, seconds: float) -> None:

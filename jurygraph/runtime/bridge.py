@@ -27,7 +27,8 @@ class Bridge(threading.Thread):
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         self._loop = self._runner.get_loop()
         self._lock = threading.Lock()
-        self._outer = current_bridge()
+        self.outer = current_bridge()
+        """The bridge whose code opened this one."""
         self._ended = self._loop.create_future()
         self.is_closed = False
         self.is_waiting = False
@@ -50,8 +51,8 @@ class Bridge(threading.Thread):
         raise CancelledError
 
     def __enter__(self) -> Self:
-        if self._outer:
-            self._outer.is_waiting = True
+        if self.outer:
+            self.outer.is_waiting = True
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -59,8 +60,8 @@ class Bridge(threading.Thread):
             self.is_closed = True
             self._loop.call_soon_threadsafe(self._ended.set_result, None)
         self.join(CLEAN_UP_WITHIN)
-        if self._outer:
-            self._outer.is_waiting = False
+        if self.outer:
+            self.outer.is_waiting = False
 
 
 def current_bridge() -> Bridge | None:

@@ -3,13 +3,16 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import ClassVar
 
 import pytest
 from langchain_core.runnables import RunnableLambda
 
 from jurygraph import Cascade, Jury, LLMJudge, evaluate
+from jurygraph.testing import ScriptedModel
 from tests.servers import HANG
-from tests.votes import CASE, Fixed, run
+from tests.votes import CASE, PASS, Fixed, run
 
 PATIENCE = 30
 
@@ -96,3 +99,23 @@ def test_a_judges_own_votes_in_a_data_set_run_share_a_connection(server):
     judge = LLMJudge("Right.", model=server.options("openai"))
     assert evaluate(lambda case: judge.vote(case), [CASE] * 3, concurrency=1).passed == 3
     assert len({request.port for request in server.requests}) == 1
+
+
+def test_sync_votes_of_many_threads_take_turns_at_the_embedded_model():
+    class Embedded(ScriptedModel):
+        is_embedded: ClassVar[bool] = True
+
+        def prepare(self):
+            pass
+
+    together = threading.Barrier(2)
+
+    def reply(messages):
+        with suppress(threading.BrokenBarrierError):
+            together.wait(0.3)
+        return PASS
+
+    jury = Jury([LLMJudge("Right.", model=Embedded(reply))])
+    with ThreadPoolExecutor(2) as threads:
+        assert all(verdict.passed for verdict in threads.map(jury.vote, [CASE] * 2))
+    assert together.broken  # they never met
