@@ -1,7 +1,5 @@
 """The backend for a SQLite file.
 
-from __future__ import annotations
-
 A local file answers sooner than a thread is reached, so async code uses it right on the event loop.
 That is safe because SQLite is told never to wait: a busy file is tried again after a sleep.
 """
