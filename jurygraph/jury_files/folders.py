@@ -2,7 +2,7 @@
 
 A module gets its own name, as if its folder were on the path. If a folder has a namesake of
 another folder's module, its modules go into a package of their own, where `import checks` means
-the `checks` beside them.
+the `checks` beside them. Nor does a folder get a module that only another folder has.
 """
 
 import builtins
@@ -33,8 +33,8 @@ def import_from(folders: Folders, name: str) -> ModuleType:
     top = name.partition(".")[0]
     with _importing:
         importlib.invalidate_caches()
-        own = _own_location(top, folders)
-        _check_name(top, own)
+        _check_name(top, _own_location(top, folders))
+        _refuse_anothers(top, folders)
         _finder.install()
         outer, _finder.current.folders = _finder.current.folders, folders
         try:
@@ -61,19 +61,32 @@ class NameInUse(ImportError):
 
 
 def _check_name(top: str, own: str | None) -> None:
-    if top not in sys.modules:
+    if top not in sys.modules or _is_ours(top):
         return
     location = _loaded_location(top)
-    if _is_ours(top):
-        if own is None and location != _location(
-            PathFinder.find_spec(top)
-        ):  # only another jury has it
-            raise ModuleNotFoundError(name=top)
-    elif own and own != location and Path(own).is_file():
+    if own and own != location and Path(own).is_file():
         raise NameInUse(
             f"{own} can't be imported, as another module named {top!r} is in use "
             f"({location or 'built in'}). Rename yours."
         )
+
+
+def _is_anothers(top: str, folders: Folders) -> bool:
+    """Whether a module is there only because a jury from another folder has loaded it."""
+    if _is_ours(top):
+        theirs = _loaded_location(top)
+    elif top in _finder.adopted and top not in sys.modules:
+        theirs = _own_location(top, _finder.adopted[top])
+    else:
+        return False
+    if top.startswith(PACKAGE_PREFIX) or _own_location(top, folders):
+        return False
+    return theirs != _location(PathFinder.find_spec(top))
+
+
+def _refuse_anothers(top: str, folders: Folders) -> None:
+    if _is_anothers(top, folders):
+        raise ModuleNotFoundError(f"No module named {top!r}", name=top)
 
 
 def _has_namesake(folders: Folders) -> bool:
@@ -96,7 +109,8 @@ def _qualified(name: str, folders: Folders) -> str:
     own = _own_location(top, folders)
     if own is None:
         return name
-    if top in sys.modules and (own == _loaded_location(top) or not _is_ours(top)):
+    # Not by its location: a module of the current folder has imported its first jury's modules.
+    if top in sys.modules and (not _is_ours(top) or _finder.found[top] == folders):
         return name
     package = PACKAGE_PREFIX + hashlib.sha256(ascii(folders).encode()).hexdigest()[:12]
     _finder.found[package] = folders
@@ -159,10 +173,18 @@ class _Finder:
     ) -> ModuleSpec | None:
         if name.startswith(PACKAGE_PREFIX):
             return self._in_own_package(name, path)
-        folders = self.current.folders or self.adopted.get(name)
-        if path is not None or not folders or not _own_location(name, folders):
+        top = name.partition(".")[0]
+        folders = self.current.folders or self.adopted.get(top)
+        if not folders or not _own_location(top, folders):
             return None
-        return self._claim(_search(name, folders), folders)
+        if path is None:
+            spec = self._claim(_search(name, folders), folders)
+        else:
+            spec = PathFinder.find_spec(name, path) if _is_ours(top) else None
+        # With nothing to keep it from, a module runs just as Python would run it.
+        if any(_is_anothers(other, folders) for other in origins() | self.adopted):
+            return _with_own_imports(spec, folders)
+        return spec
 
     def _in_own_package(self, name: str, path: Sequence[str] | None) -> ModuleSpec | None:
         package = name.partition(".")[0]
@@ -173,10 +195,7 @@ class _Finder:
             root = ModuleSpec(name, None)
             root.submodule_search_locations = list(folders)
             return self._claim(root, folders)
-        spec = PathFinder.find_spec(name, path)
-        if spec and isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _NeighboursFirst(name, spec.loader.path, folders)
-        return spec
+        return _with_own_imports(PathFinder.find_spec(name, path), folders)
 
     def _claim(self, spec: ModuleSpec | None, folders: Folders) -> ModuleSpec | None:
         if spec:
@@ -185,8 +204,14 @@ class _Finder:
         return spec
 
 
+def _with_own_imports(spec: ModuleSpec | None, folders: Folders) -> ModuleSpec | None:
+    if spec and isinstance(spec.loader, SourceFileLoader):
+        spec.loader = _NeighboursFirst(spec.name, spec.loader.path, folders)
+    return spec
+
+
 class _NeighboursFirst(SourceFileLoader):
-    """Runs a module whose imports find its own folder's modules, whoever has their names."""
+    """Runs a module whose imports find its own folder's modules, and no other jury's."""
 
     def __init__(self, name: str, path: str, folders: Folders) -> None:
         super().__init__(name, path)
@@ -208,17 +233,21 @@ class _NeighboursFirst(SourceFileLoader):
         # C code passes a list, and then reads `sys.modules` under the name that it asked for.
         if level or fromlist == []:
             return __import__(name, globals, locals, fromlist, level)
-        module = __import__(_qualified(name, self._folders), globals, locals, fromlist)
+        module = __import__(self._resolve(name), globals, locals, fromlist)
         if module.__name__.startswith(PACKAGE_PREFIX) and not fromlist:
-            return sys.modules[_qualified(name.partition(".")[0], self._folders)]
+            return sys.modules[self._resolve(name.partition(".")[0])]
         return self._importlib() if module is importlib else module
+
+    def _resolve(self, name: str) -> str:
+        _refuse_anothers(name.partition(".")[0], self._folders)
+        return _qualified(name, self._folders) if self.name.startswith(PACKAGE_PREFIX) else name
 
     def _importlib(self) -> ModuleType:
         """`importlib`, with an `import_module` that agrees with the import statement."""
 
         def import_module(name: str, package: str | None = None) -> ModuleType:
             absolute = importlib.util.resolve_name(name, package)
-            return importlib.import_module(_qualified(absolute, self._folders))
+            return importlib.import_module(self._resolve(absolute))
 
         view = ModuleType("importlib")
         vars(view).update(__getattr__=partial(getattr, importlib), import_module=import_module)

@@ -341,6 +341,34 @@ def test_a_namesake_takes_no_modules_place_and_has_its_own_neighbours():
     assert before.items() <= sys.modules.items()
 
 
+OPTIONAL = "try:\n    from own_base import rule\nexcept ImportError:\n    rule = lambda case: False"
+
+
+@pytest.mark.parametrize(
+    ("module", "layout"),
+    [
+        ("own_checks", {"own_checks.py": OPTIONAL}),
+        ("own_other", {"own_other.py": OPTIONAL}),
+        ("own_other.inner", {"own_other/__init__.py": "", "own_other/inner.py": OPTIONAL}),
+    ],
+)
+def test_a_folder_cannot_import_a_module_that_only_another_jury_has(module, layout):
+    write(PASSES, "a/own_base.py")
+    write(OPTIONAL, "a/own_checks.py")
+    for name, source in layout.items():
+        write(source, f"b/{name}")
+    assert passes(write(USES_RULE, "a/jury.yaml"))
+    assert not passes(write(USES_RULE.replace("own_checks", module), "b/jury.yaml"))
+
+
+def test_a_module_of_the_current_folder_imports_each_jurys_own_modules():
+    write("from own_base import rule", "own_checks.py")
+    write(PASSES, "a/own_base.py")
+    write(FAILS, "b/own_base.py")
+    verdicts = [passes(write(USES_RULE, f"{folder}/jury.yaml")) for folder in "abab"]
+    assert verdicts == [True, False, True, False]
+
+
 def test_a_jury_file_hides_no_module_that_the_app_has_yet_to_import(monkeypatch):
     write(FAILS, "app/own_base.py")
     monkeypatch.syspath_prepend("app")
