@@ -212,7 +212,9 @@ class Custom(Strategy):
             said = to_judgment(self.function(judgments, **self._options(cast)))
         except (Exception, SystemExit) as error:
             return Count("error", None, f"the strategy failed: {type(error).__name__}: {error}")
-        return Count(said.status, said.score, said.reasoning, said.metadata)
+        # A vote that it hands back keeps its metadata, which is about that seat.
+        is_a_vote = any(said is vote for vote in judgments)
+        return Count(said.status, said.score, said.reasoning, None if is_a_vote else said.metadata)
 
     def _options(self, cast: Sequence[Ballot]) -> dict[str, dict[str, float]]:
         if not self.weighted:

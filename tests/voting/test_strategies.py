@@ -118,6 +118,16 @@ def test_a_strategy_is_told_that_it_cant_set_what_calibration_reads(key, caplog)
     assert f"metadata[{key!r}] is dropped" in caplog.text
 
 
+def test_a_vote_that_a_strategy_hands_back_keeps_its_metadata_to_itself(caplog):
+    def noted(case):
+        return Judgment(passed=True, metadata={"model": "mine"})
+
+    for seat in (noted, Jury([noted])):
+        verdict = Jury([seat], strategy=lambda votes: votes[0]).vote({"output": "x"})
+        assert list(verdict.metadata) == ["fingerprints"]
+    assert not caplog.text
+
+
 def test_a_majority_is_exact_where_its_share_rounds_to_a_half():
     weights = {"a": 1e20, "b": 1e20, "c": 1}
     assert [vote(votes, weights=weights).status for votes in ("P F P", "P F F")] == ["pass", "fail"]
