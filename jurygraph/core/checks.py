@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import cache, wraps
 from typing import Annotated, Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
 
-from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, validate_call
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from jurygraph.core.errors import InputError, unknown
 from jurygraph.core.values import fix_surrogates
@@ -71,17 +71,24 @@ def checked(function: Callable[P, T]) -> Callable[P, T]:
     Other arguments are the function's own to check. It gets all of them as they were given, since
     one that pydantic had converted, say from 1 to 1.0, would change a fingerprint.
     """
+    signature = inspect.signature(function)
 
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        _checker(function)(*args, **kwargs)
+        try:
+            given = signature.bind(*args, **kwargs).arguments
+        except TypeError:  # an argument is missing or unknown, and Python's own error says it best
+            given = {}
+        for name, value in given.items():
+            if _requirement(annotation := signature.parameters[name].annotation):
+                check(name, value, annotation)
         return function(*args, **kwargs)
 
     return call
 
 
 def check(name: str, value: T, annotation: object) -> T:
-    """Check a value that is no argument of its own, such as an item of a mapping."""
+    """Check one value. Call it for what is no argument of its own, such as a mapping's item."""
     must = _requirement(annotation)
     assert must is not None
     try:
@@ -93,40 +100,11 @@ def check(name: str, value: T, annotation: object) -> T:
 
 @cache
 def _adapter(annotation: object) -> TypeAdapter[object]:
-    return TypeAdapter(_for_pydantic(annotation))
-
-
-@cache
-def _checker(function: Callable[..., object]) -> Callable[..., None]:
     """Built at the first call, so that an import pays for no schema."""
-    signature = inspect.signature(function)
-    names = list(signature.parameters)
-
-    # With a stand-in, a `ValidationError` from the function's own body can't be taken for ours.
-    def stand_in(*args: object, **kwargs: object) -> None:
-        pass
-
-    vars(stand_in)["__signature__"] = signature
-    stand_in.__annotations__ = {
-        name: _for_pydantic(each.annotation) for name, each in signature.parameters.items()
-    }
-    validate = validate_call(config={"strict": True})(stand_in)
-
-    def check_arguments(*args: object, **kwargs: object) -> None:
-        try:
-            validate(*args, **kwargs)
-        except ValidationError as error:
-            try:
-                given = signature.bind(*args, **kwargs).arguments
-            except TypeError:
-                return  # an argument is missing or unknown, and Python's own error says it best
-            place = error.errors()[0]["loc"][0]
-            name = names[place] if isinstance(place, int) else place
-            must = _requirement(signature.parameters[name].annotation)
-            assert must is not None
-            raise must.refusal(name, given[name]) from None
-
-    return check_arguments
+    must = _requirement(annotation)
+    assert must is not None
+    is_optional = get_origin(annotation) is Union
+    return TypeAdapter(must.kind | None if is_optional else must.kind)
 
 
 def _requirement(annotation: object) -> Must | None:
@@ -138,11 +116,3 @@ def _requirement(annotation: object) -> Must | None:
     if origin is Union and parts[1:] == (type(None),):
         return _requirement(parts[0])
     return None
-
-
-def _for_pydantic(annotation: object) -> Any:
-    must = _requirement(annotation)
-    if must is None:
-        return object
-    is_optional = get_origin(annotation) is Union
-    return must.kind | None if is_optional else must.kind

@@ -45,6 +45,11 @@ def total_usage(usages: Iterable[Usage]) -> Usage:
     return Usage(calls=calls, input_tokens=input_tokens, output_tokens=output_tokens, cost=cost)
 
 
+def spent_on(error: Exception) -> Usage:
+    """What the calls that ended in this error took."""
+    return Usage.of(error.fields.get("usage", {})) if isinstance(error, Failure) else Usage()
+
+
 class Cause(Value):
     """Why a judgment is an error: a short `kind` to count by, and a message to read."""
 

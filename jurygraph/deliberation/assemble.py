@@ -3,13 +3,13 @@
 from itertools import cycle, repeat
 
 from jurygraph.core.errors import Failure
-from jurygraph.core.judgment import Usage
+from jurygraph.core.judgment import Usage, spent_on
 from jurygraph.deliberation.forms import panel_form
 from jurygraph.deliberation.prompts import panel_prompt
 from jurygraph.deliberation.record import Frame
 from jurygraph.deliberation.seating import SIZES, Proposal, seat_proposal
 from jurygraph.deliberation.state import State
-from jurygraph.deliberation.step import Step, spent_on
+from jurygraph.deliberation.step import Step
 
 
 async def assemble(state: State, step: Step) -> State:

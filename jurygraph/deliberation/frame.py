@@ -6,13 +6,13 @@ from langgraph.config import get_config
 from langgraph.types import interrupt
 
 from jurygraph.core.errors import Failure
-from jurygraph.core.judgment import Usage
+from jurygraph.core.judgment import Usage, spent_on
 from jurygraph.deliberation.forms import PLAIN_RUBRIC, Framing, frame_form
 from jurygraph.deliberation.prompts import frame_prompt
 from jurygraph.deliberation.record import Frame
 from jurygraph.deliberation.request import Request, read_request
 from jurygraph.deliberation.state import QuestionBack, State
-from jurygraph.deliberation.step import Step, spent_on
+from jurygraph.deliberation.step import Step
 from jurygraph.models.caching import Answer
 from jurygraph.runtime import internals
 

@@ -9,13 +9,13 @@ from langgraph.graph import StateGraph
 from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
 
 from jurygraph.core.errors import Failure
-from jurygraph.core.judgment import Cause
+from jurygraph.core.judgment import Cause, spent_on
 from jurygraph.core.values import Json
 from jurygraph.deliberation.record import Juror
 from jurygraph.deliberation.seating import SIZES
 from jurygraph.deliberation.setup import Setup
 from jurygraph.deliberation.state import Shared
-from jurygraph.deliberation.step import Step, node, spent_on
+from jurygraph.deliberation.step import Step, node
 from jurygraph.runtime.graphs import Builder
 from jurygraph.runtime.nodes import Node
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 from langchain_core.messages import BaseMessage
 
 from jurygraph.core.errors import Failure, Incomplete, InputError, SetupError
-from jurygraph.core.judgment import Usage
+from jurygraph.core.judgment import Usage, spent_on
 from jurygraph.deliberation.forms import unbounded
 from jurygraph.deliberation.record import Juror
 from jurygraph.deliberation.setup import Setup
@@ -104,7 +104,3 @@ async def _after_calls_in_flight(error: SetupError, setup: Setup, site: CallSite
     if in_flight is None or site.seat:  # a judge may catch the fault of a deliberation of its own
         return error
     return await in_flight.drain(error)
-
-
-def spent_on(failure: Failure) -> Usage:
-    return Usage.of(failure.fields.get("usage", {}))

@@ -6,7 +6,7 @@ from itertools import chain, zip_longest
 from langchain_core.messages import BaseMessage
 
 from jurygraph.core.errors import Failure, SetupError
-from jurygraph.core.judgment import Usage
+from jurygraph.core.judgment import Usage, spent_on
 from jurygraph.core.values import digest
 from jurygraph.deliberation.forms import WORDING_FORM, Wording
 from jurygraph.deliberation.positions import masker, position_of
@@ -14,7 +14,7 @@ from jurygraph.deliberation.prompts import wording_prompt
 from jurygraph.deliberation.record import Decision, Frame, Juror, Record, Response
 from jurygraph.deliberation.rules import votes_of
 from jurygraph.deliberation.state import State
-from jurygraph.deliberation.step import Step, spent_on
+from jurygraph.deliberation.step import Step
 from jurygraph.deliberation.tally import Tally, tally
 
 
@@ -48,7 +48,7 @@ async def verdict(state: State, step: Step) -> State:
         written, usage = await step.ask_foreman(messages, WORDING_FORM)
         wording |= written
     except (Failure, SetupError) as error:  # not even a spent quota is worth a finished vote
-        usage = spent_on(error) if isinstance(error, Failure) else Usage()
+        usage = spent_on(error)
         caveats.append(f"This is in the jurors' own words, as writing it up failed: {error}")
 
     decision = Decision(

@@ -12,6 +12,7 @@ from typing_extensions import TypedDict  # pydantic can't describe typing's befo
 
 from jurygraph.core.checks import NonBlank, Positive, checked
 from jurygraph.core.errors import Failure, Incomplete, RefusedResume, StoreFault
+from jurygraph.core.judgment import spent_on
 from jurygraph.core.values import Json
 from jurygraph.judges.agent.toolbox import ToolLike
 from jurygraph.judges.function import JudgeLike
@@ -21,7 +22,7 @@ from jurygraph.review.authors import Author, AuthorLike, Draft
 from jurygraph.review.conversation import Request, background_of, joined, messages_of, read_request
 from jurygraph.review.panel import OnError, Panel
 from jurygraph.review.result import Reviewed, Round
-from jurygraph.review.steps import Steps, cause_of, usage_in
+from jurygraph.review.steps import Steps, cause_of
 from jurygraph.review.turn import Turn, new_turn, usage_after
 from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.graphs import Builder
@@ -229,7 +230,7 @@ class _Nodes:
         except (GraphBubbleUp, RefusedResume, StoreFault):
             raise
         except Exception as error:
-            cause, usage = cause_of(error), usage_in(error)
+            cause, usage = cause_of(error), spent_on(error)
         else:
             if draft.answer.strip():
                 return {**requested, **_with_draft(state, draft), **_State(revised=True)}

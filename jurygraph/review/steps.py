@@ -9,7 +9,7 @@ from langgraph.errors import GraphBubbleUp
 
 from jurygraph.core.case import Case
 from jurygraph.core.errors import Failure, JurygraphError, StoreFault
-from jurygraph.core.judgment import Usage, Verdict
+from jurygraph.core.judgment import Usage, Verdict, spent_on
 from jurygraph.core.redact import redact
 from jurygraph.core.values import Json
 from jurygraph.judges.agent.toolbox import POOL_KEY
@@ -49,7 +49,7 @@ class Steps:
             return {
                 "roster": None,
                 "warnings": [*turn["warnings"], warning],
-                "usage": usage_after(turn, usage_in(error)),
+                "usage": usage_after(turn, spent_on(error)),
             }
         return {"roster": roster, "usage": usage_after(turn, usage)}
 
@@ -127,10 +127,6 @@ class Steps:
             await call(self.site, self.panel.on_status, line)
         except Exception as error:
             _log.warning("on_status failed: %s", cause_of(error))
-
-
-def usage_in(error: Exception) -> Usage:
-    return error.fields.get("usage", Usage()) if isinstance(error, Failure) else Usage()
 
 
 def cause_of(error: Exception) -> str:
