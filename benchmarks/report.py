@@ -40,7 +40,7 @@ def made_up(size):
             seat: Judgment(judge=seat, passed=dice.random() < 0.8, reasoning=words(25), usage=usage)
             for seat in jury.seats
         }
-        return Result(id=case.id, verdict=jury.procedure.verdict(jury.name, votes))
+        return Result(id=case.id, verdict=jury.voting_procedure.verdict(jury.name, votes))
 
     results = Results(map(row, range(size)), jury=jury, cases=cases, on_disk=True)
     assert len(cases) == size

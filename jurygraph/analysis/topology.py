@@ -47,7 +47,7 @@ def tree(jury: Judge) -> "DiGraph[SeatPath]":
 
 def procedure_of(judge: Judge) -> Procedure | None:
     """None also for a user's own judge that has seats, and hears them as it likes."""
-    return judge.procedure if isinstance(judge, Composite) else None
+    return judge.voting_procedure if isinstance(judge, Composite) else None
 
 
 def is_repeat(judge: Judge) -> bool:

@@ -44,6 +44,8 @@ class _Name:
     def __set__(self, judge: "Judge", name: str | None) -> None:
         # Through `vars`, which a frozen dataclass allows.
         vars(judge)["given_name"] = check("name", name, NonBlank | None)
+        # Set like any other attribute, it may be read like one, so it counts among the settings.
+        vars(judge)["name"] = name
 
 
 class Judge(KnownBySettings):

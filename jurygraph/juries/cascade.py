@@ -61,17 +61,17 @@ class Cascade(Composite):
             if stop_on[seat] == "sure":
                 check_subclass(judge, to="be sure")
         sure_of = {seat: judge.is_sure for seat, judge in self.seats.items()}
-        self.procedure = Stages(stop_on, sure_of)
+        self.voting_procedure = Stages(stop_on, sure_of)
 
     def settings(self) -> Json:
         stages = {seat: judge.settings() for seat, judge in self.seats.items()}
-        return {"type": "cascade", **self.procedure.settings(), "stages": stages}
+        return {"type": "cascade", **self.voting_procedure.settings(), "stages": stages}
 
     def _connect(self, graph: Builder, needs: Needs) -> None:
         def gate(seat: str) -> PureNode:
             def stop_or_go(state: VoteState) -> str:
                 vote = read_judgment(state["votes"][seat])
-                onward = self.procedure.next_seats({seat: vote}, needs)
+                onward = self.voting_procedure.next_seats({seat: vote}, needs)
                 return node_name(onward[0]) if onward else "verdict"
 
             return PureNode(stop_or_go)

@@ -57,9 +57,9 @@ def _nodes(settings: Mapping[str, Any]) -> set[str]:
 
 
 class Composite(Judge, Job[Verdict], Displayed):
-    """A judge made of seats, which its `procedure` hears and counts."""
+    """A judge made of seats, which its `voting_procedure` hears and counts."""
 
-    procedure: Procedure
+    voting_procedure: Procedure
     _kind = "vote"
     volatile = False
 
@@ -72,7 +72,7 @@ class Composite(Judge, Job[Verdict], Displayed):
         """Add the edges from `open`, through the seats, to `verdict`."""
 
     def is_sure(self, judgment: Judgment) -> bool:
-        return self.procedure.is_sure(judgment)
+        return self.voting_procedure.is_sure(judgment)
 
     def _stamp(self, place: Place) -> Stamp:
         judges = [judge for _, judge in self.walk()]
@@ -114,7 +114,10 @@ class Composite(Judge, Job[Verdict], Displayed):
             return False
         same = (same_fingerprint(seats[seat], self.seats[seat].fingerprint()) for seat in seats)
         votes = {vote.judge: vote for vote in given.individual}
-        return all(same) and self.procedure.verdict(self.name, votes).reasoning == given.reasoning
+        return (
+            all(same)
+            and self.voting_procedure.verdict(self.name, votes).reasoning == given.reasoning
+        )
 
     def _build(self, place: Place) -> Builder:
         stamp = self._stamp(place)
@@ -135,7 +138,7 @@ class Composite(Judge, Job[Verdict], Displayed):
 
         def give_verdict(state: VoteState) -> Json:
             check(state)
-            verdict = self.procedure.verdict(self.name, votes_in(state)).to_dict()
+            verdict = self.voting_procedure.verdict(self.name, votes_in(state)).to_dict()
             verdict["metadata"]["fingerprints"] = dict(fingerprints)
             ended = state["stamp"] | {"ended": True}
             return {"passed": verdict["passed"], "verdict": verdict, "stamp": ended}
@@ -148,7 +151,7 @@ class Composite(Judge, Job[Verdict], Displayed):
         graph.channels["stamp"] = _StampChannel(stamp)
         graph.add_node("open", PureNode(open_case))
         for seat, judge in self.seats.items():
-            read = self.procedure.needs_from(seat, needs)
+            read = self.voting_procedure.needs_from(seat, needs)
             path = (*place.path, seat)
             inner = replace(place, path=path, reads_score=read.score, reads_sure=read.sure)
             graph.add_node(node_name(seat), seat_node(judge, inner, check))

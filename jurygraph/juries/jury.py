@@ -66,9 +66,9 @@ class Jury(Composite):
             }
             options = [option for option, is_given in given.items() if is_given]
             fingerprints = {seat: judge.fingerprint() for seat, judge in self.seats.items()}
-            self.procedure = PolicyRules.of_jury(fingerprints, strategy, options)
+            self.voting_procedure = PolicyRules.of_jury(fingerprints, strategy, options)
         else:
-            self.procedure = Rules(
+            self.voting_procedure = Rules(
                 list(self.seats),
                 as_strategy(strategy),
                 weights=weights,
@@ -98,11 +98,11 @@ class Jury(Composite):
 
     def settings(self) -> Json:
         judges = {seat: judge.settings() for seat, judge in self.seats.items()}
-        return {"type": "jury", **self.procedure.settings(), "judges": judges}
+        return {"type": "jury", **self.voting_procedure.settings(), "judges": judges}
 
     def _connect(self, graph: Builder, needs: Needs) -> None:
         nodes = [node_name(seat) for seat in self.seats]
-        if self.procedure.asks_at_once(needs):
+        if self.voting_procedure.asks_at_once(needs):
             for node in nodes:
                 graph.add_edge("open", node).add_edge(node, "verdict")
             return
@@ -111,7 +111,7 @@ class Jury(Composite):
             """Waits for a whole wave: an edge from a seat would see that seat's vote alone."""
 
         def next_wave(state: VoteState) -> list[str]:
-            seats = self.procedure.next_seats(votes_in(state), needs)
+            seats = self.voting_procedure.next_seats(votes_in(state), needs)
             return [node_name(seat) for seat in seats] or ["verdict"]
 
         graph.add_node("tally", PureNode(gather))

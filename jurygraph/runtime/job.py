@@ -119,7 +119,8 @@ class Job(ABC, Generic[R]):
         try:
             return block(self._arun(given, config, store, run_id, answers))
         except KeyboardInterrupt as interrupt:
-            if store is not None:  # it is raised in this thread, where the run can't add its note
+            # Ctrl-C is raised in this thread, where the run can't add its note.
+            if store is not None and not hasattr(interrupt, "__notes__"):
                 interrupt.add_note(f"The run is kept in its store as {run_id!r}.")
             raise
 
@@ -149,7 +150,7 @@ class Job(ABC, Generic[R]):
             try:
                 with kept.backend.reporting_faults():
                     run = await self._advance(kept, begun, config, answered, bool(answers))
-            except (Exception, asyncio.CancelledError) as error:
+            except (Exception, asyncio.CancelledError, KeyboardInterrupt, SystemExit) as error:
                 run = await record_stop(kept, begun, error)
                 # Another caller may have finished it, and deleted the checkpoints under this one.
                 if not (run.status == "done" and isinstance(error, Exception)):

@@ -125,7 +125,7 @@ def every_run(judge, needs):
     if not judge.seats:
         statuses = ("pass", "fail", "abstain", "error")
         return [(Judgment(status=status), judge.calls[0]) for status in statuses]
-    procedure = judge.procedure
+    procedure = judge.voting_procedure
     runs = {
         seat: every_run(member, procedure.needs_from(seat, needs))
         for seat, member in judge.seats.items()

@@ -178,3 +178,17 @@ def test_a_skipped_constructor_of_a_built_in_judge_is_named():
     with pytest.raises(InputError, match=r"never ran LLMJudge's constructor\. Call super"):
         Jury([Skips()])
     assert "never ran Regex's constructor" in AlsoSkips().vote(CASE).error.message
+
+
+def test_a_name_that_the_judge_sets_itself_is_one_of_its_settings(tmp_path):
+    @dataclass
+    class Mentions(Judge):
+        name: str
+
+        def assess(self, case):
+            return self.name in case.output
+
+    kept = {"store": tmp_path / "runs.db", "run_id": "r"}
+    assert Jury({"city": Mentions("Paris")}).vote(CASE, **kept).passed
+    with pytest.raises(InputError, match="other settings"):
+        Jury({"city": Mentions("Rome")}).vote(CASE, **kept)

@@ -280,3 +280,13 @@ def test_a_ruling_made_without_a_model_as_the_run_ends_is_not_kept(path):
     with pytest.raises(SetupError, match="revoked"):
         jury.vote(CASE, store=path, run_id="one")
     assert jury.vote(CASE, store=path, run_id="one").status == "fail"
+
+
+def test_an_interrupt_that_a_judge_raises_leaves_the_run_stopped(path):
+    def interrupted(case):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt, match="is kept in"):
+        Jury([interrupted]).vote(CASE, store=path, run_id="r")
+    with Store(path) as store:
+        assert store.run("r").status == "stopped"
