@@ -2,10 +2,10 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import CancelledError, Future
-from contextlib import suppress
-from contextvars import copy_context
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
 from functools import wraps
 from typing import Any, ParamSpec, Self, TypeVar
 
@@ -14,6 +14,9 @@ T = TypeVar("T")
 
 CLEAN_UP_WITHIN = 5.0
 """For how many seconds cancelled work may go on, to record where it stopped."""
+
+_given_up: ContextVar[Future[None] | None] = ContextVar("jurygraph_given_up", default=None)
+"""Done once whoever started this code has stopped waiting for it."""
 
 
 class Bridge(threading.Thread):
@@ -50,6 +53,17 @@ class Bridge(threading.Thread):
         work.close()
         raise CancelledError
 
+    def complete(self, work: Coroutine[Any, Any, T]) -> T:
+        """Wait for the work's result. If the caller is given up on, the work is cancelled."""
+        given_up = _given_up.get()
+        with _stopping_inner_calls():
+            future = self.submit(work)
+            if given_up:
+                either: list[Future[Any]] = [future, given_up]
+                wait(either, return_when=FIRST_COMPLETED)
+                future.cancel()  # which does nothing if it is done
+            return future.result()
+
     def __enter__(self) -> Self:
         if self.outer:
             self.outer.is_waiting = True
@@ -73,7 +87,22 @@ def current_bridge() -> Bridge | None:
 def block(work: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine to its end from sync code, on a loop of its own. Ctrl-C cancels it."""
     with Bridge() as bridge:
-        return bridge.submit(work).result()
+        return bridge.complete(work)
+
+
+@contextmanager
+def _stopping_inner_calls() -> Iterator[None]:
+    """Blocking code can't be cancelled, but its sync calls of ours can. Left running, they would
+    go on paying for model calls, and LangGraph's threads would keep the process from exiting."""
+    given_up: Future[None] = Future()
+    token = _given_up.set(given_up)
+    try:
+        yield
+    except (KeyboardInterrupt, CancelledError, asyncio.CancelledError):
+        given_up.set_result(None)
+        raise
+    finally:
+        _given_up.reset(token)
 
 
 def blocking_twin(twin: Callable[P, Coroutine[Any, Any, T]], name: str) -> Callable[P, T]:
@@ -106,7 +135,8 @@ async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwar
     Not a pool: a pool queues the 20th judge behind the first few, and at exit waits for a judge
     that hangs, which its deadline has long given up on.
     """
-    return await asyncio.wrap_future(start_thread(function, *args, **kwargs))
+    with _stopping_inner_calls():
+        return await asyncio.wrap_future(start_thread(function, *args, **kwargs))
 
 
 def start_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:

@@ -35,7 +35,7 @@ class Node(Runnable[Any, Any]):
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         work = self.ainvoke(input, config)
         if bridge := bridge_in(config):
-            return bridge.submit(work).result()
+            return bridge.complete(work)
         return block(work)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:

@@ -1,6 +1,9 @@
 """A sync call waits for nobody else's, and leaves nothing behind."""
 
 import asyncio
+import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -10,6 +13,7 @@ import pytest
 from langchain_core.runnables import RunnableLambda
 
 from jurygraph import Cascade, Jury, LLMJudge, evaluate
+from jurygraph.judges import FunctionJudge
 from jurygraph.testing import ScriptedModel
 from tests.servers import HANG
 from tests.votes import CASE, PASS, Fixed, run
@@ -119,3 +123,45 @@ def test_sync_votes_of_many_threads_take_turns_at_the_embedded_model():
     with ThreadPoolExecutor(2) as threads:
         assert all(verdict.passed for verdict in threads.map(jury.vote, [CASE] * 2))
     assert together.broken  # they never met
+
+
+def test_a_judge_that_timed_out_takes_its_own_vote_with_it():
+    released, ended = threading.Event(), threading.Event()
+
+    def asks(case):
+        try:
+            return Jury([lambda case: released.wait(2 * PATIENCE)]).vote(case)
+        finally:
+            ended.set()
+
+    assert FunctionJudge(asks, timeout=0.2).vote(CASE).error.kind == "timeout"
+    assert ended.wait(PATIENCE)
+    released.set()
+
+
+INNER_VOTE = """
+import signal, time
+from jurygraph import Jury
+
+def hangs(case):
+    print("inside", flush=True)
+    time.sleep(600)
+
+{kind} asks(case):
+    return Jury([hangs, hangs]).vote(case)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+Jury([asks]).vote({{"output": "Paris"}})
+"""
+
+
+@pytest.mark.parametrize("kind", ["def", "async def"])
+def test_ctrl_c_also_ends_a_judges_own_vote(kind):
+    command = [sys.executable, "-c", INNER_VOTE.format(kind=kind)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
+        try:
+            child.stdout.readline()
+            child.send_signal(signal.SIGINT)
+            assert child.wait(PATIENCE) == -signal.SIGINT
+        finally:
+            child.kill()
