@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 CLEAN_UP_WITHIN = 5.0
 """For how many seconds cancelled work may go on, to record where it stopped."""
+_WAKE_EVERY = 0.5
 
 _given_up: ContextVar[Future[None] | None] = ContextVar("jurygraph_given_up", default=None)
 """Done once whoever started this code has stopped waiting for it."""
@@ -58,10 +59,11 @@ class Bridge(threading.Thread):
         given_up = _given_up.get()
         with _stopping_inner_calls():
             future = self.submit(work)
-            if given_up:
-                either: list[Future[Any]] = [future, given_up]
-                wait(either, return_when=FIRST_COMPLETED)
-                future.cancel()  # which does nothing if it is done
+            either: list[Future[Any]] = [future, given_up] if given_up else [future]
+            # An endless wait sleeps through a Ctrl-C that the system hands to another thread.
+            while not wait(either, _WAKE_EVERY, FIRST_COMPLETED).done:
+                pass
+            future.cancel()  # which does nothing if it is done
             return future.result()
 
     def __enter__(self) -> Self:
