@@ -129,11 +129,11 @@ def start(options):
 def shares(options):
     """Where the CPU goes: the innermost of these packages on the stack, sampled every 4 ms."""
     parts = {
-        "LangGraph's store": r"langgraph/store",
+        "The store": r"jurygraph/storage",
         "LangGraph": r"langgraph",
         "LangChain": r"langchain\w*|langsmith",
         "OpenAI's client and HTTP": r"openai|http(x|core)\d?|h11|anyio",
-        "jurygraph and tenacity": r"jurygraph/[a-z_]+(?=(/\w+)?/\w+\.py)|tenacity",
+        "jurygraph": r"jurygraph/[a-z_]+(?=(/\w+)?/\w+\.py)",
     }
     samples = Counter()
 
