@@ -25,6 +25,8 @@ Settings = Mapping[str, Any]
 
 DETAIL = "+"
 """Starts the name of a model's setting that format 1 didn't see. Its value is a hash."""
+GIVEN_NAME = f"{DETAIL}name"
+"""The setting that holds the name of a user's own judge, which format 1 didn't see either."""
 
 _RECORD = "record"
 """Marks recorded settings that have their details, and their secrets hashed."""
@@ -144,8 +146,8 @@ def captured_keys(functions: Iterable[Callable[..., object]]) -> dict[str, tuple
 
 
 def fingerprint(settings: Settings) -> str:
-    """Format 1's short hash of a judge, and after a dash that of its models' details, if any."""
-    known = _with_models(settings, _without_details)
+    """Format 1's short hash of a judge, and after a dash that of the details it missed, if any."""
+    known = _as_in_format_1(settings)
     short = _format_1_hash(known)[:12]
     return short if known == settings else f"{short}-{_format_1_hash(settings)[:8]}"
 
@@ -157,7 +159,7 @@ def same_fingerprint(recorded: str, now: str) -> bool:
 
 def seat_key(settings: Settings) -> str:
     """Tells one seat's requests from another's. A threshold only reads the answer."""
-    return _format_1_hash({**_with_models(settings, _without_details), "threshold": None})[:16]
+    return _format_1_hash({**_as_in_format_1(settings), "threshold": None})[:16]
 
 
 def run_key(settings: Settings, cases: str, choices: Sequence[object]) -> str:
@@ -185,7 +187,7 @@ def changes(recorded: Settings, now: Settings) -> list[str]:
     """How two records differ. Format 1's is compared in what it recorded."""
     if _RECORD not in recorded:
         recorded = record(recorded)
-        now = _with_models(now, _without_details)
+        now = _as_in_format_1(now)
         now = {name: value for name, value in now.items() if name != _CHOSEN}
     return differences(recorded, now)
 
@@ -223,6 +225,19 @@ def _with_models(settings: object, change: Callable[[Settings], Settings]) -> An
         return _with_models(value, change)
 
     return {name: visit(name, value) for name, value in settings.items()}
+
+
+def _as_in_format_1(settings: Settings) -> Any:
+    return _without_names(_with_models(settings, _without_details))
+
+
+def _without_names(settings: object) -> object:
+    if not isinstance(settings, Mapping):
+        return settings
+    kept = {name: _without_names(value) for name, value in settings.items()}
+    if isinstance(settings.get("type"), str):  # a judge's settings, and no mapping of seats
+        kept.pop(GIVEN_NAME, None)
+    return kept
 
 
 def _without_details(model: Settings) -> Settings:

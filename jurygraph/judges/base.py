@@ -15,6 +15,7 @@ from jurygraph.core import identity
 from jurygraph.core.captured import KnownBySettings
 from jurygraph.core.case import Case
 from jurygraph.core.checks import NonBlank, Positive, check, checked
+from jurygraph.core.closures import is_ours
 from jurygraph.core.errors import Failure, Incomplete, InputError, RefusedResume, SetupError
 from jurygraph.core.judgment import Judgment, errored, to_judgment
 from jurygraph.core.redact import redact
@@ -44,8 +45,6 @@ class _Name:
     def __set__(self, judge: "Judge", name: str | None) -> None:
         # Through `vars`, which a frozen dataclass allows.
         vars(judge)["given_name"] = check("name", name, NonBlank | None)
-        # Set like any other attribute, it may be read like one, so it counts among the settings.
-        vars(judge)["name"] = name
 
 
 class Judge(KnownBySettings):
@@ -106,6 +105,8 @@ class Judge(KnownBySettings):
             for key, value in vars(self).items()
             if isinstance(value, simple) and key not in ("given_name", "deadline") and key[0] != "_"
         }
+        if self.given_name and not is_ours(type(self)):  # a user's `assess` may read it
+            own[identity.GIVEN_NAME] = self.given_name
         return {"type": type(self).__name__, **own}
 
     def fingerprint(self) -> str:

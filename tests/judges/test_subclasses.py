@@ -192,3 +192,19 @@ def test_a_name_that_the_judge_sets_itself_is_one_of_its_settings(tmp_path):
     assert Jury({"city": Mentions("Paris")}).vote(CASE, **kept).passed
     with pytest.raises(InputError, match="other settings"):
         Jury({"city": Mentions("Rome")}).vote(CASE, **kept)
+
+
+class Names(Judge):
+    def assess(self, case):
+        return self.name in case.output
+
+
+def test_so_is_a_name_that_it_passes_to_the_base_class(tmp_path):
+    kept = {"store": tmp_path / "runs.db", "run_id": "r"}
+    assert Jury({"city": Names(name="Paris")}).vote(CASE, **kept).passed
+    with pytest.raises(InputError, match="other settings"):
+        Jury({"city": Names(name="Rome")}).vote(CASE, **kept)
+
+
+def test_a_named_subclass_keeps_the_fingerprint_that_format_1_recorded():
+    assert Names(name="Paris").fingerprint().partition("-")[0] == "c796aa7f4958"
