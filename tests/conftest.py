@@ -8,9 +8,15 @@ import pytest
 # LangGraph reads this once, on import. With it, a checkpoint that isn't plain JSON is an error.
 os.environ["LANGGRAPH_STRICT_MSGPACK"] = "true"
 
-_OUTSIDE = r"JURYGRAPH_MODEL$|(OPENAI|ANTHROPIC|OLLAMA|LANGSMITH|LANGCHAIN)_|.*_API_KEY$"
+_OUTSIDE = (
+    r"JURYGRAPH_MODEL$|.*_API_KEY$"
+    r"|(OPENAI|AZURE|ANTHROPIC|OLLAMA|GOOGLE|GEMINI|AWS|LANGSMITH|LANGCHAIN)_"
+)
 for _name in [name for name in os.environ if re.match(_OUTSIDE, name)]:
     del os.environ[_name]
+# Without credentials, the clouds' clients would ask the machine's metadata service for some.
+os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
+os.environ |= {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull}
 os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy"), "127.0.0.1"]))
 
 

@@ -28,7 +28,7 @@ from jurygraph.models.describing import describe_options
 from jurygraph.models.faults import TransientFailure, interpret, reply_in
 from jurygraph.models.limiting import keep_quiet, limited
 from jurygraph.models.pool import pool_for
-from jurygraph.models.pricing import usage_of
+from jurygraph.models.pricing import split_price, usage_of
 from jurygraph.models.reading import Form, check_complete, read_reply
 from jurygraph.models.resolving import Chat, ModelLike
 from jurygraph.models.retrying import retrying
@@ -52,6 +52,7 @@ class Model:
     def __init__(
         self, model: ModelLike | None, *, timeout: Positive | None = None, retries: Whole = 3
     ) -> None:
+        model, self._price = split_price(model)
         self.source = resolving.choose(model)
         self._timeout = None if timeout is None else float(timeout)
         self._retries = retries
@@ -178,7 +179,7 @@ class Model:
             first_wait=FIRST_WAIT,
             on_rate_limit=partial(keep_quiet, client),
         )
-        usage = usage_of(reply, model=self.name, endpoint=client.endpoint, free=client.is_embedded)
+        usage = usage_of(reply, client, self._price)
         if site.run.meter:
             site.run.meter.record(usage, reused=False)
         return Answer(reply, usage)

@@ -1,6 +1,5 @@
 """A chat model that is ready to call, in each of the forms in which we call it."""
 
-import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from functools import partial
 from operator import itemgetter
@@ -88,7 +87,7 @@ class Client:
             # A little later than the caller's deadline, which has the better message.
             chat = _with_each(chat, partial(_with_timeout, seconds=1.1 * seconds), {})
         chat, bound = _without_binding(chat)
-        arguments = bound | self._arguments
+        messages, arguments = self.provider.request(self._inner, messages, bound | self._arguments)
         if is_awaited:
             reply = await _ainvoke(chat, messages, arguments)
         else:
@@ -184,8 +183,7 @@ def _with_each(
 
 def _bind(chat: Chat, form: Form[Any]) -> Chat | None:
     def bind(model: Any, config: RunnableConfig) -> Chat:
-        takes_strict = "strict" in inspect.signature(model.with_structured_output).parameters
-        options = {"strict": True} if takes_strict else {}
+        options = provider_of(model).schema_options(model)
         chain = model.with_structured_output(form.schema, **options)
         # LangChain's parser is left off: it accepts cut-off JSON, and we read replies ourselves.
         raw: Chat = chain.first if isinstance(chain, RunnableSequence) else chain

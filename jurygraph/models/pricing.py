@@ -1,15 +1,27 @@
 """What a reply used and cost."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
 from langchain_core.messages import AIMessage
 
 from jurygraph.core.judgment import Usage
+from jurygraph.models.clients import Client
+from jurygraph.models.resolving import ModelLike
 
 
-def usage_of(reply: AIMessage, *, model: str, endpoint: str | None, free: bool) -> Usage:
+Price = Mapping[str, float]
+
+
+def split_price(model: ModelLike | None) -> tuple[ModelLike | None, Price | None]:
+    """The model without the user's own price for it, which is no part of any key."""
+    return model, None
+
+
+def usage_of(reply: AIMessage, client: Client, price: Price | None) -> Usage:
     """The tokens that the provider reported, at genai-prices' list price if it has one."""
+    model, endpoint, free = client.name, client.endpoint, client.is_embedded
     used = reply.usage_metadata
     if used is None:
         return Usage(calls=1, cost=0.0 if free else None)

@@ -14,44 +14,15 @@ import json
 import socket
 import threading
 from contextlib import suppress
-from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import NamedTuple
 
-KEY = "loopback-key-0123456789"
-HANG, DROP = object(), object()
+from tests.servers import anthropic, ollama, openai
+from tests.servers.scripting import DROP, HANG, KEY, Fault, Reply, Request
+
+__all__ = ["DROP", "HANG", "KEY", "Fault", "Reply", "Request", "Server"]
+
 _PROVIDERS = {"/v1/chat/completions": "openai", "/v1/messages": "anthropic", "/api/chat": "ollama"}
-
-
-class Request(NamedTuple):
-    provider: str
-    body: dict
-    headers: dict
-    port: int
-    """The client's port, which tells connections apart."""
-
-    @property
-    def has_schema(self):
-        places = ("response_format", "output_config", "format", "tool_choice")
-        return any(map(self.body.get, places))
-
-
-@dataclass
-class Reply:
-    """`end` is `stop`, `length`, `refusal` or `filter`. `tools` maps names to arguments."""
-
-    text: str = ""
-    tools: dict = field(default_factory=dict)
-    end: str = "stop"
-    tokens: tuple[int, int] = (100, 20)
-
-
-@dataclass
-class Fault:
-    status: int
-    message: str = "Something went wrong."
-    code: str = "error"
-    headers: dict = field(default_factory=dict)
+_PROTOCOLS = {"openai": openai, "anthropic": anthropic, "ollama": ollama}
 
 
 class Server(ThreadingHTTPServer):
@@ -136,11 +107,12 @@ class _Handler(BaseHTTPRequestHandler):
         provider = _PROVIDERS.get(self.path.partition("?")[0])
         if provider is None:
             return self._send(404, b"Not Found")
+        protocol = _PROTOCOLS[provider]
         request = Request(provider, body, dict(self.headers), self.client_address[1])
         with self.server.lock:
             self.server.requests.append(request)
             replies = self.server.replies
-            reply = replies.pop(0) if len(replies) > 1 else replies[0]
+            reply = protocol.refusal(body) or (replies.pop(0) if len(replies) > 1 else replies[0])
         reply = reply(request) if callable(reply) else reply
         if reply is HANG or reply is DROP:
             self.server.closing.wait(60 if reply is HANG else 0)
@@ -149,12 +121,12 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(reply, bytes):
             return self._send(200, reply)
         if isinstance(reply, Fault):
-            detail = {"type": reply.code, "code": reply.code, "message": reply.message}
-            error = {"type": "error", "error": reply.message if provider == "ollama" else detail}
+            error = reply.body or protocol.error(reply)
             return self._send(reply.status, json.dumps(error).encode(), reply.headers)
         if not isinstance(reply, Reply):
             reply = Reply(reply if isinstance(reply, str) else json.dumps(reply))
-        return self._send(200, json.dumps(_BODIES[provider](reply, body)).encode() + b"\n")
+        answer = protocol.body(reply, body) | reply.fields
+        return self._send(200, json.dumps(answer).encode() + b"\n")
 
     def _send(self, status, body, headers=None):
         self.send_response(status)
@@ -164,65 +136,3 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(body)
-
-
-def _openai(reply, asked):
-    refused = reply.end == "refusal"
-    message = {"role": "assistant", "content": None, "refusal": None}
-    message["refusal" if refused else "content"] = reply.text
-    if reply.tools:
-        message["tool_calls"] = [
-            {"id": f"call_{name}", "type": "function"}
-            | {"function": {"name": name, "arguments": json.dumps(arguments)}}
-            for name, arguments in reply.tools.items()
-        ]
-    ends = {"length": "length", "filter": "content_filter"}
-    end = ends.get(reply.end, "tool_calls" if reply.tools else "stop")
-    read, written = reply.tokens
-    return {
-        "id": "chatcmpl-1",
-        "object": "chat.completion",
-        "created": 0,
-        "model": asked["model"],
-        "choices": [{"index": 0, "message": message, "finish_reason": end}],
-        "usage": {"prompt_tokens": read, "completion_tokens": written}
-        | {"total_tokens": read + written},
-    }
-
-
-def _anthropic(reply, asked):
-    text, tools = reply.text, reply.tools
-    if forced := asked.get("tool_choice", {}).get("name"):  # a schema travels as a forced tool
-        with suppress(ValueError):
-            text, tools = "", {forced: dict(json.loads(text))}
-    content = [{"type": "text", "text": text}] if text else []
-    content += [
-        {"type": "tool_use", "id": f"toolu_{name}", "name": name, "input": arguments}
-        for name, arguments in tools.items()
-    ]
-    ends = {"length": "max_tokens", "refusal": "refusal", "filter": "refusal"}
-    return {
-        "id": "msg_1",
-        "type": "message",
-        "role": "assistant",
-        "model": asked["model"],
-        "content": content,
-        "stop_reason": ends.get(reply.end, "tool_use" if tools else "end_turn"),
-        "usage": {"input_tokens": reply.tokens[0], "output_tokens": reply.tokens[1]},
-    }
-
-
-def _ollama(reply, asked):
-    calls = [{"function": {"name": name, "arguments": args}} for name, args in reply.tools.items()]
-    return {
-        "model": asked["model"],
-        "created_at": "2025-01-01T00:00:00Z",
-        "message": {"role": "assistant", "content": reply.text, "tool_calls": calls},
-        "done": True,
-        "done_reason": "length" if reply.end == "length" else "stop",
-        "prompt_eval_count": reply.tokens[0],
-        "eval_count": reply.tokens[1],
-    }
-
-
-_BODIES = {"openai": _openai, "anthropic": _anthropic, "ollama": _ollama}

@@ -1,0 +1,31 @@
+"""What we need from a provider's client that LangChain has no common interface for."""
+
+from langchain_core.language_models import BaseChatModel
+
+from jurygraph.models.providers.anthropic import Anthropic
+from jurygraph.models.providers.base import Provider
+from jurygraph.models.providers.ollama import Ollama
+from jurygraph.models.providers.openai import OpenAI
+from jurygraph.models.resolving import Chat
+
+
+class _Embedded(Provider):
+    is_embedded = True
+
+
+# By class name, as importing a provider's package to compare classes takes a second.
+_BY_CLASS: dict[str, Provider] = {
+    "BaseChatOpenAI": OpenAI(),
+    "ChatAnthropic": Anthropic(),
+    "ChatOllama": Ollama(),
+}
+
+
+def provider_of(model: Chat) -> Provider:
+    if getattr(type(model), "is_embedded", False) is True:
+        return _Embedded()
+    if isinstance(model, BaseChatModel):
+        for kind in type(model).__mro__:
+            if kind.__name__ in _BY_CLASS and kind.__module__.startswith("langchain_"):
+                return _BY_CLASS[kind.__name__]
+    return Provider()

@@ -1,0 +1,42 @@
+"""What a provider can tell us, and what we assume of one that we don't know."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+
+from jurygraph.core.values import Json
+from jurygraph.models.resolving import Chat
+
+
+class Provider:
+    """Any chat model that we know nothing more about."""
+
+    is_embedded = False
+    """It runs in this process, takes every core, and has to be loaded by `prepare`."""
+    can_close = False
+    """It has a real async client, and `close` works."""
+
+    def arguments(self, model: Any) -> dict[str, object]:
+        """What every call passes."""
+        return {}
+
+    def schema_options(self, model: Any) -> dict[str, object]:
+        """How to ask `with_structured_output` for a reply that keeps to the schema."""
+        takes_strict = "strict" in inspect.signature(model.with_structured_output).parameters
+        return {"strict": True} if takes_strict else {}
+
+    def request(
+        self, model: Any, messages: Sequence[BaseMessage], arguments: Json
+    ) -> tuple[Sequence[BaseMessage], Json]:
+        """What to send for these messages and arguments. The answer's key is of those given."""
+        return messages, arguments
+
+    def with_timeout(self, model: Any, seconds: float) -> Chat:
+        """The model, made to give up by itself. A sync call can't be cancelled from outside."""
+        chat: Chat = model
+        return chat
+
+    async def close(self, model: Any) -> None:
+        """Close the connections of its async client."""
