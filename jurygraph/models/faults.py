@@ -12,7 +12,6 @@ from langchain_core.messages import AIMessage
 from jurygraph.core.errors import Failure, SetupError
 from jurygraph.core.redact import redact
 
-_LONGEST_WAIT = 300.0
 _NO_QUOTA = re.compile(r"insufficient_quota|credit balance|exceeded your current quota", re.I)
 _NO_KEY = re.compile(r"resolve authentication|api key not valid|(invalid|no) api key", re.I)
 _NO_MODEL = re.compile(r"model_not_found|(invalid|unknown) model|not a valid model", re.I)
@@ -86,7 +85,13 @@ def interpret(error: Exception, model: str, secrets: list[str], variable: str | 
     hint = " Is its server running, and its base URL right?" if kind == "connection" else ""
     fault = TransientFailure(kind, f"{model} failed: {text}{hint}")
     fault.wait = _retry_after(getattr(response, "headers", None) or {})
-    return Failure(kind, fault.message) if (fault.wait or 0) > _LONGEST_WAIT else fault
+    return fault
+
+
+def check_reply(reply: AIMessage, model: str, secrets: list[str]) -> None:
+    """Raise what a reply amounts to if it came with HTTP 200 but reports an error."""
+    if error := reply.response_metadata.get("error"):
+        raise interpret(ValueError(error), model, secrets, None)
 
 
 def is_stale_connection(error: Exception) -> bool:
