@@ -10,7 +10,6 @@ from jurygraph.core.judgment import Usage
 from jurygraph.models.clients import Client
 from jurygraph.models.resolving import ModelLike
 
-
 Price = Mapping[str, float]
 
 
