@@ -1,4 +1,4 @@
-"""A model server on loopback that speaks the OpenAI, Anthropic and Ollama chat protocols.
+"""A model server on loopback that speaks the providers' chat protocols, and is as strict.
 
     def test_it(server, provider):
         server.script(Fault(429), {"reasoning": "Fine.", "verdict": "pass"})
@@ -11,18 +11,36 @@ returns one of those.
 """
 
 import json
+import re
 import socket
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
-from tests.servers import anthropic, ollama, openai
+from tests.servers import anthropic, bedrock, gemini, ollama, openai, responses
 from tests.servers.scripting import DROP, HANG, KEY, Fault, Reply, Request
 
-__all__ = ["DROP", "HANG", "KEY", "Fault", "Reply", "Request", "Server"]
+__all__ = ["DROP", "HANG", "KEY", "PROVIDERS", "Fault", "Reply", "Request", "Server"]
 
-_PROVIDERS = {"/v1/chat/completions": "openai", "/v1/messages": "anthropic", "/api/chat": "ollama"}
-_PROTOCOLS = {"openai": openai, "anthropic": anthropic, "ollama": ollama}
+PROVIDERS = ("openai", "anthropic", "ollama", "google_genai", "bedrock_converse")
+"""One for each real client. `Server.options` takes "azure_openai" too."""
+
+_ROUTES = {
+    r"/v1/chat/completions": ("openai", openai),
+    r"/v1/responses": ("openai", responses),
+    r"/openai/deployments/(?P<model>[^/]+)/chat/completions": ("azure_openai", openai),
+    r"/openai/(v1/)?responses": ("azure_openai", responses),
+    r"/v1/messages": ("anthropic", anthropic),
+    r"/api/chat": ("ollama", ollama),
+    r"/v1\w*/models/(?P<model>[^/]+):generateContent": ("google_genai", gemini),
+    r"/model/(?P<model>[^/]+)/converse": ("bedrock_converse", bedrock),
+}
+# These clients tell from a model's name what it can do.
+_NAMES = {
+    "google_genai": "gemini-3-test-model",
+    "bedrock_converse": "anthropic.claude-3-test-model",
+}
 
 
 class Server(ThreadingHTTPServer):
@@ -46,13 +64,19 @@ class Server(ThreadingHTTPServer):
         with self.hung_up:
             return self.hung_up.wait_for(lambda: not self.open_connections, seconds)
 
-    def options(self, provider, name="test-model", **options):
+    def options(self, provider, name=None, **options):
         """A `model=` mapping that jurygraph builds a client for this server from."""
         where = {"base_url": f"{self.url}/v1" if provider == "openai" else self.url}
         key = {} if provider == "ollama" else {"api_key": KEY}
+        if provider == "azure_openai":
+            where = {"azure_endpoint": self.url, "api_version": "2025-04-01-preview"}
+        if provider.startswith("bedrock"):
+            where["region_name"] = "us-east-1"
+            key = {"aws_access_key_id": "loopback-id", "aws_secret_access_key": KEY}
+        name = name or _NAMES.get(provider, "test-model")
         return {"model": f"{provider}:{name}", **where, **key, **options}
 
-    def chat(self, provider, name="test-model", **options):
+    def chat(self, provider, name=None, **options):
         """The provider's real LangChain client for this server, with its own retries off."""
         from langchain.chat_models import init_chat_model
 
@@ -68,6 +92,12 @@ class Server(ThreadingHTTPServer):
             "ANTHROPIC_BASE_URL": self.url,
             "ANTHROPIC_API_KEY": KEY,
             "OLLAMA_HOST": self.url,
+            "GOOGLE_GEMINI_BASE_URL": self.url,
+            "GOOGLE_API_KEY": KEY,
+            "AWS_ENDPOINT_URL": self.url,
+            "AWS_REGION": "us-east-1",
+            "AWS_ACCESS_KEY_ID": "loopback-id",
+            "AWS_SECRET_ACCESS_KEY": KEY,
         }
 
     def __enter__(self):
@@ -104,11 +134,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        provider = _PROVIDERS.get(self.path.partition("?")[0])
-        if provider is None:
+        path = self.path.partition("?")[0]
+        route = next(filter(None, (re.fullmatch(each, path) for each in _ROUTES)), None)
+        if route is None:
             return self._send(404, b"Not Found")
-        protocol = _PROTOCOLS[provider]
-        request = Request(provider, body, dict(self.headers), self.client_address[1])
+        provider, protocol = _ROUTES[route.re.pattern]
+        request = Request(provider, body, dict(self.headers), self.client_address[1], self.path)
+        if model := route.groupdict().get("model"):
+            body = body | {"model": unquote(model)}
         with self.server.lock:
             self.server.requests.append(request)
             replies = self.server.replies
@@ -122,7 +155,8 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(200, reply)
         if isinstance(reply, Fault):
             error = reply.body or protocol.error(reply)
-            return self._send(reply.status, json.dumps(error).encode(), reply.headers)
+            headers = bedrock.headers(reply) if protocol is bedrock else reply.headers
+            return self._send(reply.status, json.dumps(error).encode(), headers)
         if not isinstance(reply, Reply):
             reply = Reply(reply if isinstance(reply, str) else json.dumps(reply))
         answer = protocol.body(reply, body) | reply.fields

@@ -32,6 +32,11 @@ def body(reply, asked):
         "created": 0,
         "model": asked["model"],
         "choices": [{"index": 0, "message": message, "finish_reason": end}],
-        "usage": {"prompt_tokens": read, "completion_tokens": written}
-        | {"total_tokens": read + written},
+        "usage": {
+            "prompt_tokens": read,
+            "completion_tokens": written,
+            "total_tokens": read + written,
+            "prompt_tokens_details": {"cached_tokens": reply.cache_read},
+            "completion_tokens_details": {"reasoning_tokens": reply.reasoning},
+        },
     }

@@ -13,11 +13,18 @@ class Request(NamedTuple):
     headers: dict
     port: int
     """The client's port, which tells connections apart."""
+    path: str
 
     @property
     def has_schema(self):
-        places = ("response_format", "output_config", "format", "tool_choice")
-        return any(map(self.body.get, places))
+        body = self.body
+        places = ("response_format", "output_config", "outputConfig", "format", "tool_choice")
+        return bool(
+            any(map(body.get, places))
+            or body.get("text", {}).get("format")
+            or body.get("generationConfig", {}).get("responseJsonSchema")
+            or body.get("toolConfig", {}).get("toolChoice")
+        )
 
 
 @dataclass
@@ -28,6 +35,10 @@ class Reply:
     tools: dict = field(default_factory=dict)
     end: str = "stop"
     tokens: tuple[int, int] = (100, 20)
+    """All that were read, and all that were written. The next three are among them."""
+    cache_read: int = 0
+    cache_written: int = 0
+    reasoning: int = 0
     thinking: str = ""
     """Sent as a signed thinking block, where the protocol has those."""
     fields: dict = field(default_factory=dict)
@@ -39,6 +50,7 @@ class Fault:
     status: int
     message: str = "Something went wrong."
     code: str = "error"
+    """Gemini's `status` and Bedrock's exception go by `status` unless this names them."""
     headers: dict = field(default_factory=dict)
     body: dict | None = None
     """Sent as it is, in place of the protocol's usual shape."""
