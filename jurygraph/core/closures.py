@@ -27,7 +27,9 @@ def package(thing: object) -> str:
 
 
 def is_installed(thing: object) -> bool:
-    return "-packages" in (getattr(sys.modules.get(package(thing)), "__file__", None) or "")
+    # A namespace package such as `google` has no file, but the thing's own module has.
+    modules = (sys.modules.get(name) for name in (package(thing), getattr(thing, "__module__", "")))
+    return any("-packages" in (getattr(module, "__file__", None) or "") for module in modules)
 
 
 def is_ours(thing: object) -> bool:

@@ -1,9 +1,9 @@
 """A chat model that is ready to call, in each of the forms in which we call it."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Sequence
 from functools import partial
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeGuard
 
 from langchain_core.globals import get_llm_cache
 from langchain_core.language_models import BaseChatModel
@@ -17,6 +17,7 @@ from langchain_core.runnables import (
 )
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.config import merge_configs
+from langchain_core.runnables.retry import RunnableRetry
 from langgraph.constants import TAG_NOSTREAM
 
 from jurygraph.core.errors import SetupError
@@ -32,6 +33,7 @@ from jurygraph.runtime.bridge import current_bridge, in_thread
 _MOST_STALE_CONNECTIONS = 1000
 # The tag keeps judges' replies and rejected drafts out of a host app's message stream.
 _CONFIG: RunnableConfig = {"tags": [TAG_NOSTREAM]}
+_REPLY_SHAPE = ("tools", "tool_choice", "toolConfig", "tool_config", "response_format", "format")
 
 
 class Client:
@@ -39,18 +41,16 @@ class Client:
 
     def __init__(self, chat: Chat, name: str, *, is_ours: bool = False) -> None:
         self.chat, self.name = chat, name
-        self._inner = inner = resolving.unwrap(chat)[0]
+        self._inner = inner = resolving.innermost(chat)
         self._members = resolving.members(chat)
         self.provider = provider_of(inner)
         self.is_embedded = self.provider.is_embedded
         self.description = described = Description(chat)
         # Nobody else holds a model that we built, so nobody can change it.
         self._key = described.key({}) if is_ours and not described.is_configurable else None
-        self.endpoint = resolving.endpoint(inner)
+        self.endpoint = self.provider.endpoint(inner)
         self.secrets = resolving.secrets_of(chat)
-        variables = resolving.attribute(inner, "lc_secrets") or {}
-        self.key_variable = next(iter(variables.values()), None)
-        self._arguments = self.provider.arguments(inner)
+        self.key_variable = resolving.key_variable(inner)
         self.refused: set[str] = set()
         """The forms whose schemas the server turned down. They are asked for in text."""
         self._forms: dict[str, Chat | None] = {}
@@ -82,26 +82,38 @@ class Client:
         self, chat: Chat, messages: Sequence[BaseMessage], seconds: float
     ) -> AIMessage:
         """Call one of this client's forms, which the caller gives up on after `seconds`."""
-        is_awaited = self._closer is not None or current_bridge() is None
+        model = resolving.innermost(chat)  # for a configurable one, that which was chosen
+        provider = provider_of(model)
+        is_async = self._closer is not None or current_bridge() is None
+        is_awaited = is_async and not provider.is_blocking
+        chat = _with_each(chat, _adapted, {})
         if not is_awaited:
             # A little later than the caller's deadline, which has the better message.
             chat = _with_each(chat, partial(_with_timeout, seconds=1.1 * seconds), {})
-        chat, bound = _without_binding(chat)
-        messages, arguments = self.provider.request(self._inner, messages, bound | self._arguments)
+        arguments = _bound_in(chat) | provider.arguments(model)
+        messages, arguments = provider.request(model, messages, arguments)
+        chat = _without_bindings(chat)
         if is_awaited:
             reply = await _ainvoke(chat, messages, arguments)
         else:
             reply = await in_thread(chat.invoke, list(messages), _CONFIG, **arguments)
-        return reply if isinstance(reply, AIMessage) else AIMessage(reply)
+        message = reply if isinstance(reply, AIMessage) else AIMessage(reply)
+        provider.check(message)
+        return message
 
     def with_tools(self, tools: Sequence[Json], *, must_call: bool) -> Chat:
-        model: Any = self.plain()
+        """The model with these tools in place of its own, and all its other arguments."""
+        if not tools:
+            return self.plain()
         options = {"tool_choice": "any"} if must_call else {}
+
+        def bind(model: Any, config: RunnableConfig) -> Any:
+            return model.bind_tools(tools, **options)
+
         try:
-            chat: Chat = model.bind_tools(tools, **options) if tools else model
+            return _with_each(self.plain(), bind, {}, dropping=_REPLY_SHAPE)
         except (AttributeError, NotImplementedError):
             raise SetupError(f"The model {self.name} can't call tools. Use one that can.") from None
-        return chat
 
     def plain(self) -> Chat:
         """The model without LangChain's cache, which would turn N samples into one."""
@@ -136,14 +148,22 @@ async def _ainvoke(chat: Chat, messages: Sequence[BaseMessage], arguments: Json)
     return await chat.ainvoke(list(messages), _CONFIG, **arguments)
 
 
-def _without_binding(chat: Chat) -> tuple[Chat, Json]:
-    """The model and its bound arguments. A binding merges configs even when it has none."""
-    if not isinstance(chat, RunnableBinding) or chat.config or chat.config_factories:
-        return chat, {}
+def _passes_on(chat: Chat) -> TypeGuard[RunnableBindingBase[Any, Any]]:
+    """Whether it is a wrapper that hands on its arguments as they are. A subclass may do more."""
+    known = (RunnableBinding, RunnableRetry)
     kind = type(chat)
-    if (kind.invoke, kind.ainvoke) != (RunnableBinding.invoke, RunnableBinding.ainvoke):
-        return chat, {}  # a subclass that does more than pass them on
-    return resolving.unwrap(chat)
+    return any((kind.invoke, kind.ainvoke) == (each.invoke, each.ainvoke) for each in known)
+
+
+def _bound_in(chat: Chat) -> Json:
+    return _bound_in(chat.bound) | dict(chat.kwargs) if _passes_on(chat) else {}
+
+
+def _without_bindings(chat: Chat) -> Chat:
+    """Without those that only hold arguments. A binding merges configs even when it has none."""
+    if _passes_on(chat) and not isinstance(chat, RunnableRetry):
+        return chat if chat.config or chat.config_factories else _without_bindings(chat.bound)
+    return chat
 
 
 def _is_cached(model: Chat) -> bool:
@@ -154,6 +174,10 @@ def _is_cached(model: Chat) -> bool:
 
 def _uncached(model: Any, config: RunnableConfig) -> Any:
     return model.model_copy(update={"cache": False}) if _is_cached(model) else model
+
+
+def _adapted(model: Chat, config: RunnableConfig) -> Chat:
+    return provider_of(model).adapted(model)
 
 
 def _with_timeout(model: Chat, config: RunnableConfig, *, seconds: float) -> Chat:
@@ -169,15 +193,24 @@ def _chosen(model: Chat, config: RunnableConfig) -> Chat:
 
 
 def _with_each(
-    chat: Chat, change: Callable[[Any, RunnableConfig], Chat], config: RunnableConfig
+    chat: Chat,
+    change: Callable[[Any, RunnableConfig], Chat],
+    config: RunnableConfig,
+    *,
+    dropping: Collection[str] = (),
 ) -> Chat:
-    """A copy in which every model is changed, and its arguments, retries and fallbacks are kept."""
+    """A copy with every model changed. Retries, fallbacks and all other arguments are kept."""
+    inside = partial(_with_each, change=change, dropping=dropping)
     if isinstance(chat, RunnableWithFallbacks):
-        first, *rest = (_with_each(each, change, config) for each in chat.runnables)
+        first, *rest = (inside(each, config=config) for each in chat.runnables)
         return chat.model_copy(update={"runnable": first, "fallbacks": rest})
     if isinstance(chat, RunnableBindingBase):
-        bound = _with_each(chat.bound, change, merge_configs(chat.config, config))
-        return chat.model_copy(update={"bound": bound})
+        merged = merge_configs(chat.config, config) if chat.config else config
+        bound = inside(chat.bound, config=merged)
+        if bound is chat.bound:
+            return chat
+        kwargs = {name: value for name, value in chat.kwargs.items() if name not in dropping}
+        return chat.model_copy(update={"bound": bound, "kwargs": kwargs})
     return change(chat, config)
 
 

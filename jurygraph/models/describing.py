@@ -51,7 +51,7 @@ _CREDENTIAL = re.compile(
 _TRANSPORT = re.compile(
     r"(\w+_)?(timeout|retries|proxy|lock|logger)|(disable_)?stream(ing|_\w+)?"
     r"|name|verbose|cache|callbacks|metadata|tags|profile|output_version|keep_alive|rate_limiter"
-    r"|custom_get_token_ids|http_socket_options|include_response_headers"
+    r"|custom_get_token_ids|http_socket_options|include_response_headers|supports_tool_choice_values"
     r"|_?(i|calls|call_count)"  # a stand-in's count of its turns
 )
 _CLIENT = re.compile(r"(\w*_)?(client(_kwargs)?|session)")
@@ -60,6 +60,7 @@ _USUAL_HEADER = re.compile(
     r"accept|connection|content-type|user-agent|x-stainless-|anthropic-version|openai-(org|proj)",
     re.IGNORECASE,
 )
+_CLOUDS_OWN = re.compile(r"https://[\w.-]+\.(amazonaws|googleapis)\.com/?")
 
 
 class _Undescribable(Exception):
@@ -207,6 +208,9 @@ class _Describer:
 
     def _routing(self, client: Any, known: Json) -> Json:
         """Where an SDK's or HTTP client, or the options for one, send a request."""
+        if address := _cloud_address(client):  # a variable may have set it behind the fields
+            is_news = not (_CLOUDS_OWN.fullmatch(address) or redact(address) in known.values())
+            return {"url": redact(address)} if is_news else {}
         if package(type(client)) == "ollama":
             client = client._client  # its address and headers are nowhere else
         is_options = isinstance(client, Mapping)
@@ -312,6 +316,14 @@ def _is_unusual_header(name: str) -> bool:
 def _is_known_client(client: object) -> bool:
     """Whether `_routing` finds all that tells it from another. Some clients choose the model."""
     return bool(re.fullmatch(r"anthropic|httpx\d?|ollama|openai", package(type(client))))
+
+
+def _cloud_address(client: Any) -> str | None:
+    if type(client).__module__ == "botocore.client":
+        return str(client.meta.endpoint_url)
+    if type(client).__module__ == "google.genai.client":
+        return str(client._api_client._http_options.base_url)
+    return None
 
 
 def _fields_of(chat: Chat) -> dict[str, object]:

@@ -2,11 +2,14 @@
 
 import os
 import re
+import threading
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from contextvars import ContextVar
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
+from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.configurable import DynamicRunnable
 from pydantic import SecretStr
 
@@ -21,9 +24,26 @@ ModelLike = str | Mapping[str, Any] | Chat
 default_model: ContextVar[Callable[[], str] | None] = ContextVar("default_model", default=None)
 """Set by the command line, which has a model of last resort where the library has none."""
 
-_EXTRAS = ("openai", "anthropic", "ollama")
-_SDK_RETRIES = (*_EXTRAS[:2], "azure_openai", "deepseek", "fireworks", "groq", "mistralai", "xai")
-_SENT_AS_GIVEN = ("default_headers", "default_query", "extra_query", "extra_body")
+_PACKAGES_AND_EXTRAS = {
+    "anthropic": ("langchain_anthropic", "anthropic"),
+    "azure_openai": ("langchain_openai", "openai"),
+    "bedrock": ("langchain_aws", "aws"),
+    "bedrock_converse": ("langchain_aws", "aws"),
+    "google_genai": ("langchain_google_genai", "google"),
+    "ollama": ("langchain_ollama", "ollama"),
+    "openai": ("langchain_openai", "openai"),
+}
+_MEANT = {
+    "aws": "bedrock_converse",
+    "azure": "azure_openai",
+    "gemini": "google_genai",
+    "google": "google_genai",
+}
+_SDK_RETRIES = {"deepseek", "fireworks", "groq", "mistralai", "xai"}
+_SDK_RETRIES |= _PACKAGES_AND_EXTRAS.keys() - {"ollama"}
+_SENT_AS_GIVEN = re.compile(r"(default|additional)_headers|(default|extra)_query|extra_body")
+# Clients are built in threads, and boto3's default session can't make two at once.
+_boto_session = threading.Lock()
 
 
 def choose(model: ModelLike | None) -> dict[str, Any] | Chat:
@@ -53,30 +73,46 @@ def build(options: Mapping[str, Any]) -> Chat:
     rest = dict(options)
     spec = rest.pop("model")
     provider, _, name = spec.partition(":")
-    if provider in _EXTRAS:
-        require(f"langchain_{provider}", provider)
+    provider = rest.get("model_provider") or provider
+    if name and provider in _MEANT:
+        meant = f"{_MEANT[provider]}:{name}"
+        raise SetupError(f"The model {spec!r} can't be set up. Write it as {meant!r}.")
+    if provider in _PACKAGES_AND_EXTRAS:
+        require(*_PACKAGES_AND_EXTRAS[provider])
     try:
         if provider == "local":
             from jurygraph.models.local import ChatLocal
 
             return ChatLocal(model=name, **rest)
-        from langchain.chat_models import init_chat_model
-
-        retries: dict[str, Any] = {"max_retries": 0} if provider in _SDK_RETRIES else {}
-        chat: Chat = init_chat_model(spec, **retries | rest)
-        if getattr(chat, "max_retries", 0) and "max_retries" not in rest:
-            chat = init_chat_model(spec, max_retries=0, **rest)
+        with _boto_session if provider.startswith("bedrock") else nullcontext():
+            return _without_retries(spec, provider, rest)
     except Exception as error:
         cause = redact(" ".join(str(error).split()), *secrets_of(options))
         if re.search("infer model provider|Unsupported", cause):
             cause = 'Write it as provider:name, such as "openai:…", "ollama:…" or "local:".'
         raise SetupError(f"The model {spec!r} can't be set up. {cause:.400}") from None
+
+
+def _without_retries(spec: str, provider: str, options: dict[str, Any]) -> Chat:
+    from langchain.chat_models import init_chat_model
+
+    # `max_retries` would overwrite the timeouts and retries in a botocore `config`.
+    is_users_choice = "max_retries" in options or "config" in options
+    retries: dict[str, Any] = {} if is_users_choice else {"max_retries": 0}
+    chat: Chat = init_chat_model(spec, **(retries if provider in _SDK_RETRIES else {}), **options)
+    if retries and getattr(chat, "max_retries", 0) != 0:  # None leaves it to the SDK
+        chat = init_chat_model(spec, **retries, **options)
     return chat
 
 
 def unwrap(chat: Chat) -> tuple[Chat, dict[str, Any]]:
     """The model inside `model.bind(…)`, and the bound arguments."""
     return (chat.bound, dict(chat.kwargs)) if isinstance(chat, RunnableBinding) else (chat, {})
+
+
+def innermost(chat: Chat) -> Chat:
+    """The model inside any number of `bind`, `with_config` and `with_retry`."""
+    return innermost(chat.bound) if isinstance(chat, RunnableBindingBase) else chat
 
 
 def configured(chat: Any, config: RunnableConfig) -> tuple[Chat, RunnableConfig] | None:
@@ -124,6 +160,13 @@ def name_of(model: Mapping[str, Any] | Chat) -> str:
     return next((name for name in names if name and isinstance(name, str)), kind)
 
 
+def key_variable(chat: Chat) -> str | None:
+    """The variable for the kind of key that the model has, or else for its usual kind."""
+    variables: dict[str, str] = attribute(chat, "lc_secrets") or {}
+    in_use = [variable for field, variable in variables.items() if attribute(chat, field)]
+    return next(iter(in_use or variables.values()), None)
+
+
 def secrets_of(model: Mapping[str, Any] | Chat, *, any_name: bool = False) -> list[str]:
     """The keys in a model's fields or options. In a header, query or body, any may be one."""
     if not isinstance(model, Mapping):
@@ -131,7 +174,8 @@ def secrets_of(model: Mapping[str, Any] | Chat, *, any_name: bool = False) -> li
     found = []
     for name, value in model.items():
         if isinstance(value, Mapping):
-            found += secrets_of(value, any_name=any_name or name in _SENT_AS_GIVEN)
+            is_sent = bool(_SENT_AS_GIVEN.fullmatch(str(name)))
+            found += secrets_of(value, any_name=any_name or is_sent)
         elif isinstance(value, SecretStr):
             found.append(value.get_secret_value())
         elif isinstance(value, str) and (any_name or is_secret(str(name))):

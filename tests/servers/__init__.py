@@ -24,7 +24,7 @@ from tests.servers.scripting import DROP, HANG, KEY, Fault, Reply, Request
 __all__ = ["DROP", "HANG", "KEY", "PROVIDERS", "Fault", "Reply", "Request", "Server"]
 
 PROVIDERS = ("openai", "anthropic", "ollama", "google_genai", "bedrock_converse")
-"""One for each real client. `Server.options` takes "azure_openai" too."""
+"""One for each real client. `Server.options` takes "azure_openai" and "bedrock" too."""
 
 _ROUTES = {
     r"/v1/chat/completions": ("openai", openai),
@@ -35,11 +35,13 @@ _ROUTES = {
     r"/api/chat": ("ollama", ollama),
     r"/v1\w*/models/(?P<model>[^/]+):generateContent": ("google_genai", gemini),
     r"/model/(?P<model>[^/]+)/converse": ("bedrock_converse", bedrock),
+    r"/model/(?P<model>[^/]+)/invoke": ("bedrock", anthropic),
 }
 # These clients tell from a model's name what it can do.
 _NAMES = {
     "google_genai": "gemini-3-test-model",
     "bedrock_converse": "anthropic.claude-3-test-model",
+    "bedrock": "anthropic.claude-3-test-model",
 }
 
 
@@ -154,9 +156,11 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(reply, bytes):
             return self._send(200, reply)
         if isinstance(reply, Fault):
+            protocol = bedrock if provider == "bedrock" else protocol
             error = reply.body or protocol.error(reply)
+            sent = error if isinstance(error, bytes) else json.dumps(error).encode()
             headers = bedrock.headers(reply) if protocol is bedrock else reply.headers
-            return self._send(reply.status, json.dumps(error).encode(), headers)
+            return self._send(reply.status, sent, headers)
         if not isinstance(reply, Reply):
             reply = Reply(reply if isinstance(reply, str) else json.dumps(reply))
         answer = protocol.body(reply, body) | reply.fields

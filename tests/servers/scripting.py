@@ -52,5 +52,5 @@ class Fault:
     code: str = "error"
     """Gemini's `status` and Bedrock's exception go by `status` unless this names them."""
     headers: dict = field(default_factory=dict)
-    body: dict | None = None
+    body: dict | bytes | None = None
     """Sent as it is, in place of the protocol's usual shape."""

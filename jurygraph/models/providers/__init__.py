@@ -4,6 +4,8 @@ from langchain_core.language_models import BaseChatModel
 
 from jurygraph.models.providers.anthropic import Anthropic
 from jurygraph.models.providers.base import Provider
+from jurygraph.models.providers.bedrock import Bedrock, BedrockConverse
+from jurygraph.models.providers.gemini import Gemini
 from jurygraph.models.providers.ollama import Ollama
 from jurygraph.models.providers.openai import OpenAI
 from jurygraph.models.resolving import Chat
@@ -17,6 +19,9 @@ class _Embedded(Provider):
 _BY_CLASS: dict[str, Provider] = {
     "BaseChatOpenAI": OpenAI(),
     "ChatAnthropic": Anthropic(),
+    "ChatBedrock": Bedrock(),
+    "ChatBedrockConverse": BedrockConverse(),
+    "ChatGoogleGenerativeAI": Gemini(),
     "ChatOllama": Ollama(),
 }
 

@@ -4,9 +4,10 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage
 
 from jurygraph.core.values import Json
+from jurygraph.models import resolving
 from jurygraph.models.resolving import Chat
 
 
@@ -16,7 +17,18 @@ class Provider:
     is_embedded = False
     """It runs in this process, takes every core, and has to be loaded by `prepare`."""
     can_close = False
-    """It has a real async client, and `close` works."""
+    """`close` works, so an event loop can have a client of its own."""
+    is_blocking = False
+    """It has no async client. LangChain would queue its async calls for a few shared threads."""
+
+    def endpoint(self, model: Any) -> str | None:
+        """The address that tells its limits and outages from those of the same model elsewhere."""
+        return resolving.endpoint(model)
+
+    def adapted(self, model: Any) -> Chat:
+        """The model as we call it: a copy, if no argument can make it behave as we need."""
+        chat: Chat = model
+        return chat
 
     def arguments(self, model: Any) -> dict[str, object]:
         """What every call passes."""
@@ -33,6 +45,9 @@ class Provider:
         """What to send for these messages and arguments. The answer's key is of those given."""
         return messages, arguments
 
+    def check(self, reply: AIMessage) -> None:
+        """Raise what the client should have raised in place of this reply."""
+
     def with_timeout(self, model: Any, seconds: float) -> Chat:
         """The model, made to give up by itself. A sync call can't be cancelled from outside."""
         chat: Chat = model
@@ -40,3 +55,9 @@ class Provider:
 
     async def close(self, model: Any) -> None:
         """Close the connections of its async client."""
+
+
+def unstreamed(model: Any) -> Chat:
+    """The model, kept from streaming just because a host app streams its own messages."""
+    chat: Chat = model if model.streaming else model.model_copy(update={"disable_streaming": True})
+    return chat
