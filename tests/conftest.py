@@ -1,5 +1,6 @@
 """Every test starts from the same environment, whatever the developer's shell holds."""
 
+import asyncio
 import os
 import re
 
@@ -20,9 +21,30 @@ os.environ |= {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.
 os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy"), "127.0.0.1"]))
 
 
+class FakeClock:
+    """Its time moves only as calls wait, which takes them a 250th of it to keep their order."""
+
+    def __init__(self):
+        self.seconds = 1000.0
+
+    def now(self):
+        return self.seconds
+
+    async def sleep(self, seconds):
+        end = self.seconds + seconds
+        await asyncio.sleep(seconds / 250)
+        self.seconds = max(self.seconds, end)
+
+
 @pytest.fixture(autouse=True)
-def _short_retry_waits(monkeypatch):
-    monkeypatch.setattr("jurygraph.models.calling.FIRST_WAIT", 0.002)
+def clock(monkeypatch):
+    """The time by which calls wait for providers, none of which is known to be in trouble."""
+    fake = FakeClock()
+    monkeypatch.setattr("jurygraph.runtime.clock.now", fake.now)
+    monkeypatch.setattr("jurygraph.runtime.clock.sleep", fake.sleep)
+    monkeypatch.setattr("jurygraph.models.outages._troubles", {})
+    monkeypatch.setattr("jurygraph.models.limiting._quiet_until", {})
+    return fake
 
 
 @pytest.fixture

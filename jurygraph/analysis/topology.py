@@ -77,7 +77,11 @@ def shape(jury: Judge, graph: "DiGraph[SeatPath] | None" = None) -> Json:
             "type": _type_of(judge),
             **seating,
             **(procedure.describe(needs) if procedure else {}),
-            "models": list(dict.fromkeys(model.name for model in judge.called_models)),
+            "models": list(
+                dict.fromkeys(
+                    each.name for model in judge.called_models for each in model.alternatives
+                )
+            ),
             "calls": {key: nodes[path][key] for key in ("fewest", "most")},
             "seats": seats,
         }

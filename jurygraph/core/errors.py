@@ -20,6 +20,9 @@ class InputError(JurygraphError, ValueError):
 class SetupError(JurygraphError):
     """Nothing can be judged until this is fixed: a bad key, an unknown model, a missing extra."""
 
+    raised: type[Exception] | None = None
+    """What a model's client raised, if that is the cause."""
+
 
 class Incomplete(JurygraphError):
     """A run stopped before its end. Given a store, the same call resumes it."""
@@ -38,6 +41,9 @@ class Failure(Exception):
 
     `fields` go into that judgment: the `usage` so far, and `metadata` such as the raw reply.
     """
+
+    raised: type[Exception] | None = None
+    """What a model's client raised, if that is the cause."""
 
     def __init__(self, kind: str, message: str, **fields: Any) -> None:
         super().__init__(kind, message)

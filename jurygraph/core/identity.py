@@ -23,6 +23,8 @@ from jurygraph.core.values import Json, differences, digest, plain
 
 Settings = Mapping[str, Any]
 
+BACKUPS = "backups"
+"""Where a model's settings hold those of the models that stand in for it."""
 DETAIL = "+"
 """Starts the name of a model's setting that format 1 didn't see. Its value is a hash."""
 GIVEN_NAME = f"{DETAIL}name"
@@ -158,8 +160,10 @@ def same_fingerprint(recorded: str, now: str) -> bool:
 
 
 def seat_key(settings: Settings) -> str:
-    """Tells one seat's requests from another's. A threshold only reads the answer."""
-    return _format_1_hash({**_as_in_format_1(settings), "threshold": None})[:16]
+    """Tells one seat's requests from another's. A threshold only reads the answer, and a backup
+    changes nothing that the primary said."""
+    asking = _with_models(_as_in_format_1(settings), _without_backups)
+    return _format_1_hash({**asking, "threshold": None})[:16]
 
 
 def run_key(settings: Settings, cases: str, choices: Sequence[object]) -> str:
@@ -242,6 +246,10 @@ def _without_names(settings: object) -> object:
 
 def _without_details(model: Settings) -> Settings:
     return {name: value for name, value in model.items() if not str(name).startswith(DETAIL)}
+
+
+def _without_backups(model: Settings) -> Settings:
+    return {name: value for name, value in model.items() if name != BACKUPS}
 
 
 def _sealed(model: Settings) -> Settings:

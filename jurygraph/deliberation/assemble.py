@@ -19,7 +19,7 @@ async def assemble(state: State, step: Step) -> State:
     if not profiles:
         personas, lenses, size = list(setup.personas), list(setup.lenses), await _size(step)
         try:
-            proposal, usage = await step.ask_foreman(
+            proposal, usage, _ = await step.ask_foreman(
                 panel_prompt(frame, personas, lenses, size), panel_form(personas, lenses, size)
             )
         except Failure as failure:

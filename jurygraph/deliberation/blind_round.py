@@ -51,8 +51,8 @@ async def _give_opinion(state: _BlindView, step: Step, seat: int) -> Juror:
     frame, juror = Frame.of(state["frame"]), Juror.of(state["panel"][seat - 1])
     messages = opinion_prompt(frame, juror, step.setup.lenses)
     try:
-        opinion, usage = await step.ask_juror(juror, messages, opinion_form(frame))
-        juror = juror.model_copy(update={"opinion": opinion, "usage": usage})
+        opinion, usage, model = await step.ask_juror(juror, messages, opinion_form(frame))
+        juror = juror.model_copy(update={"opinion": opinion, "usage": usage, "model": model})
     except Failure as failure:
         juror = with_error(juror, failure)
     emit_finished(step, juror, 0)

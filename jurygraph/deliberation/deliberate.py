@@ -67,10 +67,12 @@ async def _respond(state: _OpenView, step: Step, seat: int) -> Juror:
     )
     form = response_form(frame, list(arguments))
     try:
-        response, usage = await step.ask_juror(juror, messages, form)
+        response, usage, model = await step.ask_juror(juror, messages, form)
     except Failure as failure:
         juror = with_error(juror, failure)
     else:
+        if model != juror.model:
+            response = response.model_copy(update={"model": model})
         responses = [*juror.responses, _with_citation_checked(response, juror, arguments)]
         juror = juror.model_copy(update={"responses": responses, "usage": juror.usage + usage})
     emit_finished(step, juror, step.rounds + 1)

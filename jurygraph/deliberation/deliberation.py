@@ -17,7 +17,7 @@ from jurygraph.deliberation.seating import SIZES, read_catalogue, read_jurors
 from jurygraph.deliberation.setup import Setup
 from jurygraph.judges.base import Judge
 from jurygraph.judges.llm.cautions import Cautions
-from jurygraph.models.calling import Model
+from jurygraph.models.calling import Model, Models
 from jurygraph.models.resolving import ModelLike
 from jurygraph.runtime.graphs import Builder
 from jurygraph.runtime.job import Job
@@ -43,7 +43,7 @@ class Deliberation(Job[Decision]):
     @checked
     def __init__(
         self,
-        models: ModelLike | Sequence[ModelLike] | None = None,
+        models: ModelLike | Sequence[Models] | None = None,
         *,
         size: int | None = None,
         jurors: Sequence[str | Mapping[str, str]] | None = None,

@@ -37,7 +37,7 @@ async def _open(given: State, step: Step) -> State:
     framing, usage, caveats = Framing(), Usage(), []
     if not (options and request["rubric"]):
         try:
-            framing, usage = await _ask_foreman(step, request)
+            framing, usage, _ = await _ask_foreman(step, request)
         except Failure as failure:
             if not options or failure.kind == "too_long":
                 what = "The question wasn't framed (giving its options would avoid that)"
@@ -78,7 +78,7 @@ async def _clarify(state: State, step: Step, ask: QuestionBack) -> State:
     )
     caveats = []
     try:
-        framing, usage = await _ask_foreman(step, request, clarification)
+        framing, usage, _ = await _ask_foreman(step, request, clarification)
         del framing["ask"]
     except Failure as failure:
         framing, usage = Framing(question=draft.asked, reading=None), spent_on(failure)

@@ -62,10 +62,11 @@ def masker(frame: Frame, jurors: Sequence[Juror]) -> Mask:
     # Each juror saw its own numbering, so its "Position 2" would point the others astray.
     names |= {f"position {juror.seat}" for juror in jurors}
     families = set()
-    for juror in jurors:
-        provider, _, model = juror.model.partition(":")
+    stand_ins = (response.model for juror in jurors for response in juror.responses)
+    for whole in {*(juror.model for juror in jurors), *filter(None, stand_ins)}:
+        provider, _, model = whole.partition(":")
         short = (model or provider).rpartition("/")[2]
-        names.add(juror.model)
+        names.add(whole)
         if model or "/" in provider:
             names |= {model, short}
         families |= {provider, *re.findall(r"^[^\W\d]{3,}", short)}

@@ -54,7 +54,8 @@ class Response(Stance):
     """What a juror said in one round of deliberation.
 
     `cites` is what the juror pointed to, and `cited` the argument of another juror that this
-    really is, if any. `earned` is None for a juror who held.
+    really is, if any. `earned` is None for a juror who held. `model` is set if another model
+    gave it than the juror's opinion, as a backup may.
     """
 
     steelman: Text
@@ -64,6 +65,7 @@ class Response(Stance):
     cites: Text | None = None
     cited: Text | None = None
     earned: bool | None = None
+    model: Text | None = Field(default=None, exclude_if=lambda model: model is None)
 
 
 class Juror(Value):

@@ -15,7 +15,9 @@ from jurygraph.deliberation.setup import Setup
 from jurygraph.deliberation.state import Shared
 from jurygraph.models.caching import Answer
 from jurygraph.models.calling import Model
+from jurygraph.models.fallbacks import Handover
 from jurygraph.models.reading import Form
+from jurygraph.models.single import SingleModel
 from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.nodes import Node
 
@@ -45,8 +47,8 @@ class Step:
         spent = Usage()
         for model in self.setup.models:
             try:
-                value, usage = await self._ask("foreman", model, messages, form)
-                return Answer(value, spent + usage)
+                answer = await self._ask("foreman", model, messages, form)
+                return answer._replace(usage=spent + answer.usage)
             except Failure as error:
                 failure = error
                 spent += spent_on(error)
@@ -59,9 +61,15 @@ class Step:
     ) -> Answer[T]:
         in_jury = self.setup.seat.key if self.setup.seat else ""
         site = replace(self.site, seat=f"{self.site.seat}{in_jury}/{who}/{self.rounds}")
+
+        async def ask(single: SingleModel, handover: Handover | None) -> Answer[T]:
+            is_embedded = (await single.client(site.run)).is_embedded
+            return await single.ask(
+                site, messages, form if is_embedded else unbounded(form), handover
+            )
+
         try:
-            client = await model.client(site.run)
-            return await model.ask(site, messages, form if client.is_embedded else unbounded(form))
+            return await model.first(site, messages, ask)
         except SetupError as error:
             raise SetupError(f"{who.capitalize()}: {error}") from None
 

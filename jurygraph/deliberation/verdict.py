@@ -45,7 +45,7 @@ async def verdict(state: State, step: Step) -> State:
     wording = _in_jurors_words(record, voters, better_question)
     try:
         messages = _prompt(record, voters, better_question)
-        written, usage = await step.ask_foreman(messages, WORDING_FORM)
+        written, usage, _ = await step.ask_foreman(messages, WORDING_FORM)
         wording |= written
     except (Failure, SetupError) as error:  # not even a spent quota is worth a finished vote
         usage = spent_on(error)

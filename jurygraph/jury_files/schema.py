@@ -52,6 +52,8 @@ def _refers_to(definition: str) -> Any:
 
 def _model_in(model: Any, folder: Path) -> Any:
     """A `local:` file is looked for beside the jury file first, as a module is."""
+    if isinstance(model, list):
+        return [_model_in(each, folder) for each in model]
     if isinstance(model, dict):
         return model | {"model": _model_in(model["model"], folder)}
     if not model.strip():
@@ -62,6 +64,7 @@ def _model_in(model: Any, folder: Path) -> Any:
 
 
 Reference = Annotated[str, Field(pattern=REFERENCE)]
+_Models = str | ModelOptions | Annotated[list[str | ModelOptions], Field(min_length=1)]
 _Seat, _Stage = _refers_to("Seat"), _refers_to("Stage")
 
 OBJECT = Key(Reference, lambda name, folder: import_object(name, folder=folder))
@@ -77,11 +80,8 @@ _KEYS = {
     "judge": Key(_refers_to("Lone")),
     "strategy": Key(_refers_to("Strategy")),
     "function": OBJECT,
-    "model": Key(str | ModelOptions | None, _model_in),
-    "models": Key(
-        list[str | ModelOptions] | None,
-        lambda models, folder: [_model_in(each, folder) for each in models],
-    ),
+    "model": Key(_Models | None, _model_in),
+    "models": Key(list[_Models] | None, _model_in),
     "examples": Key(list[judges.Example] | None),
     "veto": Key(str | list[str]),
     "metadata": Key(str | list[str]),

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from langchain_core.messages import BaseMessage
@@ -11,17 +12,23 @@ from jurygraph.core.errors import Failure
 from jurygraph.core.identity import request_key
 from jurygraph.core.judgment import Usage
 from jurygraph.core.values import Json, digest
-from jurygraph.runtime.context import CallSite
+from jurygraph.runtime.context import CallSite, RunContext
 
 T = TypeVar("T")
+
+_Address = tuple[str, str | None]
+"""An answer's key, and the run that it is kept with, if it holds for one run alone."""
 
 
 class Answer(NamedTuple, Generic[T]):
     value: T
     usage: Usage
+    model: str
+    """The name of the model that answered."""
 
 
 class Request(NamedTuple):
+    model: str
     model_key: Callable[[], str | None]
     """It gives None for a model that can't be described."""
     settings: Json
@@ -40,10 +47,7 @@ async def cached(
     if run.answers is None or address is None:
         return await fetch()
     key, kept_with = address
-
-    if answer := _usable(await run.answers.recall(key, run=kept_with), request, run.since):
-        if run.meter:
-            run.meter.record(answer.usage, reused=True)
+    if answer := await _recall(run, address, request):
         return answer
 
     with run.in_flight.counted() if run.in_flight else nullcontext():
@@ -58,8 +62,46 @@ async def cached(
     return answer
 
 
-def _address(site: CallSite, request: Request) -> tuple[str, str | None] | None:
-    """The answer's key, and the run that it is kept with, if it holds for one run alone."""
+async def recalled(site: CallSite, request: Request) -> Answer[Json] | None:
+    """The stored answer to the request, if there is one."""
+    return await _recall(site.run, _address(site, request), request)
+
+
+class StandIn:
+    """Which of several models took on some messages, so that a rerun finds its answers."""
+
+    def __init__(self, site: CallSite, models: Json, messages: Sequence[BaseMessage]) -> None:
+        self._run = site.run
+        request = Request("", partial(digest, models), models, messages, "stand-in", int)
+        self._address = _address(site, request)
+
+    async def recall(self) -> int:
+        """Its place in their order."""
+        if not (self._run.answers and self._address):
+            return 0
+        key, kept_with = self._address
+        record = await self._run.answers.recall(key, run=kept_with)
+        return int(record["place"]) if record and record["time"] >= self._run.since else 0
+
+    async def keep(self, place: int) -> None:
+        if self._run.answers and self._address:
+            key, kept_with = self._address
+            await self._run.answers.keep(key, {"place": place, "time": time.time()}, run=kept_with)
+
+
+async def _recall(
+    run: RunContext, address: _Address | None, request: Request
+) -> Answer[Json] | None:
+    if run.answers is None or address is None:
+        return None
+    key, kept_with = address
+    answer = _usable(await run.answers.recall(key, run=kept_with), request, run.since)
+    if answer and run.meter:
+        run.meter.record(answer.usage, reused=True)
+    return answer
+
+
+def _address(site: CallSite, request: Request) -> _Address | None:
     run = site.run
     if run.answers is None:
         return None
@@ -87,4 +129,4 @@ def _usable(record: Json | None, request: Request, since: float) -> Answer[Json]
         request.read(record["answer"])
     except (Failure, ValueError):
         return None
-    return Answer(record["answer"], Usage.of(record["usage"]))
+    return Answer(record["answer"], Usage.of(record["usage"]), request.model)

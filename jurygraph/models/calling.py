@@ -1,106 +1,102 @@
-"""The one path of every model call: `cached`, then `retrying`, then `limited`, then the client."""
+"""What judges, jurors and authors call: a model, and the backups that stand in for it."""
 
-import threading
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import Any, TypeVar, cast
+import logging
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
-from langchain_core.messages import (
-    AIMessage,
-    BaseMessage,
-    HumanMessage,
-    message_to_dict,
-    messages_from_dict,
-)
-from langchain_core.runnables import RunnableConfig, RunnableLambda
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
-from langchain_core.utils.function_calling import convert_to_openai_tool
-from langgraph.errors import GraphBubbleUp
 
 from jurygraph.core.checks import Positive, Whole, checked
-from jurygraph.core.errors import Failure, JurygraphError, SetupError
-from jurygraph.core.judgment import Usage
-from jurygraph.core.values import Json, fix_surrogates, plain
-from jurygraph.models import resolving
-from jurygraph.models.caching import Answer, Request, cached
+from jurygraph.core.errors import Failure, InputError, SetupError
+from jurygraph.core.identity import BACKUPS
+from jurygraph.core.judgment import Usage, spent_on
+from jurygraph.core.values import Json
+from jurygraph.models.caching import Answer, StandIn
 from jurygraph.models.clients import Client
-from jurygraph.models.describing import describe_options
-from jurygraph.models.faults import TransientFailure, interpret, reply_in
-from jurygraph.models.limiting import keep_quiet, limited
-from jurygraph.models.pool import pool_for
-from jurygraph.models.pricing import split_price, usage_of
-from jurygraph.models.reading import Form, check_complete, read_reply
-from jurygraph.models.resolving import Chat, ModelLike
-from jurygraph.models.retrying import retrying
+from jurygraph.models.fallbacks import Fault, Handover, flattened
+from jurygraph.models.faults import TransientFailure
+from jurygraph.models.pricing import split_price
+from jurygraph.models.reading import Form
+from jurygraph.models.resolving import ModelLike
+from jurygraph.models.single import SingleModel
+from jurygraph.runtime import clock
 from jurygraph.runtime.context import CallSite, RunContext
-from jurygraph.runtime.deadline import deadline
 
 T = TypeVar("T")
 
-FIRST_WAIT = 0.5
-_TIMEOUT, _EMBEDDED_TIMEOUT = 120.0, 900.0
+Models = ModelLike | Sequence[ModelLike]
+"""A model, or `[primary, backup, …]`."""
+Work = Callable[[SingleModel, Handover | None], Awaitable[Answer[T]]]
+"""All that one model is to do. It passes the handover on to each of its calls."""
+
+_log = logging.getLogger("jurygraph")
+_WARN_EVERY = 30.0
 
 
 class Model:
-    """A chat model as judges, jurors and authors call it.
+    """Its methods raise `SetupError` for a bad key or name, and `Failure` for all else.
 
-    Its methods raise `SetupError` for a bad key or name, and `Failure` for all else.
     `timeout` is for each try, and `retries` is how many more follow a transient error.
     """
 
     @checked
     def __init__(
-        self, model: ModelLike | None, *, timeout: Positive | None = None, retries: Whole = 3
+        self, model: Models | None, *, timeout: Positive | None = None, retries: Whole = 3
     ) -> None:
-        model, self._price = split_price(model)
-        self.source = resolving.choose(model)
-        self._timeout = None if timeout is None else float(timeout)
-        self._retries = retries
-        self.name = resolving.name_of(self.source)
-        self._connect()
-        self._described = self._from.description if isinstance(self._from, Client) else None
-        self.is_configurable = bool(self._described and self._described.is_configurable)
-        source: Any = self.source
-        self.settings = self._described.settings if self._described else describe_options(source)
-
-    def _connect(self) -> None:
-        source = self.source
-        self._from = pool_for(source) if isinstance(source, Mapping) else Client(source, self.name)
+        self._given: list[SingleModel] = []
+        self._handovers: dict[SingleModel, Handover] = {}
+        """The models that are called, in order."""
+        for each in _listed(model):
+            source, price = split_price(each)
+            self._given.append(whole := SingleModel(source, price, timeout, retries))
+            parts = list(flattened(source))
+            singles = [whole]
+            if len(parts) > 1:
+                singles = [SingleModel(part, price, timeout, retries) for part, _ in parts]
+                singles[0].chain = whole
+                whole.name = " or ".join(dict.fromkeys(single.name for single in singles))
+            self._handovers |= zip(singles, (handover for _, handover in parts), strict=True)
+        self.alternatives = tuple(self._handovers)
+        primary, *backups = self._given
+        self.name, self.settings = self.alternatives[0].name, primary.settings
+        if backups:
+            self.settings = self.settings | {BACKUPS: [each.settings for each in backups]}
+        self.is_configurable = any(each.is_configurable for each in self._given)
+        self._warned: dict[str, float] = {}
 
     @property
     def functions(self) -> list[Callable[..., Any]]:
         """The user's functions that are part of this model."""
-        parts = [] if isinstance(self.source, Mapping) else resolving.members(self.source)
-        lambdas = [each for each in parts if isinstance(each, RunnableLambda)]
-        return [getattr(each, "func", None) or each.afunc for each in lambdas]
+        return [function for each in self._given for function in each.functions]
 
-    def choice(self, config: RunnableConfig) -> dict[str, str]:
+    def choice(self, config: RunnableConfig) -> object:
         """What tells apart the models that a config may choose for a configurable one."""
-        return self._described.choice(config) if self._described else {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_from"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._connect()
+        choices = [each.choice(config) for each in self._given]
+        return choices if len(choices) > 1 else choices[0]
 
     async def client(self, run: RunContext) -> Client:
-        """The model, built if need be. A missing extra or key shows here, before any call."""
-        if isinstance(self._from, Client):
-            return self._from
-        is_runs_loop = run.dataset is not None and run.dataset.thread == threading.get_ident()
-        return await self._from.client(for_many_calls=is_runs_loop)
+        """The first model that can be built. A missing extra or key shows here, before any call."""
+        clients, faults = [], {}
+        for model in self.alternatives:
+            try:
+                clients.append(await model.client(run))
+            except SetupError as fault:
+                faults[model] = fault
+        if not clients:
+            raise SetupError(_causes(faults))
+        for model, unusable in faults.items():
+            self._warn(model, unusable)
+        return clients[0]
 
     async def ask(
         self, site: CallSite, messages: Sequence[BaseMessage], form: Form[T]
     ) -> Answer[T]:
-        """Have the form filled in. A reply that can't be read is asked for once more."""
-        client = await self.client(site.run)
-        request = Request(client.key, self.settings, messages, form.id, form.read)
-        fetch = partial(self._fill_in, site, client, messages, form)
-        fields, usage = await cached(site, request, fetch)
-        return Answer(form.read(fields), usage)
+        """Have the form filled in."""
+        return await self.first(
+            site, messages, lambda model, handover: model.ask(site, messages, form, handover)
+        )
 
     async def converse(
         self,
@@ -108,116 +104,97 @@ class Model:
         messages: Sequence[BaseMessage],
         *,
         tools: Sequence[BaseTool | Json] = (),
-        prose: bool = True,
     ) -> Answer[AIMessage]:
-        """The model's next message, which may call `tools`. A cut-off one is a `Failure`.
-
-        Without `prose`, the embedded model has to call one. Some hosted models refuse to be forced.
-        """
-        client = await self.client(site.run)
-        offered = [convert_to_openai_tool(tool) for tool in tools]
-
-        async def speak() -> Answer[Json]:
-            chat = client.with_tools(offered, must_call=client.is_embedded and not prose)
-            reply, usage = await self._send(site, client, chat, messages)
-            try:
-                check_complete(reply)
-            except Failure as failure:
-                raise Failure(failure.kind, failure.message, usage=usage) from None
-            return Answer(plain(message_to_dict(reply)), usage)
-
-        request = Request(client.key, self.settings, messages, offered, _check_reusable)
-        kept, usage = await cached(site, request, speak)
-        return Answer(_message_from(kept), usage)
-
-    async def _fill_in(
-        self, site: CallSite, client: Client, messages: Sequence[BaseMessage], form: Form[T]
-    ) -> Answer[Json]:
-        sent, usage = list(messages), Usage()
-        while True:
-            reply = None
-            try:
-                reply, used = await self._send_form(site, client, sent, form)
-                usage += used
-                return Answer(read_reply(reply, form, shown=messages[-1].text), usage)
-            except Failure as failure:
-                said = _spelled_out(reply) if reply else ""
-                has_asked_again = len(sent) > len(messages)
-                if has_asked_again or failure.kind not in ("unreadable", "empty"):
-                    metadata = {"model": self.name}
-                    if reply:
-                        metadata["reply"] = said
-                    raise Failure(
-                        failure.kind, failure.message, usage=usage, metadata=metadata
-                    ) from None
-                again = f"{failure.message} Reply with one JSON object and nothing else."
-                sent += [AIMessage(said.strip() or "(nothing)"), HumanMessage(again)]
-
-    async def _send_form(
-        self, site: CallSite, client: Client, messages: Sequence[BaseMessage], form: Form[T]
-    ) -> Answer[AIMessage]:
-        if (structured := client.structured(form)) is not None:
-            try:
-                return await self._send(site, client, structured, messages)
-            except Failure as failure:
-                if failure.kind != "bad_request":
-                    raise
-        answer = await self._send(site, client, client.plain(), messages)
-        client.refused.add(form.id)  # only now is it known that the schema was the trouble
-        return answer
-
-    async def _send(
-        self, site: CallSite, client: Client, chat: Chat, messages: Sequence[BaseMessage]
-    ) -> Answer[AIMessage]:
-        async def attempt() -> AIMessage:
-            async with limited(site, client) as admitted:
-                return await self._invoke(admitted, client, chat, messages)
-
-        reply = await retrying(
-            attempt,
-            retries=self._retries,
-            first_wait=FIRST_WAIT,
-            on_rate_limit=partial(keep_quiet, client),
+        """The next message, which may call `tools`."""
+        return await self.first(
+            site,
+            messages,
+            lambda model, handover: model.converse(site, messages, handover, tools=tools),
         )
-        usage = usage_of(reply, client, self._price)
-        if site.run.meter:
-            site.run.meter.record(usage, reused=False)
-        return Answer(reply, usage)
 
-    async def _invoke(
-        self, site: CallSite, client: Client, chat: Chat, messages: Sequence[BaseMessage]
-    ) -> AIMessage:
-        """One try under its deadline, with whatever the client raises turned into our own."""
-        seconds = self._timeout or (_EMBEDDED_TIMEOUT if client.is_embedded else _TIMEOUT)
+    async def first(
+        self, site: CallSite, messages: Sequence[BaseMessage], work: Work[T]
+    ) -> Answer[T]:
+        """Have the work, which starts from these messages, done by the first model that can."""
+        if len(self.alternatives) == 1:
+            try:
+                return await work(self.alternatives[0], None)
+            except Failure as failure:
+                _stop_if_down(site, {self.alternatives[0]: failure})
+                raise
+
+        stand_in = StandIn(site, self.settings, messages)
+        order = list(self.alternatives)
+        order.insert(0, order.pop(await stand_in.recall()))
+        faults: dict[SingleModel, Fault] = {}
+        spent = Usage()
         try:
-            async with deadline(seconds, may_block=client.description.has_own_code) as clock:
-                with site.under(clock).entered():
-                    return await client.invoke(chat, messages, seconds)
-        except (GraphBubbleUp, JurygraphError):
-            raise
-        except Exception as error:
-            if clock.expired:
-                late = f"{self.name} gave no reply within {seconds:g} s. Raise `timeout`."
-                raise TransientFailure("timeout", late) from None
-            if (reply := reply_in(error)) is not None:
-                return reply
-            fault = interpret(error, self.name, client.secrets, client.key_variable)
-            if isinstance(fault, SetupError) and not isinstance(self._from, Client):
-                self._from.forget()
-            raise fault from None
+            for model, handover in self._turns(order, faults):
+                try:
+                    answer = await work(model, handover)
+                except (Failure, SetupError) as fault:
+                    spent += spent_on(fault)
+                    faults.pop(model, None)  # the latest comes last
+                    faults[model] = fault
+                    if not (handover or Handover()).at_last(fault):
+                        break
+                    self._warn(model, fault)
+                    continue
+                if model is not order[0]:
+                    await stand_in.keep(self.alternatives.index(model))
+                return answer._replace(usage=spent + answer.usage)
+            _stop_if_down(site, faults)
+            raise _as_one(faults, spent)
+        finally:
+            faults.clear()  # their tracebacks hold this frame
+
+    def _turns(
+        self, order: Sequence[SingleModel], faults: dict[SingleModel, Fault]
+    ) -> Iterator[tuple[SingleModel, Handover | None]]:
+        """A model that gave way at once gets its retries after all, if no other answers."""
+        *first, last = order
+        yield from ((model, self._handovers[model]) for model in first)
+        yield last, None
+        for model in first:
+            fault = faults[model]
+            may_pass = isinstance(fault, TransientFailure) or _is_outage(fault)
+            if may_pass and self._handovers[model].at_once(fault):
+                yield model, None
+
+    def _warn(self, model: SingleModel, fault: Fault) -> None:
+        if clock.now() >= self._warned.get(model.name, 0):
+            self._warned[model.name] = clock.now() + _WARN_EVERY
+            _log.warning("Going on without the model %s: %s", model.name, fault)
 
 
-def _message_from(kept: Json) -> AIMessage:
-    return cast(AIMessage, messages_from_dict([kept])[0])
+def _listed(model: Models | None) -> Sequence[Any]:
+    if not isinstance(model, list | tuple):
+        return [model]
+    if not model or any(each is None or isinstance(each, list | tuple) for each in model):
+        raise InputError(
+            "A list of models is [primary, backup, …]: it can't be empty, or hold None or a list."
+        )
+    return model
 
 
-def _check_reusable(kept: Json) -> None:
-    reply = _message_from(kept)
-    check_complete(reply)
-    if not (reply.text.strip() or reply.tool_calls):
-        raise ValueError("An empty reply is an error, and errors are never reused.")
+def _causes(faults: Mapping[SingleModel, Fault]) -> str:
+    return " ".join(dict.fromkeys(map(str, faults.values())))
 
 
-def _spelled_out(reply: AIMessage) -> str:
-    calls = [str(call["args"]) for call in (*reply.tool_calls, *reply.invalid_tool_calls)]
-    return fix_surrogates("\n".join(filter(None, [reply.text, *calls])))
+def _as_one(faults: dict[SingleModel, Fault], spent: Usage) -> Exception:
+    """The last model's failure, with every model's cause. A run stops only if none is of use."""
+    failures = [fault for fault in faults.values() if isinstance(fault, Failure)]
+    if not failures:
+        return SetupError(_causes(faults))
+    return Failure(failures[-1].kind, _causes(faults), **failures[-1].fields | {"usage": spent})
+
+
+def _is_outage(fault: Fault) -> bool:
+    return isinstance(fault, Failure) and fault.kind == "outage"
+
+
+def _stop_if_down(site: CallSite, faults: dict[SingleModel, Fault]) -> None:
+    """End a data set run, whose other cases would err one by one."""
+    failures = [fault for fault in faults.values() if isinstance(fault, Failure)]
+    if site.run.meter and failures and all(map(_is_outage, failures)):
+        site.run.meter.stop(_causes(faults).rstrip("."))

@@ -1,13 +1,13 @@
 """All that a model call waits for before it starts. None of it counts against its deadline."""
 
 import asyncio
-import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext
 from weakref import WeakKeyDictionary
 
 from jurygraph.core.forking import in_each_child
 from jurygraph.models.clients import Client
+from jurygraph.runtime import clock
 from jurygraph.runtime.bridge import Bridge, current_bridge, in_thread
 from jurygraph.runtime.concurrency import Slots
 from jurygraph.runtime.context import CallSite, holding
@@ -20,17 +20,21 @@ _quiet_until: dict[tuple[str, str | None], float] = {}
 
 
 @asynccontextmanager
-async def limited(site: CallSite, client: Client) -> AsyncIterator[CallSite]:
+async def limited(
+    site: CallSite, client: Client, hold: Callable[[CallSite], Awaitable[None]] | None = None
+) -> AsyncIterator[CallSite]:
     """Let one call through: in its turn, within the run's budget and the provider's rate limit."""
     run = site.run
     async with in_turn(site, client) as site:
         _check_running(site)
         with run.in_flight.unsent() if run.in_flight else nullcontext():
+            if hold:
+                await hold(site)
             if run.meter:
                 await run.meter.admit(client.name)
             model = (client.name, client.endpoint)
-            while (left := _quiet_until.get(model, 0) - time.monotonic()) > 0:
-                await asyncio.sleep(left)
+            while (left := _quiet_until.get(model, 0) - clock.now()) > 0:
+                await clock.sleep(left)
         _check_running(site)
         yield site
 
@@ -59,7 +63,7 @@ def _embedded_turn() -> Slots:
 def keep_quiet(client: Client, seconds: float) -> None:
     """Hold back every call to this model, which has just said that it gets too many."""
     model = (client.name, client.endpoint)
-    _quiet_until[model] = max(_quiet_until.get(model, 0), time.monotonic() + seconds)
+    _quiet_until[model] = max(_quiet_until.get(model, 0), clock.now() + seconds)
 
 
 def _check_running(site: CallSite) -> None:

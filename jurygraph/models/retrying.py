@@ -1,37 +1,48 @@
 """Trying a call again after a transient error."""
 
-import asyncio
 import random
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+from jurygraph.models.fallbacks import Handover
 from jurygraph.models.faults import TransientFailure
+from jurygraph.models.limiting import keep_quiet
+from jurygraph.models.outages import LONGEST_WAIT, RATE_WINDOW, Health
+from jurygraph.runtime import clock
 
 T = TypeVar("T")
 
-_LONGEST_BACKOFF = 30
+_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.5, 30
 
 
 # Not tenacity, whose state is a reference cycle: it would leave all that each call touched, the
 # graph's state included, to the cycle collector.
 async def retrying(
-    attempt: Callable[[], Awaitable[T]],
-    *,
-    retries: int,
-    first_wait: float,
-    on_rate_limit: Callable[[float], None],
+    attempt: Callable[[], Awaitable[T]], health: Health, retries: int, handover: Handover | None
 ) -> T:
-    """Wait as long as the server asks for, or else twice as long each time, with jitter."""
-    backoff = first_wait
+    """Wait as long as the server asks for, or else twice as long each time, with jitter.
+
+    Being throttled uses up no retry until the provider's count must have started anew.
+    """
+    backoff, throttled_until = _FIRST_BACKOFF, None
     while True:
         try:
-            return await attempt()
+            reply = await attempt()
         except TransientFailure as failure:
+            health.failed(failure)
+            if (failure.wait or 0) > LONGEST_WAIT or (handover and handover.at_once(failure)):
+                raise
             jitter = random.uniform(0.5, 1) * backoff
             seconds = jitter if failure.wait is None else failure.wait + jitter / 4
-            if failure.kind == "rate_limit":  # also after the last try: others are still calling
-                on_rate_limit(seconds)
+            is_free = False
+            if failure.kind == "rate_limit":
+                keep_quiet(health.client, seconds)  # also after the last try: others still call
+                throttled_until = throttled_until or clock.now() + RATE_WINDOW
+                is_free = clock.now() < throttled_until
             if retries == 0:
                 raise
-        await asyncio.sleep(seconds)
-        retries, backoff = retries - 1, min(2 * backoff, _LONGEST_BACKOFF)
+        else:
+            health.answered()
+            return reply
+        await clock.sleep(seconds)
+        retries, backoff = retries - (not is_free), min(2 * backoff, _LONGEST_BACKOFF)

@@ -14,9 +14,9 @@ from jurygraph.core.errors import Failure, InputError
 from jurygraph.core.identity import describe_code
 from jurygraph.core.judgment import Usage
 from jurygraph.core.values import Json, fix_surrogates
-from jurygraph.models.calling import Model
+from jurygraph.models.calling import Model, Models
 from jurygraph.models.reading import check_complete
-from jurygraph.models.resolving import ModelLike, unwrap
+from jurygraph.models.resolving import unwrap
 from jurygraph.review import conversation
 from jurygraph.review.conversation import Request
 from jurygraph.review.result import Round
@@ -26,7 +26,7 @@ from jurygraph.runtime.deadline import deadline
 from jurygraph.runtime.nodes import ambient, unstreamed
 from jurygraph.runtime.user_code import call
 
-AuthorLike = ModelLike | Callable[[Any], Any]
+AuthorLike = Models | Callable[[Any], Any]
 
 
 class Draft(NamedTuple):
@@ -78,7 +78,7 @@ class Author:
             messages += conversation.revision_messages(rejected.answer, rejected.feedback)
         if self.model:
             site = replace(site, seat=f"{site.seat}/author-{number}")
-            reply, usage = await self.model.converse(site, messages)
+            reply, usage, _ = await self.model.converse(site, messages)
             return Draft(conversation.answer_in([reply]), usage=usage)
         if self._is_agent:
             return await self._call(site, {"messages": messages})
@@ -122,7 +122,7 @@ def _is_model(source: Any) -> bool:
     inner = unwrap(source)[0]
     if isinstance(inner, RunnableWithFallbacks):
         return _is_model(inner.runnable)
-    return isinstance(inner, str | Mapping | BaseChatModel)
+    return isinstance(inner, str | Mapping | list | tuple | BaseChatModel)
 
 
 def _check_ending(messages: Sequence[BaseMessage]) -> None:

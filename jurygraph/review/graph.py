@@ -17,7 +17,7 @@ from jurygraph.core.values import Json
 from jurygraph.judges.agent.toolbox import ToolLike
 from jurygraph.judges.function import JudgeLike
 from jurygraph.juries.seats import Judges
-from jurygraph.models.resolving import ModelLike
+from jurygraph.models.calling import Models
 from jurygraph.review.authors import Author, AuthorLike, Draft
 from jurygraph.review.conversation import Request, background_of, joined, messages_of, read_request
 from jurygraph.review.panel import OnError, Panel
@@ -76,7 +76,7 @@ class Review(Job[Reviewed]):
         tools: Iterable[ToolLike] = (),
         workspace: str | Path | None = None,
         auto_judges: bool = False,
-        model: ModelLike | None = None,
+        model: Models | None = None,
         max_revisions: int = 2,
         on_error: OnError = "pass",
         on_status: Callable[[str], object] | None = None,

@@ -15,8 +15,7 @@ from jurygraph.judges.workspace.paths import read_workspace
 from jurygraph.juries.composite import Composite
 from jurygraph.juries.jury import Jury
 from jurygraph.juries.seats import Judges
-from jurygraph.models.calling import Model
-from jurygraph.models.resolving import ModelLike
+from jurygraph.models.calling import Model, Models
 from jurygraph.review.turn import Turn, last_feedback
 from jurygraph.runtime.graphs import Graph
 from jurygraph.runtime.place import Place
@@ -35,7 +34,7 @@ class Panel:
         tools: Iterable[ToolLike],
         workspace: str | Path | None,
         auto_judges: bool,
-        model: ModelLike | None,
+        model: Models | None,
         max_revisions: Whole,
         on_error: OnError,
         on_status: Callable[[str], object] | None,

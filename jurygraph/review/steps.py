@@ -40,7 +40,7 @@ class Steps:
             return {}
         site = replace(self.site, seat=f"{self.site.seat}/roster")
         try:
-            roster, usage = await write_roster(site, model, turn["case"])
+            roster, usage, _ = await write_roster(site, model, turn["case"])
         except (GraphBubbleUp, StoreFault):
             raise
         except Exception as error:

@@ -56,6 +56,8 @@ class Budget:
 
     def _reached(self) -> str | None:
         limits, spent = self.limits, self.spent
+        if self.stopped:
+            return self.stopped
         if limits.max_calls is not None and self.started >= limits.max_calls:
             return "the limit on calls was reached"
         if limits.max_tokens is not None:
@@ -97,6 +99,11 @@ class CaseMeter:
         if not await self._budget.admit(model):
             self.refused = True
             raise Failure("budget", "The run's budget is spent.")
+
+    def stop(self, reason: str) -> None:
+        """End the run as a spent budget would, so that the same run again takes it up."""
+        self.refused = True
+        self._budget.stopped = self._budget.stopped or reason
 
     def record(self, usage: Usage, *, reused: bool) -> None:
         if reused:

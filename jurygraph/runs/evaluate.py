@@ -168,7 +168,8 @@ async def _collect(judged_cases: AsyncGenerator[JudgedCase], results: Results) -
 
 
 def _check_model_names(jury: Composite, names: Iterable[str]) -> None:
-    known = dict.fromkeys(model.name for _, judge in jury.walk() for model in judge.called_models)
+    models = (model for _, judge in jury.walk() for model in judge.called_models)
+    known = dict.fromkeys(each.name for model in models for each in model.alternatives)
     for name in names:
         if name not in known:
             raise unknown("model in requests_per_minute:", name, known)

@@ -19,7 +19,7 @@ class Results(JudgedCases):
     Every case is in exactly one of `passed`, `failed`, `abstained`, `errors`, `waiting` and
     `not_run`. `judges` has each seat's figures, by path. `usage` is what the verdicts rest on,
     `spent` is the part of it that this call paid for, and `reused` counts the stored answers.
-    `stopped` says which budget ended the run, if one did.
+    `stopped` says which budget or outage ended the run, if one did.
     """
 
     frame_index: Any = None

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -37,6 +37,7 @@ class Meter(Protocol):
 
     async def admit(self, model: str) -> None: ...
     def record(self, usage: Usage, *, reused: bool) -> None: ...
+    def stop(self, reason: str) -> None: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +50,8 @@ class DatasetRun:
     """The key of the case that is being judged."""
     thread: int = field(default_factory=threading.get_ident)
     """That of the run's own event loop. A judge's sync call has another, which soon ends."""
+    troubles: dict[Hashable, Any] = field(default_factory=dict)
+    """What it knows of the models that are failing."""
 
 
 @dataclass(frozen=True, kw_only=True)

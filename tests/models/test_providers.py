@@ -124,7 +124,7 @@ def test_tools_are_offered_called_and_answered(server, provider):
         [call] = first.tool_calls
         assert (call["name"], call["args"]) == ("add", {"a": 1, "b": 2})
         said += [first, ToolMessage("three", tool_call_id=call["id"])]
-        second, usage = await model.converse(CallSite(), said, tools=[add])
+        second, usage, _ = await model.converse(CallSite(), said, tools=[add])
         assert (second.text, usage.output_tokens) == ("It is 3.", 20)
         with pytest.raises(Failure, match="truncated"):
             await model.converse(CallSite(), said)

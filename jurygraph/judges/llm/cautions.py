@@ -13,6 +13,7 @@ from jurygraph.models.calling import Model
 from jurygraph.models.local import ChatLocal
 from jurygraph.models.local.fetch import DEFAULT
 from jurygraph.models.resolving import members
+from jurygraph.models.single import SingleModel
 
 _log = logging.getLogger("jurygraph.judges")
 
@@ -91,7 +92,7 @@ def warn_before_run(jury: Judge, metadata: Iterable[Mapping[str, object]] = ()) 
 
 
 def _doubt(models: Sequence[Model], as_measured: bool) -> str | None:
-    local = [name for model in models for name in _local_names(model)]
+    local = [name for model in models for each in model.alternatives for name in _local_names(each)]
     if not local:
         return None
     if as_measured and local == [DEFAULT]:
@@ -105,7 +106,7 @@ def _doubt(models: Sequence[Model], as_measured: bool) -> str | None:
     )
 
 
-def _local_names(model: Model) -> list[str]:
+def _local_names(model: SingleModel) -> list[str]:
     """Read from how the model was given, since building it can fail for want of a key."""
     source = model.source
     if isinstance(source, Mapping):

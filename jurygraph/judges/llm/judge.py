@@ -15,8 +15,7 @@ from jurygraph.judges.llm.cautions import Cautions
 from jurygraph.judges.llm.criteria import READY_MADE, Example, read_criteria
 from jurygraph.judges.llm.prompts import judge_opening, show_case
 from jurygraph.judges.llm.scales import Labelled, Numeric, PassFail, Scale
-from jurygraph.models.calling import Model
-from jurygraph.models.resolving import ModelLike
+from jurygraph.models.calling import Model, Models
 from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.user_code import built_in
 
@@ -40,7 +39,7 @@ class LLMJudge(Judge):
         self,
         criteria: NonBlank,
         *,
-        model: ModelLike | None = None,
+        model: Models | None = None,
         scale: tuple[float, float] | None = None,
         labels: Mapping[str, float] | None = None,
         threshold: float | None = None,
@@ -112,8 +111,8 @@ class LLMJudge(Judge):
                 raise Failure("missing_field", f"The case has no {field}, which this judge needs.")
         self.model_cautions.warn_once(self.name, case.metadata)
         site = CallSite.current()
-        judgment, usage = await self.__model.ask(site, self.prompt(case), self.__scale.form)
-        metadata = {"model": self.__model.name, **judgment.metadata}
+        judgment, usage, model = await self.__model.ask(site, self.prompt(case), self.__scale.form)
+        metadata = {"model": model, **judgment.metadata}
         return judgment.model_copy(update={"usage": usage, "metadata": metadata})
 
 

@@ -12,9 +12,8 @@ from jurygraph.core.values import Json, digest
 from jurygraph.judges.base import CaseLike, Judge
 from jurygraph.judges.llm.cautions import Cautions
 from jurygraph.judges.llm.prompts import pairwise_prompt
-from jurygraph.models.calling import Model
+from jurygraph.models.calling import Model, Models
 from jurygraph.models.reading import Form
-from jurygraph.models.resolving import ModelLike
 from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.user_code import built_in
 
@@ -53,7 +52,7 @@ class PairwiseJudge(Judge):
         self,
         criteria: NonBlank = _CRITERIA,
         *,
-        model: ModelLike | None = None,
+        model: Models | None = None,
         name: str | None = None,
         timeout: float | None = None,
         retries: int = 3,
@@ -99,19 +98,20 @@ class PairwiseJudge(Judge):
             elif isinstance(outcome, BaseException):
                 raise outcome
             else:
-                answers.append(outcome.value)
+                answers.append(outcome)
                 usage += outcome.usage
         if failures:
             failures[0].fields["usage"] = usage
             raise failures[0]
-        (first, why_first), (second, why_second) = answers
+        (first, why_first), (second, why_second) = (answer.value for answer in answers)
+        model = " and ".join(dict.fromkeys(answer.model for answer in answers))
         status, doubt = _combine(first, second)
         reasons = f"With the output as A: {why_first} With the output as B: {why_second}"
         return Judgment(
             status=status,
             reasoning=doubt + reasons,
             usage=usage,
-            metadata={"model": self.__model.name, "ruling": [first, second]},
+            metadata={"model": model, "ruling": [first, second]},
         )
 
 

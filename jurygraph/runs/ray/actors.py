@@ -101,8 +101,8 @@ class _SharedBudget(Budget):
     ledger: Actor | None = None
 
     async def admit(self, model: str) -> bool:
-        if self.ledger is None:
-            return True
+        if self.ledger is None or self.stopped:
+            return not self.stopped
         unreported, self.spent = self.spent, Usage()
         refusal = await reply_to(self.ledger.admit.remote(model, unreported))
         self.stopped = self.stopped or refusal
