@@ -43,6 +43,7 @@ class ModelOptions(BaseModel, extra="allow"):
     """A model's name, and options for its LangChain class."""
 
     model: str
+    price: dict[str, float] | None = None
 
 
 def _refers_to(definition: str) -> Any:

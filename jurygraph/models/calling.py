@@ -54,8 +54,8 @@ class Model:
             parts = list(flattened(source))
             singles = [whole]
             if len(parts) > 1:
-                singles = [SingleModel(part, price, timeout, retries) for part, _ in parts]
-                singles[0].chain = whole
+                singles = [SingleModel(part, None, timeout, retries) for part, _ in parts]
+                singles[0].price, singles[0].chain = price, whole
                 whole.name = " or ".join(dict.fromkeys(single.name for single in singles))
             self._handovers |= zip(singles, (handover for _, handover in parts), strict=True)
         self.alternatives = tuple(self._handovers)

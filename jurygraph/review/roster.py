@@ -68,6 +68,6 @@ async def write_roster(site: CallSite, model: Model, case: Background) -> Answer
     request = case["input"] or ""
     words = re.findall(r"\w+", request.casefold())
     if len(words) < 20 and _SMALL_TALK.fullmatch(" ".join(words) + " "):
-        return Answer([], Usage())
+        return Answer([], Usage(), model.name)
     shown = sections({"context": case["context"], "request": request})
     return await model.ask(site, [SystemMessage(_INSTRUCTIONS), HumanMessage(shown)], _FORM)

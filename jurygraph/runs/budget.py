@@ -67,7 +67,7 @@ class Budget:
                 return "the model reports no tokens, so that limit can't be kept; limit calls"
         if limits.max_cost is not None:
             if spent.cost is None:
-                return "a model's price is unknown, so the cost can't be limited; limit tokens"
+                return "a model's price is unknown, so the cost can't be limited; give it a `price`"
             if spent.cost >= limits.max_cost:
                 return "the limit on cost was reached"
         return None

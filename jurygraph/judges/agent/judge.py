@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import (
@@ -18,7 +19,7 @@ from langchain_core.tools import BaseTool
 from jurygraph.core.case import Case, read_label
 from jurygraph.core.checks import NonBlank, Positive, PositiveWhole, checked
 from jurygraph.core.errors import Failure, InputError, SetupError, unknown
-from jurygraph.core.judgment import Judgment, Usage
+from jurygraph.core.judgment import Judgment, Usage, spent_on
 from jurygraph.core.redact import redact
 from jurygraph.core.values import Json, digest, fix_surrogates
 from jurygraph.judges.agent import prompts
@@ -37,9 +38,11 @@ from jurygraph.judges.llm.cautions import Cautions
 from jurygraph.judges.llm.prompts import show_case
 from jurygraph.judges.workspace.process import read_commands
 from jurygraph.judges.workspace.tools import workspace_tools
-from jurygraph.models.calling import Model
+from jurygraph.models.caching import Answer
+from jurygraph.models.calling import Model, Models
+from jurygraph.models.fallbacks import Handover
 from jurygraph.models.limiting import in_turn
-from jurygraph.models.resolving import ModelLike
+from jurygraph.models.single import SingleModel
 from jurygraph.runtime.bridge import in_thread
 from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.deadline import deadline
@@ -52,6 +55,8 @@ _FILE_TOOLS, _COMMAND_TOOL = ("list_files", "read_file", "search_files"), "run_c
 # Shared, because an automatic roster makes new judges for each turn, and each would warn again.
 _said: set[str] = set()
 
+_Ruling = tuple[bool, str]
+
 
 class AgentJudge(Judge):
     """Lets a model check the output with tools, then rule by calling `judge_verdict`.
@@ -60,7 +65,7 @@ class AgentJudge(Judge):
     its review's tools and, for a case with a `workspace`, those that list, read and search it.
     A list gives it just the tools in it: LangChain tools, or names from among those above.
     `commands` are all that it may run in the workspace. A step is one model call, and `timeout`
-    is in seconds for all steps together. The judgment's `metadata["tool_calls"]` is its record.
+    is in seconds for all of a model's steps together. `metadata["tool_calls"]` is the record.
 
     >>> AgentJudge("code_review", model="ollama:llama3.2", commands=["pytest -q"])
     """
@@ -74,7 +79,7 @@ class AgentJudge(Judge):
         self,
         criteria: NonBlank,
         *,
-        model: ModelLike | None = None,
+        model: Models | None = None,
         tools: Iterable[ToolLike | str] | None = None,
         commands: Sequence[str | Sequence[str]] = (),
         max_steps: PositiveWhole = 15,
@@ -93,7 +98,8 @@ class AgentJudge(Judge):
         self.__commands = read_commands(commands)
         if self.__commands and self.__names is not None and _COMMAND_TOOL not in self.__names:
             raise InputError(f"Nothing could run these commands. Add {_COMMAND_TOOL!r} to tools.")
-        self.__model = Model(model, timeout=timeout, retries=retries)
+        # A try ends just before the whole does, so that a model that hangs is found to be down.
+        self.__model = Model(model, timeout=timeout and 0.95 * timeout, retries=retries)
         self.called_models = (self.__model,)
         self.model_cautions = Cautions(self.called_models, said=_said)
 
@@ -152,54 +158,70 @@ class AgentJudge(Judge):
     async def assess(self, case: Case) -> Judgment:
         tools = await in_thread(self._tools_for, case)
         self.model_cautions.warn_once(self.name, case.metadata)
-        inquiry = _Inquiry(self.__model, tools, self.prompt(case))
-        site = CallSite.current()
-        client = await self.__model.client(site.run)
-        seconds = self.__timeout or (_EMBEDDED_TIMEOUT if client.is_embedded else _TIMEOUT)
+        site, opening, record = CallSite.current(), self.prompt(case), _Record(self.__model.name)
+
+        # A backup starts afresh, as it could not take over another provider's signed reasoning.
+        async def inquire(model: SingleModel, handover: Handover | None) -> Answer[_Ruling]:
+            client = await model.client(site.run)
+            record.metadata["model"] = model.name
+            inquiry = _Inquiry(model, handover, tools, list(opening), record)
+            seconds = self.__timeout or (_EMBEDDED_TIMEOUT if client.is_embedded else _TIMEOUT)
+            try:
+                async with in_turn(site, client) as admitted, deadline(seconds) as clock:
+                    ruling = await inquiry.run(admitted.under(clock), self.max_steps)
+            except TimeoutError:
+                late = f"No ruling within {seconds:g} s. Raise `timeout`."
+                raise Failure("timeout", late) from None
+            return Answer(ruling, Usage(), model.name)
+
         try:
-            async with in_turn(site, client) as site, deadline(seconds) as clock:
-                approved, feedback = await inquiry.run(site.under(clock), self.max_steps)
-        except TimeoutError:
-            late = f"No ruling within {seconds:g} s. Raise `timeout`."
-            raise Failure("timeout", late, **inquiry.fields()) from None
+            approved, feedback = (await self.__model.first(site, opening, inquire)).value
         except Failure as failure:
-            inquiry.usage += failure.fields.get("usage", Usage())
-            raise Failure(failure.kind, failure.message, **inquiry.fields()) from None
+            record.usage += spent_on(failure)
+            raise Failure(failure.kind, failure.message, **record.fields()) from None
         except SetupError as error:
             if POOL_KEY not in ensure_config()["configurable"]:
                 raise
             # In a review it is one more error, and a quota can run out after several steps.
-            raise Failure("setup", str(error), **inquiry.fields()) from None
-        return Judgment(passed=approved, reasoning=feedback, **inquiry.fields())
+            raise Failure("setup", str(error), **record.fields()) from None
+        return Judgment(passed=approved, reasoning=feedback, **record.fields())
 
 
-class _Inquiry:
-    """One case's tool loop, and what it has used and done so far."""
+class _Record:
+    """What has been used and done for a case so far."""
 
-    def __init__(
-        self, model: Model, tools: Mapping[str, BaseTool], messages: list[BaseMessage]
-    ) -> None:
-        self.model = model
-        self.tools = tools
-        self.messages = messages
+    def __init__(self, model: str) -> None:
         self.usage = Usage()
-        self.record: Json = {"model": model.name, "tool_calls": []}
+        self.metadata: Json = {"model": model, "tool_calls": []}
 
     def fields(self) -> Json:
-        return {"usage": self.usage, "metadata": self.record}
+        return {"usage": self.usage, "metadata": self.metadata}
 
-    async def run(self, site: CallSite, steps: int) -> tuple[bool, str]:
+
+@dataclass
+class _Inquiry:
+    """One model's tool loop for one case."""
+
+    model: SingleModel
+    handover: Handover | None
+    tools: Mapping[str, BaseTool]
+    messages: list[BaseMessage]
+    record: _Record
+
+    async def run(self, site: CallSite, steps: int) -> _Ruling:
         has_asked_again = False
         for steps_left in reversed(range(steps)):
             if self.tools and not steps_left:
                 self.messages.append(HumanMessage(prompts.LAST_STEP))
             offered = [*(self.tools.values() if steps_left else ()), prompts.VERDICT_TOOL]
-            reply, used = await self.model.converse(site, self.messages, tools=offered, prose=False)
-            self.usage += used
+            reply, used, _ = await self.model.converse(
+                site, self.messages, self.handover, tools=offered, prose=False
+            )
+            self.record.usage += used
             calls: list[Any] = [*reply.tool_calls, *reply.invalid_tool_calls]
             if any(call["name"] != VERDICT for call in calls):
                 if not steps_left:
-                    self.record["reply"] = _spelled_out(reply, calls)
+                    self.record.metadata["reply"] = _spelled_out(reply, calls)
                     break
                 self.messages.append(reply)
                 for number, call in enumerate(calls):
@@ -209,7 +231,7 @@ class _Inquiry:
                 return _ruling(calls)
             except ValueError as problem:
                 if has_asked_again or not steps_left:
-                    self.record["reply"] = _spelled_out(reply, calls)
+                    self.record.metadata["reply"] = _spelled_out(reply, calls)
                     raise Failure("no_ruling", str(problem)) from None
                 has_asked_again = True
                 said = _spelled_out(reply, calls) or "(nothing)"
@@ -218,7 +240,7 @@ class _Inquiry:
 
     async def _answer(self, site: CallSite, call: ToolCall, number: int) -> ToolMessage:
         entry = {"tool": call["name"], "arguments": call["args"], "ok": False, "result": None}
-        self.record["tool_calls"].append(entry)  # now, so that a call that hangs is on record
+        self.record.metadata["tool_calls"].append(entry)  # now, as the call may hang
         worked = False
         if call["name"] == VERDICT:
             result = prompts.TOO_EARLY
@@ -230,7 +252,7 @@ class _Inquiry:
         return for_model(call, result, worked)
 
 
-def _ruling(calls: Sequence[ToolCall]) -> tuple[bool, str]:
+def _ruling(calls: Sequence[ToolCall]) -> _Ruling:
     if not calls:
         raise ValueError(f"The reply has no call of {VERDICT}, and prose is not a ruling.")
     given = [call["args"] if isinstance(call["args"], dict) else {} for call in calls]
