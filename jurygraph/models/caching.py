@@ -12,12 +12,9 @@ from jurygraph.core.errors import Failure
 from jurygraph.core.identity import request_key
 from jurygraph.core.judgment import Usage
 from jurygraph.core.values import Json, digest
-from jurygraph.runtime.context import CallSite, RunContext
+from jurygraph.runtime.context import CallSite
 
 T = TypeVar("T")
-
-_Address = tuple[str, str | None]
-"""An answer's key, and the run that it is kept with, if it holds for one run alone."""
 
 
 class Answer(NamedTuple, Generic[T]):
@@ -29,6 +26,7 @@ class Answer(NamedTuple, Generic[T]):
 
 class Request(NamedTuple):
     model: str
+    """Who gave a stored answer that doesn't say, as none in format 1 does."""
     model_key: Callable[[], str | None]
     """It gives None for a model that can't be described."""
     settings: Json
@@ -47,12 +45,16 @@ async def cached(
     if run.answers is None or address is None:
         return await fetch()
     key, kept_with = address
-    if answer := await _recall(run, address, request):
+
+    if answer := _usable(await run.answers.recall(key, run=kept_with), request, run.since):
+        if run.meter:
+            run.meter.record(answer.usage, reused=True)
         return answer
 
     with run.in_flight.counted() if run.in_flight else nullcontext():
         answer = await fetch()
         record = {"answer": answer.value, "usage": answer.usage.to_dict(), "time": time.time()}
+        record["model"] = answer.model
         if earlier := await run.answers.keep_first(key, record, run=kept_with):
             # A twin row or another process may have been quicker. Were its answer overwritten,
             # the next run would give it another verdict.
@@ -60,11 +62,6 @@ async def cached(
                 return first
             await run.answers.keep(key, record, run=kept_with)
     return answer
-
-
-async def recalled(site: CallSite, request: Request) -> Answer[Json] | None:
-    """The stored answer to the request, if there is one."""
-    return await _recall(site.run, _address(site, request), request)
 
 
 class StandIn:
@@ -89,19 +86,8 @@ class StandIn:
             await self._run.answers.keep(key, {"place": place, "time": time.time()}, run=kept_with)
 
 
-async def _recall(
-    run: RunContext, address: _Address | None, request: Request
-) -> Answer[Json] | None:
-    if run.answers is None or address is None:
-        return None
-    key, kept_with = address
-    answer = _usable(await run.answers.recall(key, run=kept_with), request, run.since)
-    if answer and run.meter:
-        run.meter.record(answer.usage, reused=True)
-    return answer
-
-
-def _address(site: CallSite, request: Request) -> _Address | None:
+def _address(site: CallSite, request: Request) -> tuple[str, str | None] | None:
+    """The answer's key, and the run that it is kept with, if it holds for one run alone."""
     run = site.run
     if run.answers is None:
         return None
@@ -129,4 +115,4 @@ def _usable(record: Json | None, request: Request, since: float) -> Answer[Json]
         request.read(record["answer"])
     except (Failure, ValueError):
         return None
-    return Answer(record["answer"], Usage.of(record["usage"]), request.model)
+    return Answer(record["answer"], Usage.of(record["usage"]), record.get("model", request.model))

@@ -15,7 +15,7 @@ from jurygraph.core.judgment import Usage, spent_on
 from jurygraph.core.values import Json
 from jurygraph.models.caching import Answer, StandIn
 from jurygraph.models.clients import Client
-from jurygraph.models.fallbacks import Fault, Handover, flattened
+from jurygraph.models.fallbacks import Fault, Handover, Outage, flattened
 from jurygraph.models.faults import TransientFailure
 from jurygraph.models.pricing import split_price
 from jurygraph.models.reading import Form
@@ -157,7 +157,7 @@ class Model:
         yield last, None
         for model in first:
             fault = faults[model]
-            may_pass = isinstance(fault, TransientFailure) or _is_outage(fault)
+            may_pass = isinstance(fault, TransientFailure | Outage)
             if may_pass and self._handovers[model].at_once(fault):
                 yield model, None
 
@@ -189,12 +189,8 @@ def _as_one(faults: dict[SingleModel, Fault], spent: Usage) -> Exception:
     return Failure(failures[-1].kind, _causes(faults), **failures[-1].fields | {"usage": spent})
 
 
-def _is_outage(fault: Fault) -> bool:
-    return isinstance(fault, Failure) and fault.kind == "outage"
-
-
 def _stop_if_down(site: CallSite, faults: dict[SingleModel, Fault]) -> None:
     """End a data set run, whose other cases would err one by one."""
     failures = [fault for fault in faults.values() if isinstance(fault, Failure)]
-    if site.run.meter and failures and all(map(_is_outage, failures)):
+    if site.run.meter and failures and all(isinstance(each, Outage) for each in failures):
         site.run.meter.stop(_causes(faults).rstrip("."))

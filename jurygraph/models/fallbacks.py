@@ -14,6 +14,10 @@ Fault = Failure | SetupError
 Handled = tuple[type[BaseException], ...]
 
 
+class Outage(Failure):
+    """The model is down, and was not called. The kind is that of its last failure."""
+
+
 class Handover(NamedTuple):
     """When a model gives way to the next."""
 
@@ -22,7 +26,7 @@ class Handover(NamedTuple):
 
     def at_once(self, fault: Fault) -> bool:
         """Whether it does so without trying again."""
-        if isinstance(fault, Failure) and fault.kind in ("timeout", "outage"):
+        if isinstance(fault, Outage) or (isinstance(fault, Failure) and fault.kind == "timeout"):
             return True
         raised = fault.raised
         return bool(raised and self.handled and issubclass(raised, self.handled))

@@ -16,7 +16,7 @@ from langchain_core.runnables import ensure_config
 from jurygraph.core.errors import Failure
 from jurygraph.core.values import digest
 from jurygraph.models.clients import Client
-from jurygraph.models.fallbacks import Handover
+from jurygraph.models.fallbacks import Handover, Outage
 from jurygraph.models.faults import TransientFailure
 from jurygraph.runtime import clock
 from jurygraph.runtime.context import RunContext, callers_own
@@ -89,7 +89,7 @@ class Health:
             patience = self._patience(trouble.cause, retries, handover)
             # The other seats of a vote would err just as the probe finds the model back.
             if trouble.lasted >= patience and probing_for > _QUICK_PROBE:
-                raise Failure("outage", f"{self.client.name} is down. {trouble.cause}")
+                raise Outage(trouble.cause.kind, f"{self.client.name} is down. {trouble.cause}")
             if is_probed:
                 await asyncio.sleep(0.01)
             else:

@@ -1,7 +1,7 @@
 """The one path of every model call: `cached`, then `retrying`, then `limited`, then the client."""
 
 import threading
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar, cast
 
@@ -21,7 +21,7 @@ from jurygraph.core.errors import Failure, JurygraphError, SetupError
 from jurygraph.core.judgment import Usage
 from jurygraph.core.values import Json, fix_surrogates, plain
 from jurygraph.models import resolving
-from jurygraph.models.caching import Answer, Request, cached, recalled
+from jurygraph.models.caching import Answer, Request, cached
 from jurygraph.models.clients import Client
 from jurygraph.models.describing import describe_options
 from jurygraph.models.fallbacks import Handover
@@ -61,7 +61,7 @@ class SingleModel:
         source: Any = self.source
         self.settings = self._described.settings if self._described else describe_options(source)
         self.chain: SingleModel | None = None
-        """The `with_fallbacks` chain that this one heads. Format 1 filed answers under it."""
+        """The `with_fallbacks` chain that this one heads. Its key is the one in format 1."""
 
     def _connect(self) -> None:
         source = self.source
@@ -103,9 +103,9 @@ class SingleModel:
     ) -> Answer[T]:
         """Have the form filled in. A reply that can't be read is asked for once more."""
         client = await self.client(site.run)
-        request = Request(self.name, client.key, self.settings, messages, form.id, form.read)
+        request = Request(*self._filed_under(client), messages, form.id, form.read)
         fetch = partial(self._fill_in, site, client, messages, form, handover)
-        fields, usage, name = await self._cached(site, request, fetch)
+        fields, usage, name = await cached(site, request, fetch)
         return Answer(form.read(fields), usage, name)
 
     async def converse(
@@ -134,19 +134,14 @@ class SingleModel:
                 raise
             return Answer(plain(message_to_dict(reply)), usage, self.name)
 
-        request = Request(self.name, client.key, self.settings, messages, offered, _check_reusable)
-        kept, usage, name = await self._cached(site, request, speak)
+        request = Request(*self._filed_under(client), messages, offered, _check_reusable)
+        kept, usage, name = await cached(site, request, speak)
         return Answer(_message_from(kept), usage, name)
 
-    async def _cached(
-        self, site: CallSite, request: Request, fetch: Callable[[], Awaitable[Answer[Json]]]
-    ) -> Answer[Json]:
-        if chain := self.chain:
-            key = (await chain.client(site.run)).key
-            former = request._replace(model=chain.name, model_key=key, settings=chain.settings)
-            if answer := await recalled(site, former):
-                return answer
-        return await cached(site, request, fetch)
+    def _filed_under(self, client: Client) -> tuple[str, Callable[[], str | None], Json]:
+        if self.chain and isinstance(self.chain._from, Client):
+            return self.chain.name, self.chain._from.key, self.chain.settings
+        return self.name, client.key, self.settings
 
     async def _fill_in(
         self,

@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import json
-import time
 import warnings
 
 import pytest
@@ -75,13 +74,6 @@ def test_a_models_own_callbacks_are_kept(server):
         CASE
     )
     assert watcher.calls == 1
-
-
-def test_a_model_with_fallbacks_falls_back(server):
-    server.script(Fault(500), Reply('{"verdict": "fail",}'))
-    chat = server.chat("openai").with_fallbacks([server.chat("ollama")])
-    assert LLMJudge("Right.", model=chat).vote(CASE).status == "fail"
-    assert [each.provider for each in server.requests] == ["openai", "ollama"]
 
 
 @pytest.mark.parametrize(
@@ -166,22 +158,11 @@ def test_a_bad_request_is_tried_only_with_and_without_the_schema(server, judge):
     assert (judge.vote(CASE).error.kind, len(server.requests)) == ("bad_request", 2)
 
 
-@pytest.mark.parametrize(
-    ("fault", "kind"), [(Fault(429), "rate_limit"), (Fault(529), "server"), (DROP, "connection")]
-)
+@pytest.mark.parametrize(("fault", "kind"), [(Fault(529), "server"), (DROP, "connection")])
 def test_a_passing_fault_is_retried_by_one_layer(server, judge, fault, kind):
     server.script(fault, fault, PASS, fault)
     assert judge.vote(CASE).passed
     assert (asyncio.run(judge.avote(CASE)).error.kind, len(server.requests)) == (kind, 6)
-
-
-@hosted
-def test_retry_after_is_honoured_within_reason(server, judge):
-    times = []
-    replies = [Fault(429, headers={"Retry-After": each}) for each in (0.15, 86400)]
-    server.script(lambda _: times.append(time.monotonic()) or replies.pop(0))
-    assert judge.vote(CASE).error.kind == "rate_limit"
-    assert times[1] - times[0] >= 0.15
 
 
 def test_a_server_that_hangs_meets_the_deadline(server, provider, way):

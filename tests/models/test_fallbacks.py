@@ -1,0 +1,207 @@
+"""`model=[primary, backup]`, and LangChain's `with_fallbacks`."""
+
+import json
+import pickle
+
+import pytest
+from langchain_core.messages import AIMessage
+from langgraph.store.memory import InMemoryStore
+
+from jurygraph import (
+    AgentJudge,
+    Deliberation,
+    InputError,
+    Jury,
+    LLMJudge,
+    PairwiseJudge,
+    Review,
+    SetupError,
+    Store,
+    evaluate,
+    load,
+)
+from jurygraph.storage.records import ANSWERS, Records
+from jurygraph.testing import ScriptedModel
+from tests.servers import HANG, Fault, Reply
+from tests.test_format_hashes import OPINION
+from tests.votes import CASE, FAIL, PASS, Fixed, run
+
+DOWN, REFUSED = Fault(503), Fault(401)
+CASES = [{"output": f"Answer {number}."} for number in range(40)]
+
+
+@pytest.fixture
+def models(server):
+    return [server.options("openai", "first"), server.options("anthropic", "second")]
+
+
+def script(server, first, second):
+    server.script(lambda request: first if request.body["model"] == "first" else second)
+
+
+def asked(server):
+    return [request.body["model"] for request in server.requests]
+
+
+def named(name, *replies):
+    return ScriptedModel(*replies, model_name=name)
+
+
+@pytest.mark.parametrize(
+    ("fault", "tries"),
+    [(HANG, 1), (DOWN, 4), (REFUSED, 1), (Fault(429, "No quota.", "insufficient_quota"), 1)],
+    ids=["timeout", "outage", "refused key", "spent quota"],
+)
+def test_the_backup_answers_and_is_named_and_priced(server, models, fault, tries, way, caplog):
+    script(server, fault, FAIL)
+    models[1]["price"] = {"input": 1, "output": 10}
+    judgment = run(way, LLMJudge("Right.", model=models, timeout=1), "vote", CASE)
+    assert (judgment.status, judgment.metadata["model"]) == ("fail", "anthropic:second")
+    assert judgment.usage.cost == pytest.approx(0.0003)
+    assert asked(server) == ["first"] * tries + ["second"]
+    assert "Going on without the model openai:first" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "reply", [FAIL, "Hard to say.", Reply("No.", end="refusal"), Reply("{", end="length")]
+)
+def test_a_backup_overrules_no_reply(server, models, reply):
+    script(server, reply, PASS)
+    judgment = LLMJudge("Right.", model=models).vote(CASE)
+    assert (judgment.passed, judgment.metadata["model"]) == (False, "openai:first")
+    assert "second" not in asked(server)
+
+
+def test_throttling_is_waited_out(server, models):
+    server.script(Fault(429), Fault(429), PASS)
+    assert LLMJudge("Right.", model=models).vote(CASE).passed
+    assert asked(server) == ["first"] * 3
+
+
+def test_a_primary_that_timed_out_gets_its_retries_if_the_backup_fails(server, models):
+    server.script(HANG, REFUSED, PASS)
+    assert LLMJudge("Right.", model=models, timeout=1).vote(CASE).passed
+    assert asked(server) == ["first", "second", "first"]
+
+
+@pytest.mark.parametrize("fault", [DOWN, REFUSED], ids=["down", "refused key"])
+def test_a_run_spares_the_primary_and_goes_back_to_it(server, models, fault, clock):
+    script(server, fault, PASS)
+    judge = LLMJudge("Right.", model=models)
+    assert evaluate(judge, CASES, concurrency=4).passed == 40
+    assert asked(server).count("first") < 20
+    script(server, FAIL, PASS)
+    clock.seconds += 30
+    assert judge.vote(CASE).status == "fail"
+
+
+def test_a_run_stops_when_no_model_is_left_and_gives_every_cause(server, models):
+    script(server, REFUSED, DOWN)
+    results = evaluate(LLMJudge("Right.", model=models), CASES)
+    assert results.not_run == 40
+    assert all(cause in results.stopped for cause in ("first refused", "second is down"))
+    script(server, REFUSED, REFUSED)
+    with pytest.raises(SetupError, match=r"first refused.*second refused"):
+        LLMJudge("Right.", model=models).vote(CASE)
+
+
+def test_a_model_that_cannot_be_built_is_told_of_before_a_run(server, models, caplog):
+    assert evaluate(LLMJudge("Right.", model=[models[0], "nonsense"]), [CASE]).passed == 1
+    assert "without the model nonsense" in caplog.text
+    assert evaluate(LLMJudge("Right.", model=["nonsense", models[1]]), [CASE]).passed == 1
+
+
+def test_a_backups_stored_answer_is_its_own(server, models):
+    store = InMemoryStore()
+
+    def judged(model, **options):
+        server.requests.clear()
+        results = evaluate(LLMJudge("Right.", model=model), CASES[:2], store=store, **options)
+        names = [row.verdict.individual[0].metadata["model"] for row in results]
+        return [name.partition(":")[2] for name in names], asked(server)
+
+    server.script(PASS, REFUSED, FAIL)
+    assert judged(models, concurrency=1)[0] == ["first", "second"]
+    server.script(PASS)
+    assert judged(models) == (["first", "second"], [])
+    assert judged(models[0]) == (["first", "first"], ["first"])
+    assert judged(models, fresh=True) == (["first", "first"], ["first", "first"])
+
+
+def test_backups_are_part_of_a_fingerprint():
+    lists = (["openai:a"], ["openai:a", "openai:b"], ["openai:a", "openai:c"])
+    prints = [LLMJudge("Right.", model=model).fingerprint() for model in lists]
+    assert len({each.partition("-")[0] for each in prints}) == 3
+    assert prints[0] == LLMJudge("Right.", model="openai:a").fingerprint()
+
+
+@pytest.mark.parametrize("model", [[], ["openai:a", None], [["openai:a"], "openai:b"], ["a", 3]])
+def test_a_wrong_list_is_refused(model):
+    with pytest.raises(InputError, match="model"):
+        LLMJudge("Right.", model=model)
+
+
+def test_a_jury_file_takes_a_list_and_the_jury_can_be_pickled(server, models, tmp_path):
+    script(server, REFUSED, FAIL)
+    seat = {"type": "llm", "criteria": "Right.", "model": models}
+    (tmp_path / "jury.json").write_text(json.dumps({"type": "jury", "judges": [seat]}))
+    jury = pickle.loads(pickle.dumps(load(tmp_path / "jury.json")))
+    assert jury.vote(CASE).individual[0].metadata["model"] == "anthropic:second"
+
+
+@pytest.mark.parametrize("fault", [HANG, Fault(500), Fault(429), Fault(413)])
+@pytest.mark.parametrize("wrap", [lambda chain: chain, lambda chain: chain.bind(stop=["END"])])
+def test_a_langchain_chain_falls_back_at_once_and_says_so(server, fault, wrap, way):
+    script(server, fault, FAIL)
+    chain = wrap(server.chat("openai", "first").with_fallbacks([server.chat("ollama", "second")]))
+    judgment = run(way, LLMJudge("Right.", model=chain, timeout=1), "vote", CASE)
+    assert (judgment.status, judgment.metadata["model"]) == ("fail", "second")
+    assert asked(server) == ["first", "second"]
+    assert ("END" in json.dumps(server.requests[1].body)) == hasattr(chain, "bound")
+
+
+@pytest.mark.parametrize(("error", "status"), [(KeyError(), "pass"), (ValueError(), "error")])
+def test_a_chain_keeps_to_the_exceptions_that_it_handles(error, status):
+    chain = named("a", error).with_fallbacks([named("b", PASS)], exceptions_to_handle=(KeyError,))
+    assert LLMJudge("Right.", model=chain).vote(CASE).status == status
+
+
+def test_a_chains_answer_in_format_1_may_be_from_either_model():
+    store = InMemoryStore()
+    jury = Jury([LLMJudge("Right.", model=named("a", PASS).with_fallbacks([named("b", PASS)]))])
+    names = [jury.vote(CASE, store=store).individual[0].metadata["model"] for _ in range(2)]
+    [item] = store.search(("jurygraph", "answers"))
+    records = Records(Store(store).answers.backend, ANSWERS)
+    records.put(item.key, {k: v for k, v in records.get(item.key).items() if k != "model"})
+    names.append(jury.vote(CASE, store=store).individual[0].metadata["model"])
+    assert names == ["a", "a", "a or b"]
+
+
+def test_a_pairwise_judge_names_both_who_answered():
+    first = named("a", {"better": "A"}, TimeoutError())
+    judge = PairwiseJudge(model=[first, named("b", {"better": "B"})])
+    judgment = judge.vote({"output": "Paris", "reference": "Lyon"})
+    assert set(judgment.metadata["model"].split(" and ")) == {"a", "b"}
+
+
+@pytest.mark.parametrize("fault", [HANG, REFUSED], ids=["hung", "refused key"])
+def test_an_agents_backup_starts_afresh_and_every_step_counts(server, models, fault, tmp_path, way):
+    ruling = Reply(tools={"judge_verdict": {"approved": False, "feedback": "No."}})
+    server.script(Reply(tools={"list_files": {}}), fault, ruling)
+    judge = AgentJudge("Right.", model=models, timeout=3)
+    judgment = run(way, judge, "vote", CASE | {"workspace": str(tmp_path)})
+    assert (judgment.status, judgment.metadata["model"]) == ("fail", "anthropic:second")
+    assert (judgment.usage.calls, len(server.requests[2].body["messages"])) == (2, 1)
+
+
+def test_jurors_are_known_by_the_models_that_spoke_for_them():
+    lists = [[named(name, TimeoutError()), named("backup", OPINION)] for name in "abc"]
+    question = {"options": ["PostgreSQL", "SQLite"], "rubric": ["cost", "speed"]}
+    record = Deliberation(lists, size=3).decide("Which?", **question).record
+    assert {juror.model for juror in record.jurors} == {"backup"}
+    assert record.votes["diversity"] != "high"
+
+
+def test_an_author_has_backups():
+    author = [named("a", TimeoutError()), named("b", AIMessage("A draft."))]
+    assert Review(author, judges=[Fixed("P")]).run("Write.").answer == "A draft."
