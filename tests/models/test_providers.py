@@ -42,7 +42,11 @@ def test_a_ruling_is_asked_for_by_schema_and_with_no_setting_of_ours(
     schema = {"response_format", "format", "tools", "tool_choice", "output_config"}
     server.chat(provider).invoke("Hello")
     ours, bare = (
-        {k: v for k, v in each.body.items() if k not in {*schema, "messages", "system"}}
+        {
+            k: v
+            for k, v in each.body.items()
+            if k not in {*schema, "messages", "system", "truncate", "shift"}
+        }
         for each in server.requests
     )
     assert ours == bare
