@@ -3,6 +3,7 @@ import json
 import sys
 import threading
 import time
+from typing import ClassVar
 
 import pytest
 from langchain_core.messages import AIMessage
@@ -11,6 +12,7 @@ from langchain_core.tools import tool
 from jurygraph import AgentJudge, Case, InputError, Jury, SetupError, load
 from jurygraph.testing import ScriptedModel
 from tests.servers import Reply
+from tests.votes import run
 
 CASE = Case(input="What is the port?", output="8080")
 
@@ -78,12 +80,45 @@ def test_a_ruling_made_before_the_results_are_in_does_not_count():
     assert record(judgment) == [("look_up", True), ("judge_verdict", False)]
 
 
-def test_the_last_step_offers_judge_verdict_alone_and_then_the_budget_is_spent():
+def test_the_last_step_asks_for_a_ruling_and_then_the_budget_is_spent():
     model = ScriptedModel(calls(LOOK_UP))
     judgment = AgentJudge("True.", model=model, tools=[look_up]).vote(CASE)
-    assert model.tools == [["look_up", "judge_verdict"]] * 14 + [["judge_verdict"]]
+    assert model.tools == [["look_up", "judge_verdict"]] * 15
+    assert "last step" in model.calls[-1][-1].text
     assert "15 steps" in judgment.error.message
     assert (judgment.usage.calls, len(record(judgment))) == (15, 14)
+
+
+def test_the_embedded_model_can_only_rule_on_its_last_step():
+    class Embedded(ScriptedModel):
+        is_embedded: ClassVar[bool] = True
+
+        def prepare(self):
+            pass
+
+    model = Embedded(calls(LOOK_UP), APPROVE)
+    assert AgentJudge("True.", model=model, tools=[look_up], max_steps=2).vote(CASE)
+    assert model.tools == [["look_up", "judge_verdict"], ["judge_verdict"]]
+
+
+def test_with_one_step_no_tool_is_offered_that_could_not_be_run():
+    model = ScriptedModel(APPROVE)
+    assert AgentJudge("True.", model=model, tools=[look_up], max_steps=1).vote(CASE)
+    assert model.tools == [["judge_verdict"]]
+
+
+def test_a_thinking_model_rules_on_its_last_step_also_after_being_asked_again(server, way):
+    server.script(
+        Reply(tools=dict([LOOK_UP]), thinking="I should look."),
+        Reply("It is wrong.", thinking="9090 is not 8080."),
+        Reply(tools=dict([LOOK_UP]), thinking="Once more."),
+        Reply(tools=dict([verdict(False)]), thinking="Time to rule."),
+    )
+    judge = AgentJudge("True.", model=server.options("anthropic"), tools=[look_up], max_steps=4)
+    assert run(way, judge, "vote", CASE).status == "fail"
+    last = json.dumps(server.requests[-1].body)
+    assert "I should look." in last
+    assert "Once more." in last
 
 
 def test_a_ruling_beside_another_call_does_not_count_on_the_last_step_either():

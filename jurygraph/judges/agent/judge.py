@@ -209,11 +209,16 @@ class _Inquiry:
     record: _Record
 
     async def run(self, site: CallSite, steps: int) -> _Ruling:
+        # Claude refuses its own thinking once the tools or messages before it have changed. So
+        # the tools stay to the end, and messages are only ever added.
+        offered = [*(self.tools.values() if steps > 1 else ()), prompts.VERDICT_TOOL]
         has_asked_again = False
         for steps_left in reversed(range(steps)):
             if self.tools and not steps_left:
                 self.messages.append(HumanMessage(prompts.LAST_STEP))
-            offered = [*(self.tools.values() if steps_left else ()), prompts.VERDICT_TOOL]
+                # The embedded model heeds its grammar, not a request, and signs nothing.
+                if (await self.model.client(site.run)).is_embedded:
+                    offered = [prompts.VERDICT_TOOL]
             reply, used, _ = await self.model.converse(
                 site, self.messages, self.handover, tools=offered, prose=False
             )

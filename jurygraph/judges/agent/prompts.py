@@ -30,7 +30,7 @@ VERDICT_TOOL = {
 }
 
 AGAIN = f"Call {VERDICT} once, with feedback and approved."
-LAST_STEP = f"This is your last step. Call {VERDICT} now."
+LAST_STEP = f"This is your last step, and no other tool will be run. Call {VERDICT} now."
 TOO_EARLY = f"Not counted. Read the results of your other calls, then call {VERDICT} alone."
 
 
