@@ -54,6 +54,8 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.connections = [], []
+        self.refusals = []
+        """Why it turned requests down by itself. Those use up no scripted reply."""
         self.lock, self.closing = threading.Lock(), threading.Event()
         self.open_connections, self.hung_up = 0, threading.Condition()
         self.script({"reasoning": "Fine.", "verdict": "pass"})
@@ -147,7 +149,10 @@ class _Handler(BaseHTTPRequestHandler):
         with self.server.lock:
             self.server.requests.append(request)
             replies = self.server.replies
-            reply = protocol.refusal(body) or (replies.pop(0) if len(replies) > 1 else replies[0])
+            if reply := protocol.refusal(body):
+                self.server.refusals.append(reply.message)
+            else:
+                reply = replies.pop(0) if len(replies) > 1 else replies[0]
         reply = reply(request) if callable(reply) else reply
         if reply is HANG or reply is DROP:
             self.server.closing.wait(60 if reply is HANG else 0)

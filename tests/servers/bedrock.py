@@ -1,7 +1,11 @@
 """Bedrock's Converse."""
 
 import json
+import re
 from contextlib import suppress
+
+from tests.servers import schemas
+from tests.servers.scripting import Fault
 
 _EXCEPTIONS = {
     400: "ValidationException",
@@ -13,11 +17,57 @@ _EXCEPTIONS = {
     429: "ThrottlingException",
     503: "ServiceUnavailableException",
 }
+_NO_STRICT = re.compile(r"claude-(3|opus-4-[78]|sonnet-5)|nova|llama")
+_NO_FORCED_TOOL = re.compile(r"claude-(opus|sonnet)-5-5|llama")
+_NO_OUTPUT_FORMAT = re.compile(r"claude-3|nova|llama")
 
 
 def refusal(asked):
     """The `Fault` with which the real service turns this request down, if it does."""
-    return
+    complaint = next(_complaints(asked), None)
+    return complaint and Fault(400, complaint)
+
+
+def _complaints(asked):
+    model, config = asked["model"], asked.get("toolConfig", {})
+    for tool in (each["toolSpec"] for each in config.get("tools", []) if "toolSpec" in each):
+        yield from schemas.check_name(tool["name"])
+        if "strict" in tool and _NO_STRICT.search(model):
+            yield "tools.0.custom.strict: Extra inputs are not permitted"
+        check = schemas.check_bedrock_strict if tool.get("strict") else schemas.check_valid
+        yield from check(tool["inputSchema"]["json"])
+    if config.get("toolChoice", {}).keys() - {"auto"} and _NO_FORCED_TOOL.search(model):
+        yield "This model doesn't support the toolConfig.toolChoice field."
+    if form := asked.get("outputConfig", {}).get("textFormat"):
+        if _NO_OUTPUT_FORMAT.search(model):
+            yield "This model doesn't support the outputConfig field."
+        schema = json.loads(form["structure"]["jsonSchema"]["schema"])
+        yield from schemas.check_bedrock_strict(schema)
+    yield from _check_messages(asked["messages"], has_tools=bool(config))
+
+
+def _check_messages(messages, *, has_tools):
+    calls = set()
+    for number, message in enumerate(messages):
+        blocks = message["content"]
+        if message["role"] != ("user", "assistant")[number % 2]:
+            yield "A conversation must start with a user message, and alternate between roles."
+        results = [block["toolResult"]["content"] for block in blocks if "toolResult" in block]
+        if any(map(_is_blank, [blocks, *results])):
+            yield f"The text field in the ContentBlock object at messages.{number} is blank."
+        if _ids("toolResult", blocks) != calls:
+            yield f"Expected toolResult blocks at messages.{number}.content for each toolUse."
+        calls = _ids("toolUse", blocks)
+        if calls and not has_tools:
+            yield "The toolConfig field must be defined when using toolUse and toolResult blocks."
+
+
+def _is_blank(blocks):
+    return not blocks or any(not block["text"].strip() for block in blocks if "text" in block)
+
+
+def _ids(kind, blocks):
+    return {block[kind]["toolUseId"] for block in blocks if kind in block}
 
 
 def error(fault):
@@ -36,14 +86,14 @@ def body(reply, asked):
     if forced := choice.get("tool", {}).get("name"):  # a schema travels as a forced tool
         with suppress(ValueError):
             text, tools = "", {forced: dict(json.loads(text))}
-    content = []
+    content, step = [], f"tooluse_{len(asked['messages'])}"
     if reply.thinking:
         thought = {"text": reply.thinking, "signature": "signed"}
         content.append({"reasoningContent": {"reasoningText": thought}})
     if text:
         content.append({"text": text})
     content += [
-        {"toolUse": {"toolUseId": f"tooluse_{name}", "name": name, "input": arguments}}
+        {"toolUse": {"toolUseId": f"{step}_{name}", "name": name, "input": arguments}}
         for name, arguments in tools.items()
     ]
     ends = {"length": "max_tokens", "refusal": "content_filtered", "filter": "guardrail_intervened"}

@@ -1,9 +1,17 @@
 """Ollama's chat."""
 
+import json
+
+from tests.servers.scripting import Fault
+
 
 def refusal(asked):
     """The `Fault` with which the real service turns this request down, if it does."""
-    return
+    tokens = len(json.dumps(asked["messages"])) // 4
+    is_too_long = tokens > asked.get("options", {}).get("num_ctx", 32768)
+    if is_too_long and asked.get("truncate") is False:  # otherwise it answers what is left
+        return Fault(400, "the input length exceeds the context length")
+    return None
 
 
 def error(fault):

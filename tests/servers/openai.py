@@ -2,10 +2,40 @@
 
 import json
 
+from tests.servers import schemas
+from tests.servers.scripting import Fault
+
 
 def refusal(asked):
     """The `Fault` with which the real service turns this request down, if it does."""
-    return
+    complaint = next(_complaints(asked), None)
+    return complaint and Fault(400, complaint, "invalid_request_error")
+
+
+def _complaints(asked):
+    if form := asked.get("response_format", {}).get("json_schema"):
+        yield from check_schema("response_format", form, "schema")
+    for tool in asked.get("tools", []):
+        if "function" in tool:
+            yield from check_schema("function", tool["function"], "parameters")
+    if "tool_choice" in asked and not asked.get("tools"):
+        yield "'tool_choice' is only allowed when 'tools' are specified."
+    waiting = set()
+    for message in [*asked["messages"], {"role": "end"}]:
+        if message["role"] == "tool" and message["tool_call_id"] not in waiting:
+            yield "A message with role 'tool' must answer a preceding 'tool_calls'."
+        elif message["role"] == "tool":
+            waiting.remove(message["tool_call_id"])
+        elif waiting:
+            yield "A message with 'tool_calls' must be followed by a tool message for each."
+        else:
+            waiting = {call["id"] for call in message.get("tool_calls") or []}
+
+
+def check_schema(what, holder, key):
+    check = schemas.check_openai_strict if holder.get("strict") else schemas.check_valid
+    for complaint in (*schemas.check_name(holder["name"]), *check(holder.get(key, {}))):
+        yield f"Invalid schema for {what} {holder['name']!r}: {complaint}."
 
 
 def error(fault):

@@ -3,13 +3,30 @@
 import json
 
 from tests.servers import openai
+from tests.servers.scripting import Fault
 
 error = openai.error
 
 
 def refusal(asked):
     """The `Fault` with which the real service turns this request down, if it does."""
-    return
+    complaint = next(_complaints(asked), None)
+    return complaint and Fault(400, complaint, "invalid_request_error")
+
+
+def _complaints(asked):
+    form = asked.get("text", {}).get("format", {})
+    if form.get("type") == "json_schema":
+        yield from openai.check_schema("response_format", form, "schema")
+    for tool in asked.get("tools", []):
+        if tool["type"] == "function":
+            yield from openai.check_schema("function", tool, "parameters")
+    calls, outputs = (
+        {item["call_id"] for item in asked["input"] if item.get("type") == kind}
+        for kind in ("function_call", "function_call_output")
+    )
+    if calls != outputs:
+        yield "No tool output found for a function call, or no call for an output."
 
 
 def body(reply, asked):
