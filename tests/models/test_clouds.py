@@ -53,7 +53,7 @@ def test_a_bedrock_call_that_was_given_up_on_ends(server, provider, way):
     assert ended.wait(30)
 
 
-@pytest.mark.parametrize(("timeout", "told"), [(5, "10"), (100, "111")])
+@pytest.mark.parametrize(("timeout", "told"), [(5, "10"), (100, "110")])
 def test_gemini_is_told_no_deadline_that_it_would_refuse(server, timeout, told):
     assert LLMJudge("Right.", model=server.options("google_genai"), timeout=timeout).vote(CASE)
     assert server.requests[0].headers["X-Server-Timeout"] == told
@@ -65,7 +65,7 @@ def test_async_calls_wait_neither_for_each_other_nor_for_a_shared_thread(server,
     server.script(lambda _: together.wait() is None or PASS)
     judge = LLMJudge("Right.", model=server.options(provider), retries=0)
     jury = Jury.repeat(judge, seats, strategy="all_must_pass")
-    assert asyncio.run(jury.avote(CASE, max_concurrency=seats)).passed
+    assert asyncio.run(jury.avote(CASE, config={"max_concurrency": seats})).passed
 
 
 def test_a_loops_connections_end_with_it(server, provider):
@@ -131,7 +131,7 @@ def test_answers_are_found_in_another_process_with_another_key_but_not_for_anoth
 
 def test_each_bedrock_region_has_limits_and_outages_of_its_own(server):
     chats = [
-        server.chat("bedrock_converse", base_url=None, region_name=region)
+        server.chat("bedrock_converse", endpoint_url=None, region_name=region)
         for region in ("us-east-1", "eu-west-1")
     ]
     assert len({Client(chat, "claude").endpoint for chat in chats}) == 2

@@ -127,14 +127,15 @@ def test_a_bedrock_model_is_held_to_the_schema_in_the_way_it_takes(server, name,
 def test_a_label_that_a_strict_schema_cannot_hold_is_asked_for_in_text(server):
     server.script({"reasoning": "Fine.", "label": '5" wide'})
     judge = LLMJudge("Right.", model=server.options("openai"), labels={'5" wide': 1, "other": 0})
-    assert judge.vote(CASE).passed
+    with pytest.warns(UserWarning, match="Invalid schema"):  # LangChain's
+        assert judge.vote(CASE).passed
     assert "string literals" in server.refusals[0]
 
 
 @pytest.mark.parametrize(
     ("provider", "options", "complaint"),
     [
-        ("openai", {"strict": True}, "must have a 'type'"),
+        ("openai", {"strict": True, "method": "function_calling"}, "must have a 'type'"),
         ("bedrock_converse", {"strict": True}, "strict: Extra inputs"),
         ("google_genai", {}, "not valid under"),
     ],

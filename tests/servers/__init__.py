@@ -75,7 +75,7 @@ class Server(ThreadingHTTPServer):
         if provider == "azure_openai":
             where = {"azure_endpoint": self.url, "api_version": "2025-04-01-preview"}
         if provider.startswith("bedrock"):
-            where["region_name"] = "us-east-1"
+            where = {"endpoint_url": self.url, "region_name": "us-east-1"}
             key = {"aws_access_key_id": "loopback-id", "aws_secret_access_key": KEY}
         name = name or _NAMES.get(provider, "test-model")
         return {"model": f"{provider}:{name}", **where, **key, **options}
