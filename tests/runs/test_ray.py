@@ -200,6 +200,17 @@ def test_a_bad_key_stops_the_run_as_it_does_without_ray(cluster, server, tmp_pat
 
 
 @services
+def test_an_outage_stops_the_run_unless_there_is_a_backup(cluster, server):
+    gone = Fault(429, headers={"Retry-After": 3600})  # the workers' clock is the real one
+    server.script(lambda request: gone if request.provider == "openai" else PASS)
+    primary, backup, cases = server.options("openai"), server.options("ollama"), CASES * 10
+    results = evaluate(LLMJudge("Good.", model=primary), cases, **RAY)
+    assert ("is down" in results.stopped, results.not_run > 200) == (True, True)
+    assert evaluate(LLMJudge("Good.", model=[primary, backup]), cases, **RAY).passed == 240
+    assert sum(request.provider == "openai" for request in server.requests) < 60
+
+
+@services
 def test_workers_share_one_order_one_rate_and_one_budget(cluster, tmp_path):
     async def slow_start(case):
         await asyncio.sleep(1 if case.id == "c0" else 0)
