@@ -4,6 +4,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
+from math import inf
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from langchain_core.messages import BaseMessage
@@ -71,17 +72,18 @@ class StandIn:
         self._run = site.run
         request = Request("", partial(digest, models), models, messages, "stand-in", int)
         self._address = _address(site, request)
+        self._kept = {"place": 0, "time": inf}
 
     async def recall(self) -> int:
         """Its place in their order."""
-        if not (self._run.answers and self._address):
-            return 0
-        key, kept_with = self._address
-        record = await self._run.answers.recall(key, run=kept_with)
-        return int(record["place"]) if record and record["time"] >= self._run.since else 0
+        if self._run.answers and self._address:
+            key, kept_with = self._address
+            self._kept = await self._run.answers.recall(key, run=kept_with) or self._kept
+        return int(self._kept["place"]) if self._kept["time"] >= self._run.since else 0
 
     async def keep(self, place: int) -> None:
-        if self._run.answers and self._address:
+        is_known = self._kept["place"] == place and self._kept["time"] >= self._run.since
+        if self._run.answers and self._address and not is_known:
             key, kept_with = self._address
             await self._run.answers.keep(key, {"place": place, "time": time.time()}, run=kept_with)
 

@@ -86,8 +86,7 @@ class Model:
                 faults[model] = fault
         if not clients:
             raise SetupError(_causes(faults))
-        for model, unusable in faults.items():
-            self._warn(model, unusable)
+        self._warn(faults)
         return clients[0]
 
     async def ask(
@@ -138,10 +137,10 @@ class Model:
                     faults[model] = fault
                     if not (handover or Handover()).at_last(fault):
                         break
-                    self._warn(model, fault)
                     continue
-                if model is not order[0]:
-                    await stand_in.keep(self.alternatives.index(model))
+                faults.pop(model, None)
+                self._warn(faults)
+                await stand_in.keep(self.alternatives.index(model))
                 return answer._replace(usage=spent + answer.usage)
             _stop_if_down(site, faults)
             raise _as_one(faults, spent)
@@ -161,10 +160,11 @@ class Model:
             if may_pass and self._handovers[model].at_once(fault):
                 yield model, None
 
-    def _warn(self, model: SingleModel, fault: Fault) -> None:
-        if clock.now() >= self._warned.get(model.name, 0):
-            self._warned[model.name] = clock.now() + _WARN_EVERY
-            _log.warning("Going on without the model %s: %s", model.name, fault)
+    def _warn(self, faults: Mapping[SingleModel, Fault]) -> None:
+        for model, fault in faults.items():
+            if clock.now() >= self._warned.get(model.name, 0):
+                self._warned[model.name] = clock.now() + _WARN_EVERY
+                _log.warning("Going on without the model %s: %s", model.name, fault)
 
 
 def _listed(model: Models | None) -> Sequence[Any]:

@@ -126,6 +126,7 @@ def test_a_backups_stored_answer_is_its_own(server, models):
     assert judged(models) == (["first", "second"], [])
     assert judged(models[0]) == (["first", "first"], ["first"])
     assert judged(models, fresh=True) == (["first", "first"], ["first", "first"])
+    assert judged(models, run_id="another") == (["first", "first"], [])
 
 
 def test_backups_are_part_of_a_fingerprint():
