@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
+
+from langchain_core.language_models import BaseChatModel
 
 from jurygraph.models import resolving
 from jurygraph.models.resolving import Chat
@@ -12,6 +14,7 @@ from jurygraph.models.tokens import Tokens
 _CLOSED_WEIGHTS = re.compile(r"(ft:)?(gpt-(?!oss|[j2]|neo)|chatgpt-|o\d|codex-|claude-|gemini-)")
 """Nobody can host these, so an unknown server that answers as one is a proxy for its maker."""
 _ADDRESS_FIELDS = ("anthropic_api_url", "base_url", "endpoint", "api_base", "groq_api_base")
+"""Where clients keep their server's address. Bedrock's isn't here: AWS bills behind any address."""
 
 _STANDARD_TIERS = ("default", "standard", "auto", "on_demand", "unspecified")
 _PRICED_AS_BATCH = {("openai", "flex"), ("google", "flex")}
@@ -67,12 +70,11 @@ def _model_name(about: Mapping[str, Any], chat: Chat, protocol: str) -> str:
 
 
 def _address(chat: Chat) -> str | None:
-    model = resolving.members(chat)[-1]
+    model = next((m for m in resolving.members(chat) if isinstance(m, BaseChatModel)), chat)
     addresses = [resolving.endpoint(model), *map(vars(model).get, _ADDRESS_FIELDS)]
     return next((each for each in addresses if each and isinstance(each, str)), None)
 
 
-@lru_cache(maxsize=256)
 def _seller(name: str, protocol: str, address: str | None) -> str | None:
     """The provider whose price applies, if it has one for this model."""
     from genai_prices.data_snapshot import get_snapshot
@@ -81,8 +83,6 @@ def _seller(name: str, protocol: str, address: str | None) -> str | None:
     host = next((p for p in prices.providers if address and re.match(p.api_pattern, address)), None)
     # Any server may speak OpenAI's protocol, and a model of no known kind may run anywhere.
     may_be_self_hosted = address is not None or protocol in ("openai", "")
-    if protocol.startswith("bedrock"):
-        may_be_self_hosted = False
     if host is None and may_be_self_hosted and not _CLOSED_WEIGHTS.match(name.lower()):
         return None
     try:
