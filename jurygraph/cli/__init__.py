@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import typer
 
-from jurygraph.cli import calibrate, chat, decide, init, judge, plan, runs, tally
+from jurygraph.cli import calibrate, chat, check, decide, init, judge, plan, runs, tally
 from jurygraph.cli.common import BAD_INPUT, INCOMPLETE, say
 from jurygraph.cli.process import owned_process
 
@@ -28,6 +28,7 @@ app.command()(decide.decide)
 app.command()(tally.tally)
 app.command()(chat.chat)
 app.command()(plan.plan)
+app.command()(check.check)
 app.command()(calibrate.calibrate)
 app.command()(runs.runs)
 app.command()(runs.show)

@@ -13,7 +13,7 @@ from typing import Any
 
 from jurygraph.core.errors import SetupError, require
 from jurygraph.core.forking import in_each_child, inherited
-from jurygraph.models.local.fetch import fetch
+from jurygraph.models.local.fetch import fetch, locate
 
 Event = dict[str, Any] | Exception | None
 """A chunk of a reply as llama.cpp streams it, a fault, or None at the end."""
@@ -109,6 +109,12 @@ def load(model: str, context: int) -> Engine:
                         lambda: _engines.update({key: Engine(llama, path, context)})
                     ).result()
     return _engines[key]
+
+
+def needs_download(model: str) -> bool:
+    """Whether `load` would go to the network. It raises what `load` would before that."""
+    _import_llama()
+    return not os.path.exists(locate(model)[0])  # noqa: PTH110
 
 
 def _import_llama() -> ModuleType:

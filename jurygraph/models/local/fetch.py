@@ -15,20 +15,24 @@ _ON_HUB = re.compile(r"(\w[\w.-]*/\w[\w.-]*)((?:/\w[\w .+-]*)*/\w[\w .+-]*\.gguf
 _FORMS = "Give the path of a GGUF file, owner/repo/file.gguf, or owner/repo of a SmolLM2 model."
 
 
-def fetch(model: str) -> Path:
-    """The GGUF file for `model`. The network is used only if it isn't in the cache yet."""
+def locate(model: str) -> tuple[Path, str, str]:
+    """Where the GGUF file for `model` is or will be, and its repository and file on the hub."""
     # pathlib's own raise on an unknown ~user, a name that is too long, or a closed folder.
     path = Path(os.path.expanduser(model))  # noqa: PTH111
     if os.path.isfile(path):  # noqa: PTH113
-        return path.resolve()
+        return path.resolve(), "", ""
     if os.path.isdir(path):  # noqa: PTH112
         raise SetupError(f"The model {model!r} is a folder. {_FORMS}")
     match = _ON_HUB.fullmatch(model)
     if match is None or (match[2] is None and model.endswith(".gguf")):
         raise SetupError(f"There is no model file at {path.absolute()}. {_FORMS}")
     repo, file = match[1], (match[2] or "").lstrip("/")
-    folder = _cache() / repo
-    target = folder / (file or "converted-v1.gguf")
+    return _cache() / repo / (file or "converted-v1.gguf"), repo, file
+
+
+def fetch(model: str) -> Path:
+    """The GGUF file for `model`. The network is used only if it isn't in the cache yet."""
+    target, repo, file = locate(model)
     if os.path.exists(target):  # noqa: PTH110
         return target
 
@@ -36,6 +40,7 @@ def fetch(model: str) -> Path:
         require(module, "local")
     from filelock import FileLock
 
+    folder = _cache() / repo
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder / ".lock")
