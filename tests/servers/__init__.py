@@ -169,7 +169,8 @@ class _Handler(BaseHTTPRequestHandler):
         if not isinstance(reply, Reply):
             reply = Reply(reply if isinstance(reply, str) else json.dumps(reply))
         answer = protocol.body(reply, body) | reply.fields
-        return self._send(200, json.dumps(answer).encode() + b"\n")
+        counts = bedrock.token_headers(reply) if provider == "bedrock" else None
+        return self._send(200, json.dumps(answer).encode() + b"\n", counts)
 
     def _send(self, status, body, headers=None):
         self.send_response(status)

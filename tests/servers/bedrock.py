@@ -80,6 +80,17 @@ def headers(fault):
     return {"x-amzn-ErrorType": usual if fault.code == "error" else fault.code} | fault.headers
 
 
+def token_headers(reply):
+    """How InvokeModel reports usage, whatever the vendor's own body says."""
+    read, written = reply.tokens
+    return {
+        "X-Amzn-Bedrock-Input-Token-Count": read - reply.cache_read - reply.cache_written,
+        "X-Amzn-Bedrock-Cache-Read-Input-Token-Count": reply.cache_read,
+        "X-Amzn-Bedrock-Cache-Write-Input-Token-Count": reply.cache_written,
+        "X-Amzn-Bedrock-Output-Token-Count": written,
+    }
+
+
 def body(reply, asked):
     text, tools = reply.text, reply.tools
     choice = asked.get("toolConfig", {}).get("toolChoice", {})
