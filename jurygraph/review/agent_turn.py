@@ -44,14 +44,21 @@ class AgentTurn(Turn, total=False):
     """Why the revision failed, or None if it was blank."""
     reviewed: Json
     """The result, until it is released with the answer."""
+    unedited: dict[str, str | list[str | Json]]
+    """By message id, this revision's tool calls as the model wrote them, with its thinking."""
+    refused_thinking: str
+    """The id of the last message whose thinking the provider refused. It outlasts the turn."""
 
 
 def state_of(turn: AgentTurn) -> State:
     return State(turn["due"])
 
 
-def start(case: Background) -> AgentTurn:
-    return {**new_turn(case), **AgentTurn(due=State.DRAFTING.value, held=None)}
+def start(case: Background, earlier: AgentTurn | None) -> AgentTurn:
+    turn: AgentTurn = {**new_turn(case), **AgentTurn(due=State.DRAFTING.value, held=None)}
+    if earlier and "refused_thinking" in earlier:
+        turn["refused_thinking"] = earlier["refused_thinking"]
+    return turn
 
 
 def model_replied(turn: AgentTurn, *, system: str) -> AgentTurn:
@@ -62,7 +69,7 @@ def hold(
     turn: AgentTurn, *, answer: str, case: Background, held: list[Json], after: str | None
 ) -> AgentTurn:
     draft: AgentTurn = {"answer": answer, "case": case, "held": held, "after": after}
-    return {**turn, **draft, "due": State.AWAITING_REVIEW.value}
+    return {**turn, **draft, "unedited": {}, "due": State.AWAITING_REVIEW.value}
 
 
 def fail_revision(turn: AgentTurn, *, cause: str | None) -> AgentTurn:
@@ -87,4 +94,4 @@ def close(turn: AgentTurn) -> AgentTurn:
 
 def _emptied(turn: AgentTurn, state: State) -> AgentTurn:
     """The roster stays: if other middleware asks the model again, that answer is reviewed too."""
-    return {**start(Background()), "roster": turn["roster"], "due": state.value}
+    return {**start(Background(), turn), "roster": turn["roster"], "due": state.value}

@@ -18,6 +18,7 @@ from jurygraph.core.checks import NonBlank, check
 from jurygraph.core.errors import InputError
 from jurygraph.core.values import Json, fix_surrogates, plain
 from jurygraph.models.sections import sections
+from jurygraph.review.thinking import without_thinking
 
 Request = str | Sequence[Any]
 """A string, or a conversation in any of LangChain's forms that ends with the user's message."""
@@ -54,7 +55,9 @@ def read_request(request: object) -> str | list[Json]:
 
 
 def messages_of(request: Request) -> list[BaseMessage]:
-    return convert_to_messages([request] if isinstance(request, str) else request)
+    """Without thinking, as the stored form of a request changes the blocks before it."""
+    messages = convert_to_messages([request] if isinstance(request, str) else request)
+    return [without_thinking(message) for message in messages]
 
 
 def background_of(messages: Sequence[BaseMessage]) -> Background:

@@ -6,6 +6,7 @@ release the answer. So each draft is checkpointed, and what streams or other mid
 answer comes from the model node, as ever. `agent_turn.py` has the states.
 """
 
+import logging
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -19,29 +20,27 @@ from langchain.agents.middleware.types import (
     OmitFromInput,
     PrivateStateAttr,
 )
-from langchain_core.messages import (
-    AnyMessage,
-    BaseMessage,
-    ToolMessage,
-    messages_to_dict,
-)
+from langchain_core.messages import AnyMessage, BaseMessage, ToolMessage
 from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
 from jurygraph.core.errors import unknown
-from jurygraph.core.values import Json, fix_surrogates, plain
+from jurygraph.core.values import Json, fix_surrogates
 from jurygraph.judges.agent.toolbox import ToolLike
 from jurygraph.judges.function import JudgeLike
 from jurygraph.juries.seats import Judges
-from jurygraph.models.resolving import ModelLike
+from jurygraph.models.calling import Models
 from jurygraph.review import agent_messages, agent_turn
 from jurygraph.review.agent_turn import AgentTurn, State, state_of
 from jurygraph.review.conversation import answer_in, background_of
 from jurygraph.review.panel import OnError, Panel
 from jurygraph.review.steps import Steps, cause_of
+from jurygraph.review.thinking import has_thinking, is_refused_thinking
 from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.nodes import Node, unstreamed
+
+_log = logging.getLogger("jurygraph.review")
 
 _Request = ModelRequest[Any]
 _Reply = ModelResponse[Any]
@@ -83,7 +82,7 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
         tools: Iterable[ToolLike] = (),
         workspace: str | Path | None = None,
         auto_judges: bool = False,
-        model: ModelLike | None = None,
+        model: Models | None = None,
         max_revisions: int = 2,
         on_error: OnError = "pass",
         on_status: Callable[[str], object] | None = None,
@@ -116,8 +115,10 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
             return released
         try:
             with self._hiding_drafts(request):
-                reply = handler(_with_feedback(request))
+                reply = handler(_for_model(request))
         except Exception as error:
+            if again := _without_refused_thinking(request, error):
+                return self.wrap_model_call(again, handler)
             return _after_error(request, error)
         return self._after_reply(request, reply)
 
@@ -128,8 +129,10 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
             return released
         try:
             with self._hiding_drafts(request):
-                reply = await handler(_with_feedback(request))
+                reply = await handler(_for_model(request))
         except Exception as error:
+            if again := _without_refused_thinking(request, error):
+                return await self.awrap_model_call(again, handler)
             return _after_error(request, error)
         return self._after_reply(request, reply)
 
@@ -148,7 +151,7 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
         return await Node(self._close).ainvoke(state, get_config())
 
     async def _open(self, state: _AgentState, site: CallSite) -> _Update:
-        turn = agent_turn.start(background_of(state["messages"]))
+        turn = agent_turn.start(background_of(state["messages"]), state.get("review_turn"))
         turn = {**turn, **await Steps(self._panel, site).choose_roster(turn)}
         return {"review_turn": turn, "reviewed": None, **_without_stand_ins(state)}
 
@@ -167,8 +170,9 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
         structured, is_revision = reply.structured_response, bool(turn["rounds"])
         calls_tools = any(getattr(message, "tool_calls", None) for message in reply.result)
         if (calls_tools and structured is None) or not self._holds_answers(turn):
-            if is_revision:  # what it says beside its tool calls is about the feedback
-                reply = ModelResponse([agent_messages.without_text(each) for each in reply.result])
+            if is_revision:
+                turn = agent_messages.keep_unedited(turn, reply.result)
+                reply = ModelResponse([agent_messages.calls_alone(each) for each in reply.result])
             return _respond(reply, {"review_turn": turn})
 
         answer = answer_in(reply.result, structured)
@@ -179,7 +183,7 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
             turn,
             answer=answer,
             case=agent_messages.background(turn, messages),
-            held=plain(messages_to_dict(reply.result)),
+            held=agent_messages.as_held(reply.result),
             after=messages[-1].id if messages else None,
         )
         return _withhold({"review_turn": turn, "review_structured": structured})
@@ -262,13 +266,24 @@ def _release_if_ready(request: _Request) -> _Response | None:
     return _respond(reply, update)
 
 
-def _with_feedback(request: _Request) -> _Request:
-    """For this one call: neither the draft nor its feedback enters the agent's state."""
-    turn = _turn_in(request)
-    if turn is None or not turn["rounds"]:
+def _for_model(request: _Request) -> _Request:
+    if (turn := _turn_in(request)) is None:
         return request
-    messages = agent_messages.with_feedback(turn, request.messages)
+    messages = agent_messages.for_model(turn, request.messages)
     return request.override(messages=cast(list[AnyMessage], messages))
+
+
+def _without_refused_thinking(request: _Request, error: Exception) -> _Request | None:
+    """The request to try next, in a thread whose every call would otherwise fail for good."""
+    turn = _turn_in(request)
+    if turn is None or not is_refused_thinking(error):
+        return None
+    ids = [each.id for each in _for_model(request).messages if each.id and has_thinking(each)]
+    if not ids or ids[-1] == turn.get("refused_thinking"):
+        return None
+    _log.warning("The thread was edited before the model's thinking, which is now left out.")
+    state = {**request.state, "review_turn": {**turn, "refused_thinking": ids[-1]}}
+    return request.override(state=cast(_AgentState, state))
 
 
 def _after_error(request: _Request, error: Exception) -> _Response:

@@ -188,3 +188,15 @@ def test_in_a_terminal_lines_are_edited_and_recalled_and_ctrl_c_cancels_a_turn(s
         os.close(keyboard)
         os.close(terminal)
     assert said(server.requests[0]) == said(server.requests[3]) == ["2+2?"]
+
+
+def test_a_chat_with_a_model_that_signs_its_thinking_goes_on_after_a_revision(
+    cli, server, monkeypatch
+):
+    for name, value in server.environment.items():
+        monkeypatch.setenv(name, value)
+    looks, says = Reply(tools={"list_files": {}}, thinking="Hm."), Reply("Four.", thinking="So.")
+    server.script(looks, says, ruling(False), *[looks, looks, says, ruling(True)] * 4)
+    lines = "/judges add facts True.\n" + "2+2?\n" * 4
+    code, out, _ = cli("chat", "--model", "anthropic:claude-opus-5-6", stdin=lines)
+    assert (code, out, len(server.requests)) == (0, "Four.\n\n" * 4, 19)
