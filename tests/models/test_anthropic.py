@@ -1,11 +1,14 @@
 """Claude's rules, through its real client, and that the server holds us to them."""
 
+import json
+
 import pytest
 from anthropic import BadRequestError
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 
-from jurygraph import AgentJudge, Jury, SetupError, evaluate
+from jurygraph import AgentJudge, Jury, LLMJudge, SetupError, evaluate
 from tests.servers import Fault, Reply
+from tests.votes import PASS, run
 
 ASKED = [SystemMessage("Be brief."), HumanMessage("Hello")]
 CASE = {"input": "What is the port?", "output": "8080"}
@@ -72,3 +75,86 @@ def test_an_agent_judge_goes_on_from_stored_thinking(server, tmp_path):
     assert evaluate(jury, [CASE], store=store, run_id="r").complete
     assert len(server.requests) == 4
     assert server.requests[-1].body == server.requests[-2].body
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("claude-sonnet-4-6", {}),
+        ("claude-opus-5-6", {}),
+        ("claude-opus-5-6-20270101", {}),
+        ("claude-sonnet-4-5", {"thinking": {"type": "enabled", "budget_tokens": 1024}}),
+    ],
+)
+def test_a_schema_is_enforced_with_no_forced_tool_and_no_warning(server, way, name, options):
+    server.script(Reply(json.dumps(PASS), thinking="Hm."))
+    judge = LLMJudge("True.", model=server.options("anthropic", name, **options))
+    assert run(way, judge, "vote", CASE).passed
+    (request,) = server.requests
+    assert request.body["output_config"]["format"]["schema"]["required"] == ["reasoning", "verdict"]
+    assert not {"tools", "tool_choice"} & request.body.keys()
+
+
+def test_an_older_model_is_held_to_a_tool(server):
+    assert LLMJudge("True.", model=server.options("anthropic", "claude-opus-4-0")).vote(CASE).passed
+    assert server.requests[0].body["tool_choice"] == {"type": "tool", "name": "ruling"}
+
+
+def marks(request):
+    """Where a request has cache marks: on `system`, or on the messages with these numbers."""
+    parts = {"system": request.body.get("system"), **dict(enumerate(request.body["messages"]))}
+    return [place for place, part in parts.items() if "cache_control" in json.dumps(part)]
+
+
+@pytest.mark.parametrize("wrap", [lambda chat: chat, lambda chat: chat.bind(top_k=5).with_retry()])
+def test_a_tool_loop_caches_all_that_it_has_sent(server, way, wrap):
+    looks = Reply(tools=LOOK_UP, thinking="Hm.")
+    server.script(looks, looks, Reply(tools=APPROVE))
+    judge = AgentJudge("True.", model=wrap(server.chat("anthropic")), tools=[look_up])
+    assert run(way, judge, "vote", CASE).passed
+    assert [marks(each) for each in server.requests] == [[0], [2], [4]]
+
+
+def test_an_agent_judge_that_can_only_rule_caches_nothing(server):
+    server.script(Reply(tools=APPROVE))
+    assert AgentJudge("True.", model=server.options("anthropic"), tools=[]).vote(CASE).passed
+    assert marks(server.requests[0]) == []
+
+
+@pytest.mark.parametrize("setting", [None, {"type": "ephemeral", "ttl": "1h"}])
+def test_the_users_own_cache_control_replaces_ours(server, setting):
+    server.script(Reply(tools=APPROVE))
+    model = server.options("anthropic", model_kwargs={"cache_control": setting})
+    assert AgentJudge("True.", model=model, tools=[look_up]).vote(CASE).passed
+    (request,) = server.requests
+    assert (marks(request), request.body.get("cache_control")) == ([], setting)
+
+
+def test_a_long_rubric_is_cached_only_while_it_is_in_steady_use(server, clock):
+    model = server.options("anthropic")
+    long, short = LLMJudge("Steady. " * 300, model=model), LLMJudge("Short.", model=model)
+    for pause, marked in [(0, []), (0, []), (5, ["system"]), (299, ["system"]), (301, [])]:
+        clock.seconds += pause
+        assert long.vote(CASE).passed
+        assert short.vote(CASE).passed
+        assert [marks(each) for each in server.requests[-2:]] == [marked, []]
+
+
+def test_examples_are_cached_with_the_rubric(server, clock):
+    example = {"case": {"output": "Long. " * 400}, "reasoning": "Fine.", "ruling": "pass"}
+    judge = LLMJudge("True.", examples=[example], model=server.options("anthropic"))
+    for _ in range(2):
+        clock.seconds += 5
+        assert judge.vote(CASE).passed
+    assert marks(server.requests[-1]) == [1]
+
+
+def test_a_stored_answer_is_found_whether_or_not_its_request_was_marked(server, clock, tmp_path):
+    jury = Jury([LLMJudge("Stored. " * 300, model=server.options("anthropic"))])
+    cases = [CASE, {"output": "9090"}]
+    for count in (1, 2):
+        clock.seconds += 5
+        evaluate(jury, cases[:count], store=tmp_path / "runs.db")
+    clock.seconds += 1000
+    assert evaluate(jury, cases[::-1], store=tmp_path / "runs.db").complete
+    assert [marks(each) for each in server.requests] == [[], ["system"]]
