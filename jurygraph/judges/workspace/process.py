@@ -18,6 +18,7 @@ from pathlib import Path
 
 from jurygraph.core.errors import Failure, InputError
 from jurygraph.core.redact import is_secret, redact
+from jurygraph.judges.workspace import windows
 from jurygraph.runtime.bridge import in_thread
 from jurygraph.runtime.deadline import deadline
 
@@ -54,15 +55,25 @@ class Finished:
         return redact(text)
 
 
+def split(line: str) -> list[str]:
+    """The words of a line with a shell's quoting. On Windows, a backslash is part of a path."""
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    if windows.IS_WINDOWS:
+        lexer.escape = ""
+    return list(lexer)
+
+
 def read_command(command: object) -> list[str]:
     """A command's words, from a list of them or from a line with a shell's quoting."""
     words = command
     if isinstance(command, str):
         try:
-            words = shlex.split(command)
+            words = split(command)
         except ValueError as error:
             raise InputError(f"The command {command!r:.80} can't be read: {error}.") from None
-        unquoted = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", "_", command.strip())
+        line = command.replace("\\", "/") if windows.IS_WINDOWS else command
+        unquoted = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", "_", line.strip())
         # Run as it stands, `true && false` would pass.
         if re.search(r"[|&;<>`$\n]|^\w+=", unquoted):
             raise InputError(
@@ -141,7 +152,7 @@ def _readable(output: bytes) -> str:
 def _end(process: "subprocess.Popen[bytes]") -> None:
     with suppress(ProcessLookupError, PermissionError):  # the group is gone already
         if sys.platform == "win32":
-            process.kill()
+            windows.end_with_children(process)
         else:
             os.killpg(process.pid, signal.SIGKILL)
 
@@ -193,7 +204,7 @@ def _start(
         source.seek(0)
         try:
             process = subprocess.Popen(
-                words,
+                windows.startable(words, folder) if windows.IS_WINDOWS else words,
                 bufsize=0,
                 cwd=folder,
                 env=environment,

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from jurygraph.core.errors import Failure
+from jurygraph.judges.workspace import windows
 from jurygraph.judges.workspace.paths import Refused, read_text
 
 Goal = Literal["build", "test"]
@@ -98,9 +99,13 @@ def command_for(tool: str, goal: Goal, root: Path) -> list[str]:
     def own(*paths: str, otherwise: str) -> str:
         return next((str(root / p) for p in paths if os.access(root / p, os.X_OK)), otherwise)
 
-    python = own(".venv/bin/python", "venv/bin/python", otherwise=sys.executable)
+    if windows.IS_WINDOWS:
+        in_venv, gradlew, mvnw = "Scripts/python.exe", "gradlew.bat", "mvnw.cmd"
+    else:
+        in_venv, gradlew, mvnw = "bin/python", "gradlew", "mvnw"
+    python = own(f".venv/{in_venv}", f"venv/{in_venv}", otherwise=sys.executable)
     # A Gradle daemon would outlive the deadline.
-    gradle = [own("gradlew", otherwise="gradle"), "--no-daemon", "--console=plain"]
+    gradle = [own(gradlew, otherwise="gradle"), "--no-daemon", "--console=plain"]
     testing = goal == "test"
     # A root that is also a package is built without its members. But in a member's own folder,
     # this flag would let its siblings' tests stand in for its own.
@@ -110,7 +115,7 @@ def command_for(tool: str, goal: Goal, root: Path) -> list[str]:
         # A project's own -qq would drop the count of passed tests.
         "pytest": [python, "-m", "pytest", "--verbosity=0", "--tb=short"],
         "npm": ["npm", "run", goal],
-        "maven": [own("mvnw", otherwise="mvn"), "-B", "test" if testing else "compile"],
+        "maven": [own(mvnw, otherwise="mvn"), "-B", "test" if testing else "compile"],
         "gradle": [*gradle, "test", "--rerun-tasks"] if testing else [*gradle, "assemble"],
         "cargo": ["cargo", goal, *members],
         "make": ["make", "test"] if testing else ["make"],
@@ -146,5 +151,5 @@ def new_gradle_reports(root: Path, before: set[tuple[Path, int]]) -> Iterator[st
 
 def lacks_program(code: int | None, output: str) -> bool:
     """Whether a command failed because something that it starts is not installed."""
-    missing = r"^make\S*: \*\*\* .* Error 127$|\A\S.*python[\d.]*: No module named pytest$"
+    missing = r"^make\S*: \*\*\* .* Error 127$|\A\S.*python[\d.]*(\.exe)?: No module named pytest$"
     return code == 127 or (code != 0 and bool(re.search(missing, output, re.MULTILINE)))

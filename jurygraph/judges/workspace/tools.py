@@ -205,7 +205,7 @@ def _command_tool(root: Path, allowed: list[list[str]], timeout: float) -> BaseT
     async def arun(command: str) -> str:
         words = None
         with suppress(ValueError):
-            words = shlex.split(command)
+            words = process.split(command)
         if words not in allowed:
             raise ToolException(f"{quote(command)} is not allowed. Give exactly one of:\n{menu}")
         try:
