@@ -32,11 +32,12 @@ _REASON_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "d
 _FILTERED = {
     *("content_filter", "content_filtered", "guardrail_intervened"),
     *("safety", "image_safety", "prohibited_content", "blocklist", "recitation", "spii"),
+    *("model_armor", "escalation"),
 }
-_TRUNCATED = {
-    *("length", "model_length", "max_tokens", "max_output_tokens"),
-    *("context_exceeded", "model_context_window_exceeded"),
-}
+_CONTEXT_FULL = {"context_exceeded", "model_context_window_exceeded"}
+_TRUNCATED = {"length", "model_length", "max_tokens", "max_output_tokens", *_CONTEXT_FULL}
+# These always say how a reply ended, so one that doesn't is a stream that broke off.
+_ALWAYS_SAY = ("google_genai", "bedrock_converse")
 # Ways to fail are added all the time, so it is the ways to succeed that are listed. LangChain
 # joins the reasons of a stream's chunks, so one that is sent twice arrives as "stopstop".
 _NORMAL = re.compile(
@@ -92,13 +93,27 @@ class _Object(NamedTuple):
 def check_complete(reply: AIMessage) -> None:
     """Raise `Failure` unless the reply ended normally, or doesn't say how it ended."""
     ends = _ends(reply.response_metadata)
+    # Before refusals: LangChain counts some of Gemini's filters among those.
+    if filters := sorted(ends & _FILTERED):
+        raise Failure(
+            "content_filter",
+            f"The provider's content filter stopped the reply ({', '.join(filters)}).",
+        )
+    if reason := _why_prompt_was_blocked(reply.response_metadata):
+        raise Failure(
+            "content_filter", f"The provider's content filter blocked the prompt ({reason})."
+        )
     blocks = [block for block in reply.content if isinstance(block, dict)]
     refusals = [reply.additional_kwargs.get("refusal"), *(block.get("refusal") for block in blocks)]
     if "refusal" in ends or any(refusals):
         said = next(filter(None, refusals), reply.text) or "it gave no reason"
         raise Failure("refusal", f"The model refused: {said:.300}")
-    if ends & _FILTERED:
-        raise Failure("content_filter", "The provider's content filter stopped the reply.")
+    if ends & _CONTEXT_FULL:
+        raise Failure(
+            "truncated",
+            "The reply was truncated, as the model's context was full. Shorten the text, or use a "
+            "model with a larger context.",
+        )
     if ends & _TRUNCATED:
         used = reply.usage_metadata["output_tokens"] if reply.usage_metadata else None
         count = f" ({used})" if used else ""
@@ -113,6 +128,13 @@ def check_complete(reply: AIMessage) -> None:
             f"The reply did not end normally ({', '.join(abnormal):.100}), so it may be partial. "
             "Try again, or check the model's server.",
         )
+
+
+def _why_prompt_was_blocked(about: Mapping[str, Any]) -> str | None:
+    """Gemini answers a blocked prompt with no reply, and the reason beside it."""
+    reason = (about.get("prompt_feedback") or {}).get("block_reason")
+    name = str(getattr(reason, "name", reason)).lower()
+    return name if reason and not name.endswith("unspecified") else None
 
 
 def _ends(about: Mapping[str, Any]) -> set[str]:
@@ -132,6 +154,8 @@ def _ends(about: Mapping[str, Any]) -> set[str]:
         ends.add("suspended")
     if about.get("status") in ("failed", "cancelled", "incomplete", "in_progress", "queued"):
         ends.add(about["status"])
+    if about.get("model_provider") in _ALWAYS_SAY and not (ends or normalized or "status" in about):
+        ends.add("no finish reason")
     return ends
 
 

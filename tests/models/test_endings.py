@@ -26,7 +26,6 @@ def aborted(text, **fields):
 @pytest.mark.parametrize(
     ("about", "kind"),
     [
-        ({"finish_reason": "error", "normalized_finish_reason": "other"}, "unfinished"),
         ({"finish_reason": "abort"}, "unfinished"),
         ({"finish_reason": "a reason of next year"}, "unfinished"),
         ({"finish_reason": "MALFORMED_FUNCTION_CALL"}, "unfinished"),
@@ -39,7 +38,7 @@ def aborted(text, **fields):
         ({"stop_reason": "pause_turn"}, "unfinished"),
         ({"stopReason": "malformed_model_output"}, "unfinished"),
         ({"done_reason": "unload"}, "unfinished"),
-        ({"status": "failed"}, "unfinished"),
+        ({"status": "cancelled"}, "unfinished"),
         ({"normalized_finish_reason": "error"}, "unfinished"),
         ({"normalized_finish_reason": "other"}, "unfinished"),
         ({"normalized_finish_reason": "stop", "finish_state": "suspended"}, "unfinished"),
@@ -54,6 +53,11 @@ def test_a_reply_that_ended_abnormally_is_an_error(about, kind):
     judgment = rule(about)
     assert judgment.status == "error"
     assert (judgment.error.kind, judgment.metadata["reply"]) == (kind, YES)
+
+
+@pytest.mark.parametrize("about", [{"finish_reason": "error"}, {"status": "failed"}])
+def test_a_reply_that_fails_on_every_try_is_an_error(about):
+    assert rule(about).error.kind == "unfinished"
 
 
 @pytest.mark.parametrize(
