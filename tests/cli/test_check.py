@@ -112,9 +112,10 @@ def test_a_missing_key_names_its_variable(check, server):
     [DROP, Fault(503), Fault(429, headers={"Retry-After": 3600}), Fault(429)],
     ids=["dropped", "down", "throttled for long", "throttled"],
 )
-def test_a_model_that_is_down_is_tried_once_and_stays_untested(check, server, fault):
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_a_model_that_is_down_is_tried_once_and_stays_untested(check, server, provider, fault):
     server.script(fault)
-    code, found, _ = check([llm(server.options("openai"))])
+    code, found, _ = check([llm(server.options(provider))])
     assert (code, found, len(server.requests)) == (3, [f"untested {UNTRIED}"], 1)
 
 

@@ -70,6 +70,13 @@ def test_a_tier_without_a_price_for_this_model_is_unknown(server, usage):
     assert usage(model, fields={"service_tier": "priority"}).cost is None
 
 
+def test_a_cut_off_reply_is_priced_like_any_other(server):
+    flex = {"service_tier": "flex"}
+    server.script(Reply("{", end="length", tokens=(100_000, 1_000), cache_read=90_000, fields=flex))
+    judgment = LLMJudge("Right.", model=server.options("openai", "gpt-5")).vote(CASE)
+    assert (judgment.error.kind, judgment.usage.cost) == ("truncated", dollars(0.016875))
+
+
 @pytest.mark.parametrize(
     ("provider", "name", "read", "cost"),
     [
