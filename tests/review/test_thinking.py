@@ -18,6 +18,7 @@ from jurygraph.review import Review, ReviewMiddleware
 from jurygraph.testing import ScriptedModel
 from tests.review.test_middleware import THREAD, good, look_up
 from tests.servers import Fault, Reply
+from tests.servers.anthropic import streamed
 from tests.votes import run
 
 BAD = Reply("bad", thinking="A first try.")
@@ -80,6 +81,19 @@ def test_a_thread_goes_on_after_a_review(server, way, output_version, replies, a
     assert len(server.requests) == len(replies)
     assert "SECRET" not in repr(state["messages"])
     goes_on(way, server, agent)
+
+
+@pytest.mark.parametrize("output_version", ["v0", "v1"])
+def test_a_streamed_thread_goes_on_and_shows_nothing_of_a_revisions_thinking(
+    server, output_version
+):
+    server.script(*map(streamed, [LOOKS, BAD, LOOKS_AGAIN, REVISED] * 4))
+    agent = app(server.chat("anthropic", output_version=output_version, streaming=True))
+    for said in ("One?", "Two?", "Three?", "Four?"):
+        parts = list(agent.stream({"messages": [said]}, THREAD, stream_mode="messages"))
+        assert [each.text for each, _ in parts if each.text] == ["found", "found", "good"]
+        assert "SECRET" not in repr(parts)
+    assert len(server.requests) == 16
 
 
 def test_thinking_is_kept_wherever_it_still_holds(server, claude):

@@ -61,6 +61,32 @@ def body(reply, asked):
     }
 
 
+def streamed(reply):
+    """The reply as server-sent events, to script a server with."""
+    return lambda request: b"".join(
+        f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
+        for event in _events(body(reply, request.body))
+    )
+
+
+def _events(message):
+    yield {"type": "message_start", "message": message | {"content": [], "stop_reason": None}}
+    for index, block in enumerate(message["content"]):
+        parts = {key: block[key] for key in ("text", "thinking", "signature") if key in block}
+        deltas = [{"type": f"{key}_delta", key: value} for key, value in parts.items()]
+        start = block | dict.fromkeys(parts, "")
+        if "input" in block:
+            start["input"] = {}
+            deltas.append({"type": "input_json_delta", "partial_json": json.dumps(block["input"])})
+        yield {"type": "content_block_start", "index": index, "content_block": start}
+        for delta in deltas:
+            yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index}
+    ending = {"stop_reason": message["stop_reason"]}
+    yield {"type": "message_delta", "delta": ending, "usage": message["usage"]}
+    yield {"type": "message_stop"}
+
+
 def _forced_tool(asked):
     if asked.get("tool_choice", {}).get("type") not in ("any", "tool"):
         return None
