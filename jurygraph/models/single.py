@@ -3,15 +3,9 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
-from langchain_core.messages import (
-    AIMessage,
-    BaseMessage,
-    HumanMessage,
-    message_to_dict,
-    messages_from_dict,
-)
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -19,7 +13,7 @@ from langgraph.errors import GraphBubbleUp
 
 from jurygraph.core.errors import Failure, JurygraphError, SetupError
 from jurygraph.core.judgment import Usage
-from jurygraph.core.values import Json, fix_surrogates, plain
+from jurygraph.core.values import Json, fix_surrogates
 from jurygraph.models import resolving
 from jurygraph.models.caching import Answer, Request, cached
 from jurygraph.models.clients import Client
@@ -27,6 +21,7 @@ from jurygraph.models.describing import describe_options
 from jurygraph.models.fallbacks import Handover
 from jurygraph.models.faults import TransientFailure, check_reply, interpret, reply_in
 from jurygraph.models.limiting import limited
+from jurygraph.models.messages import as_json, from_json
 from jurygraph.models.outages import Health
 from jurygraph.models.pool import pool_for
 from jurygraph.models.pricing import Price, usage_of
@@ -132,11 +127,11 @@ class SingleModel:
             except Failure as failure:
                 failure.fields = {"usage": usage}
                 raise
-            return Answer(plain(message_to_dict(reply)), usage, self.name)
+            return Answer(as_json(reply), usage, self.name)
 
         request = Request(*self._filed_under(client), messages, offered, _check_reusable)
         kept, usage, name = await cached(site, request, speak)
-        return Answer(_message_from(kept), usage, name)
+        return Answer(from_json(kept), usage, name)
 
     def _filed_under(self, client: Client) -> tuple[str, Callable[[], str | None], Json]:
         if self.chain and isinstance(self.chain._from, Client):
@@ -234,10 +229,10 @@ class SingleModel:
             if (cut_off := reply_in(error)) is None:
                 raise self._fault(error, client) from None
             reply = cut_off
-        check_reply(reply, self.name, client.secrets)
         usage = usage_of(reply, client, self.price)
         if site.run.meter:
             site.run.meter.record(usage, reused=False)
+        check_reply(reply, self.name, client.secrets)
         return Answer(reply, usage, self.name)
 
     def _fault(self, error: Exception, client: Client) -> Exception:
@@ -251,12 +246,8 @@ class SingleModel:
         return fault
 
 
-def _message_from(kept: Json) -> AIMessage:
-    return cast(AIMessage, messages_from_dict([kept])[0])
-
-
 def _check_reusable(kept: Json) -> None:
-    reply = _message_from(kept)
+    reply = from_json(kept)
     check_complete(reply)
     if not (reply.text.strip() or reply.tool_calls):
         raise ValueError("An empty reply is an error, and errors are never reused.")

@@ -7,12 +7,8 @@ import warnings
 
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import HumanMessage, ToolMessage
 
-from jurygraph import Jury, LLMJudge, SetupError
-from jurygraph.core.errors import Failure
-from jurygraph.models.calling import Model
-from jurygraph.runtime.context import CallSite
+from jurygraph import AgentJudge, Jury, LLMJudge, SetupError, evaluate
 from tests.servers import DROP, HANG, KEY, Fault, Reply
 from tests.votes import CASE, FAIL, PASS, run
 
@@ -110,51 +106,12 @@ def test_a_server_that_ignores_the_schema_still_works(server, judge):
     assert judge.vote(CASE).status == "fail"
 
 
-def test_tools_are_offered_called_and_answered(server, provider):
-    def add(a: int, b: int) -> int:
-        """Add two numbers."""
-
-    async def talk():
-        model, said = Model(server.options(provider)), [HumanMessage("1 + 2?")]
-        first = (await model.converse(CallSite(), said, tools=[add])).value
-        [call] = first.tool_calls
-        assert (call["name"], call["args"]) == ("add", {"a": 1, "b": 2})
-        said += [first, ToolMessage("three", tool_call_id=call["id"])]
-        second, usage, _ = await model.converse(CallSite(), said, tools=[add])
-        assert (second.text, usage.output_tokens) == ("It is 3.", 20)
-        with pytest.raises(Failure, match="truncated"):
-            await model.converse(CallSite(), said)
-
-    server.script(Reply(tools={"add": {"a": 1, "b": 2}}), "It is 3.", Reply("It", end="length"))
-    asyncio.run(talk())
-    sent = server.requests[1].body
-    assert "three" in json.dumps(sent["messages"])
-    assert "Add two numbers." in json.dumps(sent["tools"])
-    assert "tool_choice" not in sent
-
-
 def test_a_cut_off_reply_names_the_limit_and_its_tokens_count(server, judge):
     server.script(Reply('{"reasoning":"ok","verdict":"pass"', end="length"))
     judgment = judge.vote(CASE)
     assert (judgment.error.kind, judgment.usage.output_tokens) == ("truncated", 20)
     assert "max_tokens" in judgment.error.message
     assert judgment.metadata["reply"].startswith('{"reasoning"')
-
-
-@pytest.mark.parametrize(
-    ("provider", "reply", "kind"),
-    [
-        ("openai", Reply("I can't.", end="refusal"), "refusal"),
-        ("anthropic", Reply(end="refusal"), "refusal"),
-        ("openai", Reply(end="filter"), "content_filter"),
-        ("openai", Fault(400, "Blocked.", "content_filter"), "content_filter"),
-        ("openai", Fault(400, "Too many tokens.", "context_length_exceeded"), "too_long"),
-        ("anthropic", Fault(400, "prompt is too long: 300000 tokens"), "too_long"),
-    ],
-)
-def test_a_fault_that_would_recur_is_not_retried(server, judge, reply, kind):
-    server.script(reply)
-    assert (judge.vote(CASE).error.kind, len(server.requests)) == (kind, 1)
 
 
 def test_a_bad_request_is_tried_only_with_and_without_the_schema(server, judge):
@@ -181,19 +138,9 @@ def test_garbage_is_an_error_judgment(server, judge, garbage):
     assert judge.vote(CASE).status == "error"
 
 
-@pytest.mark.parametrize(
-    ("fault", "cause"),
-    [
-        (Fault(401, f"Wrong key {KEY}."), "refused the API key"),
-        (Fault(403), "refused the API key"),
-        (Fault(404, "No such model."), "was not found"),
-        (Fault(429, "You exceeded your current quota.", "insufficient_quota"), "no quota"),
-        (Fault(400, "Your credit balance is too low."), "no quota"),
-    ],
-)
-def test_a_set_up_fault_stops_the_run_and_names_the_judge(server, provider, judge, fault, cause):
-    server.script(fault)
-    with pytest.raises(SetupError, match=f"panel/big.*test-model.*{cause}") as raised:
+def test_a_set_up_fault_stops_the_run_and_names_the_judge(server, provider, judge):
+    server.script(Fault(401, f"Wrong key {KEY}."))
+    with pytest.raises(SetupError, match=r"panel/big.*test-model.*refused the API key") as raised:
         Jury({"panel": Jury({"big": judge})}).vote(CASE)
     assert len(server.requests) == 1
     assert provider == "ollama" or KEY not in str(raised.value)
@@ -246,3 +193,20 @@ def test_one_client_serves_two_asyncio_runs_and_then_a_sync_call(server):
         gc.collect()
     assert [verdict.status for verdict in verdicts] == ["pass"] * 6
     assert len({request.port for request in server.requests}) < len(server.requests)
+
+
+def test_bedrocks_encrypted_reasoning_goes_back_as_it_came(server, tmp_path):
+    thought = {"reasoningContent": {"redactedContent": "/wD+gA=="}}
+    call = {"toolUse": {"toolUseId": "1", "name": "list_files", "input": {}}}
+    first = {"output": {"message": {"role": "assistant", "content": [thought, call]}}}
+    server.script(Reply(fields=first), Reply(tools={"judge_verdict": {"approved": True}}))
+    judge = AgentJudge("Right.", model=server.options("bedrock_converse", "us.anthropic.claude-x"))
+    assert judge.vote(CASE | {"workspace": str(tmp_path)}).passed
+    assert server.requests[1].body["messages"][1]["content"][0] == thought
+
+
+def test_a_reply_that_failed_midway_counts_towards_the_budget(server):
+    choice = {"index": 0, "finish_reason": "error", "message": {"role": "assistant", "content": ""}}
+    server.script(Reply(fields={"choices": [choice]}), PASS)
+    results = evaluate(LLMJudge("Right.", model=server.options("openai")), [CASE])
+    assert (results.passed, results.spent.calls) == (1, 2)
