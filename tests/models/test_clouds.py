@@ -91,14 +91,15 @@ def test_no_key_reaches_a_verdict_or_a_store(server, provider, given, tmp_path):
     assert not any(KEY.encode() in file.read_bytes() for file in tmp_path.iterdir())
 
 
-def test_a_refused_bedrock_api_key_names_its_own_variable(server, monkeypatch):
-    monkeypatch.setenv("AWS_BEARER_TOKEN_BEDROCK", KEY)
-    options = server.options("bedrock_converse")
-    del options["aws_access_key_id"], options["aws_secret_access_key"]
-    server.script(Fault(403, "Authentication failed: Please make sure your API Key is valid."))
-    with pytest.raises(SetupError, match="AWS_BEARER_TOKEN_BEDROCK"):
-        LLMJudge("Right.", model=options).vote(CASE)
-    assert server.requests[0].headers["Authorization"] == f"Bearer {KEY}"
+def test_bedrocks_key_variable_is_that_of_the_kind_of_key_in_use(server):
+    # botocore sends an API key over HTTPS only, so no call can be made with one here.
+    signed = server.chat("bedrock_converse")
+    bearer = server.chat(
+        "bedrock_converse", api_key=KEY, aws_access_key_id=None, aws_secret_access_key=None
+    )
+    assert Client(signed, "claude").key_variable == "AWS_ACCESS_KEY_ID"
+    assert Client(bearer, "claude").key_variable == "AWS_BEARER_TOKEN_BEDROCK"
+    assert KEY in Client(bearer, "claude").secrets
 
 
 KEYS = """

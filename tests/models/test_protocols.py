@@ -18,9 +18,10 @@ APPROVAL = Reply(tools={"judge_verdict": {"approved": True, "feedback": "Fine."}
 
 
 @pytest.fixture(params=MODELS)
-def model(request, server):
+def model(request, server, caplog):
     yield server.options(**MODELS[request.param])
     assert server.refusals == []
+    assert not [each for each in caplog.get_records("call") if "schema" in each.getMessage()]
 
 
 def texts_in(value):

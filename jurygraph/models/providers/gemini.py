@@ -1,7 +1,11 @@
 """Google's Gemini."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from langchain_core.messages import BaseMessage
+
+from jurygraph.core.values import Json
 from jurygraph.models.providers.base import Provider, unstreamed
 from jurygraph.models.resolving import Chat
 
@@ -18,9 +22,25 @@ class Gemini(Provider):
     def adapted(self, model: Any) -> Chat:
         return unstreamed(model)
 
+    def request(
+        self, model: Any, messages: Sequence[BaseMessage], arguments: Json
+    ) -> tuple[Sequence[BaseMessage], Json]:
+        if tools := arguments.get("tools"):
+            arguments = arguments | {"tools": [_left_open(tool) for tool in tools]}
+        return messages, arguments
+
     def with_timeout(self, model: Any, seconds: float) -> Chat:
         chat: Chat = model if model.timeout else model.bind(timeout=max(seconds, _SHORTEST_TIMEOUT))
         return chat
 
     async def close(self, model: Any) -> None:
         await model.aclose()
+
+
+def _left_open(tool: Any) -> Any:
+    """Without `additionalProperties`, which the client drops with a warning on every call."""
+    if not (isinstance(tool, dict) and "parameters" in tool.get("function", {})):
+        return tool
+    parameters = dict(tool["function"]["parameters"])
+    parameters.pop("additionalProperties", None)
+    return tool | {"function": tool["function"] | {"parameters": parameters}}
