@@ -86,10 +86,10 @@ class Client:
         provider = provider_of(model)
         is_async = self._closer is not None or current_bridge() is None
         is_awaited = is_async and not provider.is_blocking
-        chat = _with_each(chat, _adapted, {})
         if not is_awaited:
             # A little later than the caller's deadline, which has the better message.
             chat = _with_each(chat, partial(_with_timeout, seconds=1.1 * seconds), {})
+        chat = _with_each(chat, _adapted, {})
         arguments = _bound_in(chat) | provider.arguments(model)
         messages, arguments = provider.request(model, messages, arguments)
         chat = _without_bindings(chat)

@@ -61,7 +61,7 @@ import os, urllib3
 from jurygraph import LLMJudge
 pool = urllib3.PoolManager()
 def ask():
-    pool.request("POST", "{server.url}/api/chat", json={{"model": "m"}})
+    pool.request("POST", "{server.url}/api/chat", json={{"model": "m", "messages": []}})
 ask()
 if os.fork() == 0:
     ask()
