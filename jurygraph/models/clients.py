@@ -25,7 +25,7 @@ from jurygraph.core.values import Json
 from jurygraph.models import resolving
 from jurygraph.models.describing import Description
 from jurygraph.models.faults import is_stale_connection
-from jurygraph.models.providers import provider_of
+from jurygraph.models.providers import check_received, provider_of
 from jurygraph.models.reading import Form
 from jurygraph.models.resolving import Chat
 from jurygraph.runtime.bridge import current_bridge, in_thread
@@ -98,7 +98,7 @@ class Client:
         else:
             reply = await in_thread(chat.invoke, list(messages), _CONFIG, **arguments)
         message = reply if isinstance(reply, AIMessage) else AIMessage(reply)
-        provider.check(message)
+        check_received(model, messages, message)
         return message
 
     def with_tools(self, tools: Sequence[Json], *, must_call: bool) -> Chat:
@@ -177,6 +177,9 @@ def _uncached(model: Any, config: RunnableConfig) -> Any:
 
 
 def _adapted(model: Chat, config: RunnableConfig) -> Chat:
+    if isinstance(model, RunnableSequence):
+        steps = (_with_each(step, _adapted, config) for step in model.steps)
+        return RunnableSequence(*steps, name=model.name)
     return provider_of(model).adapted(model)
 
 

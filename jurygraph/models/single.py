@@ -220,7 +220,7 @@ class SingleModel:
             async with deadline(seconds, may_block=client.description.has_own_code) as limit:
                 with site.under(limit).entered():
                     reply = await client.invoke(chat, messages, seconds)
-        except (GraphBubbleUp, JurygraphError):
+        except (GraphBubbleUp, JurygraphError, Failure):
             raise
         except Exception as error:
             if limit.expired:

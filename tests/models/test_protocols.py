@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from langchain_core.runnables import RunnableLambda
 
 from jurygraph import AgentJudge, Deliberation, Jury, LLMJudge, PairwiseJudge, Review
 from tests.deliberation.panels import replier
@@ -197,3 +198,39 @@ def test_ollama_gives_no_ruling_on_a_case_that_it_would_cut(server, kind, wrap, 
     assert judgment.error.kind == "too_long"
     assert server.requests[0].body["shift"] is False
     assert chat.invoke(long).text  # the user's own calls are as they were
+
+
+def piped(chat):
+    return RunnableLambda(list) | chat.with_retry(stop_after_attempt=1)
+
+
+def in_a_function(chat):
+    return RunnableLambda(lambda messages: chat.invoke(messages))
+
+
+def test_nor_does_ollama_in_a_pipe_or_on_a_stream_that_broke_off(server, way):
+    judge = LLMJudge("Polite.", model=piped(server.chat("ollama", num_ctx=1000)), retries=0)
+    assert run(way, judge, "vote", {"output": "Thanks. " * 600}).error.kind == "too_long"
+    server.script(Reply(json.dumps(PASS), fields={"done": False}))
+    assert run(way, judge, "vote", CASE).error.kind == "unfinished"
+
+
+@pytest.mark.parametrize(
+    ("route", "words", "read", "is_cut"),
+    [
+        *((route, 3000, 2500, True) for route in ("direct", "function", "openai")),
+        *((route, 3000, 4096, True) for route in ("direct", "function", "openai")),
+        *((route, 3000, 4000, False) for route in ("direct", "function", "openai")),
+        ("openai", 10, 2050, True),
+        ("direct", 10, 2050, False),
+        ("direct", 3000, 0, False),
+        ("not ollama", 3000, 2048, False),
+    ],
+)
+def test_a_cut_that_ollama_made_anyway_shows_in_its_count(server, route, words, read, is_cut):
+    fields = {"system_fingerprint": "fp_ollama"} if route == "openai" else {}
+    server.script(Reply(json.dumps(PASS), tokens=(read, 20), fields=fields))
+    chat = server.chat("ollama" if route in ("direct", "function") else "openai")
+    judge = LLMJudge("Polite.", model=in_a_function(chat) if route == "function" else chat)
+    judgment = judge.vote({"output": "Thanks. " * words})
+    assert judgment.error.kind == "too_long" if is_cut else judgment.passed

@@ -1,14 +1,18 @@
 """What we need from a provider's client that LangChain has no common interface for."""
 
+from collections.abc import Sequence
+
 from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.runnables import RunnableSequence
 
 from jurygraph.models.providers.anthropic import Anthropic
 from jurygraph.models.providers.base import Provider
 from jurygraph.models.providers.bedrock import Bedrock, BedrockConverse
 from jurygraph.models.providers.gemini import Gemini
-from jurygraph.models.providers.ollama import Ollama
+from jurygraph.models.providers.ollama import Ollama, check_if_relayed
 from jurygraph.models.providers.openai import OpenAI
-from jurygraph.models.resolving import Chat
+from jurygraph.models.resolving import Chat, innermost
 
 
 class _Embedded(Provider):
@@ -34,3 +38,13 @@ def provider_of(model: Chat) -> Provider:
             if kind.__name__ in _BY_CLASS and kind.__module__.startswith("langchain_"):
                 return _BY_CLASS[kind.__name__]
     return Provider()
+
+
+def check_received(model: Chat, messages: Sequence[BaseMessage], reply: AIMessage) -> None:
+    """Raise what the client should have raised in place of this reply."""
+    if isinstance(model, RunnableSequence):
+        model = innermost(model.last)
+    if isinstance(provider := provider_of(model), Ollama):
+        provider.check(model, messages, reply)
+    else:
+        check_if_relayed(messages, reply)

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import BaseMessage
 
 from jurygraph.core.values import Json
 from jurygraph.models import resolving
@@ -44,9 +44,6 @@ class Provider:
     ) -> tuple[Sequence[BaseMessage], Json]:
         """What to send for these messages and arguments. The answer's key is of those given."""
         return messages, arguments
-
-    def check(self, reply: AIMessage) -> None:
-        """Raise what the client should have raised in place of this reply."""
 
     def with_timeout(self, model: Any, seconds: float) -> Chat:
         """The model, made to give up by itself. A sync call can't be cancelled from outside."""
