@@ -27,19 +27,21 @@ def another_round(jurors: Sequence[Juror], rounds: int) -> bool:
     return rounds < MAX_ROUNDS and is_moving and is_split
 
 
-def votes_of(frame: Frame, jurors: Sequence[Juror]) -> Json:
-    """The tally's input, in the form of a file for `jurygraph tally`."""
+def votes_of(frame: Frame, jurors: Sequence[Juror], panel: Sequence[Juror]) -> Json:
+    """The tally's input, as in a file for `jurygraph tally`. `panel` is how they were seated."""
     voters = [juror for juror in jurors if juror.opinion]
     return {
-        "diversity": _diversity(voters),
+        "diversity": _diversity(voters, panel),
         "options": frame.options,
         "jurors": [_ballot(juror) for juror in voters],
         "absent": len(jurors) - len(voters),
     }
 
 
-def _diversity(voters: Sequence[Juror]) -> Diversity:
-    if len({juror.model for juror in voters}) > 1:
+def _diversity(voters: Sequence[Juror], panel: Sequence[Juror]) -> Diversity:
+    # An outage must not raise the confidence: a backup is often the same model from elsewhere.
+    seated = {panel[juror.seat - 1].model for juror in voters}
+    if len(seated) > 1 and len({juror.model for juror in voters}) > 1:
         return "high"
     dissenting = len(voters) - max(Counter(juror.stances[0].choice for juror in voters).values())
     alike = len({fold(juror.persona) for juror in voters}) == 1

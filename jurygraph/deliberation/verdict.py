@@ -7,7 +7,7 @@ from langchain_core.messages import BaseMessage
 
 from jurygraph.core.errors import Failure, SetupError
 from jurygraph.core.judgment import Usage, spent_on
-from jurygraph.core.values import digest
+from jurygraph.core.values import Json, digest
 from jurygraph.deliberation.forms import WORDING_FORM, Wording
 from jurygraph.deliberation.positions import masker, position_of
 from jurygraph.deliberation.prompts import wording_prompt
@@ -19,8 +19,7 @@ from jurygraph.deliberation.tally import Tally, tally
 
 
 async def count(state: State, step: Step) -> State:
-    votes = votes_of(Frame.of(state["frame"]), [Juror.of(each) for each in state["jurors"]])
-    counted = tally(votes, chasing_flips=step.setup.chasing_flips).to_dict()
+    counted = tally(_votes(state), chasing_flips=step.setup.chasing_flips).to_dict()
     step.emit("tallied", tally=counted)
     return {"tally": counted}
 
@@ -31,7 +30,7 @@ async def verdict(state: State, step: Step) -> State:
         frame=frame,
         jurors=jurors,
         rounds=state["rounds"],
-        votes=votes_of(frame, jurors),
+        votes=_votes(state),
         chasing_flips=step.setup.chasing_flips,
         tally=Tally.of(state["tally"]),
     )
@@ -63,6 +62,11 @@ async def verdict(state: State, step: Step) -> State:
     )
     step.emit("decided", choice=decision.choice, confidence=decision.confidence)
     return {"decision": decision.to_dict()}
+
+
+def _votes(state: State) -> Json:
+    jurors = [Juror.of(each) for each in state["jurors"]]
+    return votes_of(Frame.of(state["frame"]), jurors, [Juror.of(each) for each in state["panel"]])
 
 
 def _strongest_first(record: Record) -> list[Juror]:
