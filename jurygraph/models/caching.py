@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from langchain_core.messages import BaseMessage
 
-from jurygraph.core.errors import Failure
+from jurygraph.core.errors import Failure, SetupError
 from jurygraph.core.identity import request_key
 from jurygraph.core.judgment import Usage
 from jurygraph.core.values import Json, digest
@@ -53,7 +53,11 @@ async def cached(
         return answer
 
     with run.in_flight.counted() if run.in_flight else nullcontext():
-        answer = await fetch()
+        try:
+            answer = await fetch()
+        except (Failure, SetupError):
+            _take_back(site, key)
+            raise
         record = {"answer": answer.value, "usage": answer.usage.to_dict(), "time": time.time()}
         record["model"] = answer.model
         if earlier := await run.answers.keep_first(key, record, run=kept_with):
@@ -108,6 +112,13 @@ def _address(site: CallSite, request: Request) -> tuple[str, str | None] | None:
         return None
     site.asked[key] += 1
     return f"{key}-{site.asked[key]}", run.run_id if for_this_run else None
+
+
+def _take_back(site: CallSite, key: str) -> None:
+    """A failed call is no sample. A rerun may skip it, and would then miss the later ones."""
+    request, _, sample = key.rpartition("-")
+    if site.asked[request] == int(sample):
+        site.asked[request] -= 1
 
 
 def _usable(record: Json | None, request: Request, since: float) -> Answer[Json] | None:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -123,12 +124,15 @@ class Model:
                 raise
 
         stand_in = StandIn(site, self.settings, messages)
-        order = list(self.alternatives)
-        order.insert(0, order.pop(await stand_in.recall()))
+        if place := await stand_in.recall():
+            with suppress(Failure, SetupError):
+                answer = await work(self.alternatives[place], Handover(unless_stored=True))
+                self._warn({self.alternatives[0]: f"{answer.model} stood in for it before."})
+                return answer
         faults: dict[SingleModel, Fault] = {}
         spent = Usage()
         try:
-            for model, handover in self._turns(order, faults):
+            for model, handover in self._turns(faults):
                 try:
                     answer = await work(model, handover)
                 except (Failure, SetupError) as fault:
@@ -148,10 +152,10 @@ class Model:
             faults.clear()  # their tracebacks hold this frame
 
     def _turns(
-        self, order: Sequence[SingleModel], faults: dict[SingleModel, Fault]
+        self, faults: dict[SingleModel, Fault]
     ) -> Iterator[tuple[SingleModel, Handover | None]]:
         """A model that gave way at once gets its retries after all, if no other answers."""
-        *first, last = order
+        *first, last = self.alternatives
         yield from ((model, self._handovers[model]) for model in first)
         yield last, None
         for model in first:
@@ -160,7 +164,7 @@ class Model:
             if may_pass and self._handovers[model].at_once(fault):
                 yield model, None
 
-    def _warn(self, faults: Mapping[SingleModel, Fault]) -> None:
+    def _warn(self, faults: Mapping[SingleModel, object]) -> None:
         for model, fault in faults.items():
             if clock.now() >= self._warned.get(model.name, 0):
                 self._warned[model.name] = clock.now() + _WARN_EVERY

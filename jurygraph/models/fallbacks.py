@@ -23,6 +23,8 @@ class Handover(NamedTuple):
 
     handled: Handled | None = None
     """The exceptions that `with_fallbacks` was given. In a list there are none."""
+    unless_stored: bool = False
+    """It gives way without a call, unless the store has its answer."""
 
     def at_once(self, fault: Fault) -> bool:
         """Whether it does so without trying again."""

@@ -48,9 +48,9 @@ STOPS = {
 """What stops a run: the cause, and the fix."""
 TRANSIENT = ("rate_limit", "timeout", "connection", "server", "unfinished")
 
-_OPENAI = "https://platform.openai.com/docs/guides/error-codes"
+_OPENAI = "https://help.openai.com/en/articles/6614457"
 _RESPONSES = "openai/types/responses/response_error.py"
-_AZURE = "https://learn.microsoft.com/azure/ai-foundry/openai/concepts/content-filter"
+_AZURE = "https://docs.litellm.ai/docs/errors/azure/content-filter"
 _OPENROUTER = "https://openrouter.ai/docs/api/reference/errors-and-debugging"
 _ANTHROPIC = "https://platform.claude.com/docs/en/api/errors"
 _GEMINI = "https://ai.google.dev/gemini-api/docs/generate-content/api-errors"
@@ -65,7 +65,7 @@ _BAD_REQUEST, _SERVER = (400, 415, 422, 501), range(500, 600)
 TABLE = (
     # OpenAI and Azure
     Row("no_quota", _OPENAI, code=r"insufficient_quota|credit_balance_exhausted"),
-    Row("no_quota", _OPENAI, code=r"(organization|project)_(spend|usage)_limit_exceeded"),
+    Row("no_quota", _OPENAI, code=r"(organization|project|api_key)_(spend|usage)_limit_exceeded"),
     Row("no_model", _REPORTED, code="model_not_found|unknown_model"),
     Row("no_model", _REPORTED, [400], starts=r"(invalid|unknown) model( id| name)?(:|\.?$)"),
     Row(

@@ -1,7 +1,7 @@
 """All that a model call waits for before it starts. None of it counts against its deadline."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from contextlib import asynccontextmanager, nullcontext
 from weakref import WeakKeyDictionary
 
@@ -15,8 +15,8 @@ from jurygraph.runtime.deadline import loading
 
 _embedded_turns: WeakKeyDictionary[object, Slots] = WeakKeyDictionary()
 in_each_child(_embedded_turns.clear)
-_quiet_until: dict[tuple[str, str | None], float] = {}
-"""After a 429, when each model may be called again, by anyone in this process."""
+_quiet_until: dict[Hashable, float] = {}
+"""After a 429, when each model may be called again with that key, by anyone in this process."""
 
 
 @asynccontextmanager
@@ -32,8 +32,7 @@ async def limited(
                 await hold(site)
             if run.meter:
                 await run.meter.admit(client.name)
-            model = (client.name, client.endpoint)
-            while (left := _quiet_until.get(model, 0) - clock.now()) > 0:
+            while (left := _quiet_until.get(account_of(client), 0) - clock.now()) > 0:
                 await clock.sleep(left)
         _check_running(site)
         yield site
@@ -62,8 +61,13 @@ def _embedded_turn() -> Slots:
 
 def keep_quiet(client: Client, seconds: float) -> None:
     """Hold back every call to this model, which has just said that it gets too many."""
-    model = (client.name, client.endpoint)
-    _quiet_until[model] = max(_quiet_until.get(model, 0), clock.now() + seconds)
+    account = account_of(client)
+    _quiet_until[account] = max(_quiet_until.get(account, 0), clock.now() + seconds)
+
+
+def account_of(client: Client) -> Hashable:
+    """What a provider's limit is for: one model, at one address, with one key."""
+    return client.name, client.endpoint, hash(tuple(client.secrets))
 
 
 def _check_running(site: CallSite) -> None:

@@ -18,6 +18,7 @@ from jurygraph.core.values import digest
 from jurygraph.models.clients import Client
 from jurygraph.models.fallbacks import Handover, Outage
 from jurygraph.models.faults import TransientFailure
+from jurygraph.models.limiting import account_of
 from jurygraph.runtime import clock
 from jurygraph.runtime.context import RunContext, callers_own
 
@@ -37,13 +38,14 @@ _QUICK_PROBE = 2.0
 class Trouble:
     """What is known of a model from its first failed try to its next reply."""
 
-    since: float
-    cause: Failure
+    cause: TransientFailure
     last_seen: float = 0.0
     failures: int = 0
+    since: float = 0.0
+    """When the first probe of this series began."""
     lasted: float = -inf
     """From `since` to the last probe that failed."""
-    next_probe: float = 0.0
+    next_probe: float = -inf
     probed_at: float = -inf
     """When the probe that is under way began."""
 
@@ -63,8 +65,15 @@ class Health:
     timeout: float
 
     def answered(self) -> None:
-        if self._troubles:
-            self._troubles.pop(self._key, None)
+        self._troubles.pop(self._key, None)
+        if self.run.dataset:
+            self.run.dataset.served_at[self._key] = clock.now()
+
+    @property
+    def is_serving(self) -> bool:
+        """Whether a data set run is getting on. A 429 then only means that it wasn't our turn."""
+        served_at = self.run.dataset.served_at if self.run.dataset else {}
+        return clock.now() < served_at.get(self._key, -inf) + RATE_WINDOW
 
     def failed(self, failure: TransientFailure) -> None:
         now = clock.now()
@@ -72,7 +81,7 @@ class Health:
             if now - old.last_seen > _FORGOTTEN_AFTER + self.timeout:
                 self._troubles.pop(key, None)
         cause = copy(failure)  # without the traceback, which holds all that the call touched
-        trouble = self._troubles.setdefault(self._key, Trouble(now, cause))
+        trouble = self._troubles.setdefault(self._key, Trouble(cause))
         trouble.cause, trouble.last_seen = cause, now
         trouble.failures += 1
 
@@ -81,15 +90,18 @@ class Health:
         while self._troubles and (trouble := self._troubles.get(self._key)):
             if trouble.failures < _FAILURES_IN_A_ROW:
                 return
+            cause = trouble.cause
+            if cause.kind == "rate_limit" and (cause.wait or 0) <= LONGEST_WAIT and self.is_serving:
+                return  # probes would use up the few requests that the limit allows
             probing_for = clock.now() - trouble.probed_at
             is_probed = probing_for < self.timeout
             if not is_probed and clock.now() >= trouble.next_probe:
                 await self._probe(trouble, probe)
                 continue
-            patience = self._patience(trouble.cause, retries, handover)
+            patience = self._patience(cause, retries, handover)
             # The other seats of a vote would err just as the probe finds the model back.
             if trouble.lasted >= patience and probing_for > _QUICK_PROBE:
-                raise Outage(trouble.cause.kind, f"{self.client.name} is down. {trouble.cause}")
+                raise Outage(cause.kind, f"{self.client.name} is down. {cause}")
             if is_probed:
                 await asyncio.sleep(0.01)
             else:
@@ -106,7 +118,9 @@ class Health:
         return _PATIENCE_OF_A_RUN if self.run.dataset else _PATIENCE_OF_A_VOTE
 
     async def _probe(self, trouble: Trouble, probe: Probe) -> None:
-        trouble.probed_at = clock.now()
+        trouble.probed_at = now = clock.now()
+        if now > trouble.next_probe + _LONGEST_PAUSE:  # it may have been up in between
+            trouble.since, trouble.lasted = now, -inf
         try:
             await probe()
         except TransientFailure as failure:
@@ -121,7 +135,7 @@ class Health:
                 raise
         finally:
             trouble.probed_at = -inf
-        self.answered()
+        self._troubles.pop(self._key, None)
 
     @property
     def _troubles(self) -> dict[Hashable, Trouble]:
@@ -131,10 +145,7 @@ class Health:
     def _key(self) -> Hashable:
         """One account's limit, or one judge's short timeout, is no outage for another."""
         client = self.client
-        if not (client.endpoint or client.secrets):
-            model: Hashable = client
-        else:
-            model = (client.name, client.endpoint, digest(client.secrets))
+        model = account_of(client) if client.endpoint or client.secrets else client
         if client.description.is_configurable:
             return model, self.timeout, digest(repr(callers_own(ensure_config())))
         return model, self.timeout

@@ -22,7 +22,8 @@ async def retrying(
 ) -> T:
     """Wait as long as the server asks for, or else twice as long each time, with jitter.
 
-    Being throttled uses up no retry until the provider's count must have started anew.
+    Being throttled uses up no retry until the provider's count must have started anew, nor while
+    the other calls of a data set run are being answered.
     """
     backoff, throttled_until = _FIRST_BACKOFF, None
     while True:
@@ -36,9 +37,11 @@ async def retrying(
             seconds = jitter if failure.wait is None else failure.wait + jitter / 4
             is_free = False
             if failure.kind == "rate_limit":
-                keep_quiet(health.client, seconds)  # also after the last try: others still call
                 throttled_until = throttled_until or clock.now() + RATE_WINDOW
-                is_free = clock.now() < throttled_until
+                is_new = clock.now() < throttled_until
+                if is_new:  # also after the last try, as others still call
+                    keep_quiet(health.client, failure.wait or min(seconds, _FIRST_BACKOFF))
+                is_free = is_new or health.is_serving
             if retries == 0:
                 raise
         else:

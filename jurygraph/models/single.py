@@ -189,6 +189,8 @@ class SingleModel:
         messages: Sequence[BaseMessage],
         handover: Handover | None,
     ) -> Answer[AIMessage]:
+        if handover and handover.unless_stored:
+            raise Failure("model", f"{self.name} has no stored answer.")
         if handover and handover.handled is None and clock.now() < self._refusal[0]:
             raise SetupError(self._refusal[1])
         seconds = self._timeout or (_EMBEDDED_TIMEOUT if client.is_embedded else _TIMEOUT)

@@ -52,6 +52,8 @@ class DatasetRun:
     """That of the run's own event loop. A judge's sync call has another, which soon ends."""
     troubles: dict[Hashable, Any] = field(default_factory=dict)
     """What it knows of the models that are failing."""
+    served_at: dict[Hashable, float] = field(default_factory=dict)
+    """When each model last answered one of its calls."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,7 @@ import pickle
 
 import pytest
 from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableLambda
 from langgraph.store.memory import InMemoryStore
 
 from jurygraph import (
@@ -206,3 +207,40 @@ def test_jurors_are_known_by_the_models_that_spoke_for_them():
 def test_an_author_has_backups():
     author = [named("a", TimeoutError()), named("b", AIMessage("A draft."))]
     assert Review(author, judges=[Fixed("P")]).run("Write.").answer == "A draft."
+
+
+def test_a_backups_opinion_does_not_make_a_panel_diverse():
+    def flaky(messages):
+        return next(replies, OPINION)
+
+    question = {"options": ["PostgreSQL", "SQLite"], "rubric": ["cost", "speed"]}
+    jurors = ["An engineer", "An operator", "An accountant"]
+    replies = iter([PASS, PASS, TimeoutError()])  # the foreman's two tries come first
+    panel = Deliberation([[named("a", flaky), named("a elsewhere", OPINION)]], jurors=jurors)
+    record = panel.decide("Which?", **question).record
+    assert {juror.model for juror in record.jurors} == {"a", "a elsewhere"}
+    assert record.votes["diversity"] == "low"
+
+
+@pytest.mark.parametrize("faults", [[REFUSED], [HANG, REFUSED]], ids=["backup", "second chance"])
+def test_an_answer_after_a_handover_is_paid_for_once(server, faults):
+    keys = [server.options("openai", api_key=key) for key in ("first-account", "second-account")]
+    jury, store = Jury([LLMJudge("Right.", model=keys, timeout=1)]), InMemoryStore()
+    server.script(*faults, FAIL, PASS)
+    assert [jury.vote(CASE, store=store).status for _ in range(2)] == ["fail", "fail"]
+
+
+def test_a_rerun_says_that_it_uses_a_backups_answers(server, models, caplog):
+    store = InMemoryStore()
+    script(server, REFUSED, PASS)
+    for _ in range(2):
+        caplog.clear()
+        evaluate(LLMJudge("Right.", model=models), [CASE], store=store)
+        assert "Going on without the model openai:first" in caplog.text
+
+
+def test_a_backup_whose_answer_is_not_reused_goes_behind_the_primary_again():
+    backup = RunnableLambda(lambda messages: AIMessage(json.dumps(PASS)))
+    judge = LLMJudge("Right.", model=[named("a", TimeoutError(), FAIL), backup])
+    store = InMemoryStore()
+    assert [evaluate(judge, [CASE], store=store).passed for _ in range(2)] == [1, 0]

@@ -70,6 +70,7 @@ ON_DEMAND = "Invocation of model ID a.b-v1:0 with on-demand throughput is not su
 
 SHAPES = [
     ("openai", Fault(429, QUOTA, "insufficient_quota"), "no_quota"),
+    ("openai", Fault(429, code="api_key_spend_limit_exceeded"), "no_quota"),
     ("openai", Fault(429, code="project_spend_limit_exceeded"), "no_quota"),
     ("openai", Fault(429, "Rate limit reached.", "rate_limit_exceeded"), "rate_limit"),
     ("openai", Fault(429, "Request too large for m on TPM.", "rate_limit_exceeded"), "too_long"),

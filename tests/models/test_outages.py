@@ -148,3 +148,41 @@ def test_probes_keep_to_the_limit_on_calls(server, judge):
     results = evaluate(judge, cases(50), concurrency=2, max_calls=8)
     assert (len(server.requests), results.stopped) == (8, "the limit on calls was reached")
     assert any(map(is_probe, server.requests))
+
+
+@pytest.mark.parametrize("headers", [{}, {"Retry-After": 10}])
+def test_a_run_loses_no_case_to_a_limit_that_it_keeps_reaching(server, judge, clock, headers):
+    served = [0]
+
+    def one_in_twenty_seconds(request):
+        with server.lock:
+            if clock.now() < served[-1] + 20:
+                return Fault(429, headers=headers)
+            served.append(clock.now())
+        return PASS
+
+    server.script(one_in_twenty_seconds)
+    assert evaluate(judge, cases(10), concurrency=10).passed == 10
+
+
+def test_a_case_that_is_always_throttled_errs_alone(server, judge):
+    server.script(lambda request: Fault(429) if "Poison" in json.dumps(request.body) else PASS)
+    results = evaluate(judge, [{"output": "Poison."}, *cases(5)])
+    assert (results.errors, results.passed, results.stopped) == (1, 5, None)
+
+
+def test_one_accounts_limit_holds_up_no_other(server, clock):
+    server.script(Fault(429, headers={"Retry-After": 200}), PASS)
+    began = clock.now()
+    for key in ("first-account", "second-account"):
+        LLMJudge("Right.", model=server.options("openai", api_key=key), retries=0).vote(CASE)
+    assert (len(server.requests), clock.now()) == (2, began)
+
+
+def test_an_outage_long_past_cuts_no_wait_short(server, judge, clock):
+    server.script(DOWN)
+    for _ in range(2):
+        judge.vote(CASE)
+    clock.seconds += 300
+    server.script(for_a_while(clock, 10, Fault(429)))
+    assert judge.vote(CASE).passed
