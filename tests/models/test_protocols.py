@@ -149,11 +149,14 @@ def test_the_server_refuses_what_the_provider_would(server, provider, options, c
         server.chat(provider).with_structured_output(schema, **options).invoke("Hello")
 
 
+AT_ONCE = {"wait_exponential_jitter": False}
 WRAPPERS = {
     "bare": lambda chat: chat,
-    "with_retry": lambda chat: chat.with_retry(),
+    "with_retry": lambda chat: chat.with_retry(**AT_ONCE),
     "with_config": lambda chat: chat.with_config(tags=["mine"]),
-    "all": lambda chat: chat.with_config(tags=["mine"]).with_retry().bind().with_retry(),
+    "all": lambda chat: (
+        chat.with_config(tags=["mine"]).with_retry(**AT_ONCE).bind().with_retry(**AT_ONCE)
+    ),
 }
 wrapped = pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
 
@@ -184,7 +187,7 @@ def test_an_agent_judges_tools_replace_those_that_were_bound(server, wrap):
 
 
 def test_a_models_own_retries_are_kept_with_tools(server):
-    chat = server.chat("openai").with_retry(wait_exponential_jitter=False)
+    chat = server.chat("openai").with_retry(**AT_ONCE)
     server.script(Fault(500), APPROVAL)
     assert AgentJudge("Right.", model=chat, retries=0).vote(CASE).passed
 
