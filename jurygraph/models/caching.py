@@ -3,7 +3,6 @@
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
-from functools import partial
 from math import inf
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -72,9 +71,12 @@ async def cached(
 class StandIn:
     """Which of several models took on some messages, so that a rerun finds its answers."""
 
-    def __init__(self, site: CallSite, models: Json, messages: Sequence[BaseMessage]) -> None:
+    def __init__(
+        self, site: CallSite, models: Json, keys: list[str | None], messages: Sequence[BaseMessage]
+    ) -> None:
         self._run = site.run
-        request = Request("", partial(digest, models), models, messages, "stand-in", int)
+        key = None if None in keys else digest(models, keys)
+        request = Request("", lambda: key, models, messages, "stand-in", int)
         self._address = _address(site, request)
         self._kept = {"place": 0, "time": inf}
 

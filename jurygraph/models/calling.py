@@ -123,7 +123,7 @@ class Model:
                 _stop_if_down(site, {self.alternatives[0]: failure})
                 raise
 
-        stand_in = StandIn(site, self.settings, messages)
+        stand_in = StandIn(site, self.settings, await self._keys_ahead(site.run), messages)
         if place := await stand_in.recall():
             with suppress(Failure, SetupError):
                 answer = await work(self.alternatives[place], Handover(unless_stored=True))
@@ -150,6 +150,14 @@ class Model:
             raise _as_one(faults, spent)
         finally:
             faults.clear()  # their tracebacks hold this frame
+
+    async def _keys_ahead(self, run: RunContext) -> list[str | None]:
+        """Whom a backup stands in for. Settings don't show what a config or a variable chose."""
+        keys = []
+        for model in self.alternatives[:-1] if run.answers else ():
+            with suppress(SetupError):
+                keys.append((await model.client(run)).key())
+        return keys
 
     def _turns(
         self, faults: dict[SingleModel, Fault]
