@@ -5,12 +5,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from contextlib import asynccontextmanager, nullcontext
 from weakref import WeakKeyDictionary
 
+from langchain_core.runnables import ensure_config
+
 from jurygraph.core.forking import in_each_child
 from jurygraph.models.clients import Client
 from jurygraph.runtime import clock
 from jurygraph.runtime.bridge import Bridge, current_bridge, in_thread
 from jurygraph.runtime.concurrency import Slots
-from jurygraph.runtime.context import CallSite, holding
+from jurygraph.runtime.context import CallSite, callers_own, holding
 from jurygraph.runtime.deadline import loading
 
 _embedded_turns: WeakKeyDictionary[object, Slots] = WeakKeyDictionary()
@@ -61,13 +63,18 @@ def _embedded_turn() -> Slots:
 
 def keep_quiet(client: Client, seconds: float) -> None:
     """Hold back every call to this model, which has just said that it gets too many."""
-    account = account_of(client)
-    _quiet_until[account] = max(_quiet_until.get(account, 0), clock.now() + seconds)
+    account, now = account_of(client), clock.now()
+    for other, until in list(_quiet_until.items()):
+        if until < now:
+            _quiet_until.pop(other, None)
+    _quiet_until[account] = max(_quiet_until.get(account, 0), now + seconds)
 
 
 def account_of(client: Client) -> Hashable:
     """What a provider's limit is for: one model, at one address, with one key."""
-    return client.name, client.endpoint, hash(tuple(client.secrets))
+    # A config may choose any of the three.
+    choice = repr(callers_own(ensure_config())) if client.description.is_configurable else ""
+    return client.name, client.endpoint, hash((*client.secrets, choice))
 
 
 def _check_running(site: CallSite) -> None:

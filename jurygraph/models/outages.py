@@ -11,8 +11,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 
-from langchain_core.runnables import ensure_config
-
 from jurygraph.core.errors import Failure
 from jurygraph.core.values import digest
 from jurygraph.models.clients import Client
@@ -20,7 +18,7 @@ from jurygraph.models.fallbacks import Handover, Outage
 from jurygraph.models.faults import TransientFailure
 from jurygraph.models.limiting import account_of
 from jurygraph.runtime import clock
-from jurygraph.runtime.context import RunContext, callers_own
+from jurygraph.runtime.context import RunContext
 
 LONGEST_WAIT = 300.0
 """A server that asks for more is out of reach for now."""
@@ -143,9 +141,9 @@ class Health:
 
     @cached_property
     def _key(self) -> Hashable:
-        """One account's limit, or one judge's short timeout, is no outage for another."""
+        """One account's limit, or one judge's short timeout, is no outage for another. Nor is a
+        lack of capacity in one service tier or route, which the model's options choose."""
         client = self.client
-        model = account_of(client) if client.endpoint or client.secrets else client
-        if client.description.is_configurable:
-            return model, self.timeout, digest(repr(callers_own(ensure_config())))
-        return model, self.timeout
+        options = digest(client.description.settings)
+        model = options if client.endpoint or client.secrets else client
+        return account_of(client), model, self.timeout

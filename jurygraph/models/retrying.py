@@ -25,7 +25,7 @@ async def retrying(
     Being throttled uses up no retry until the provider's count must have started anew, nor while
     the other calls of a data set run are being answered.
     """
-    backoff, throttled_until = _FIRST_BACKOFF, None
+    backoff, throttled_until, left = _FIRST_BACKOFF, None, retries
     while True:
         try:
             reply = await attempt()
@@ -42,10 +42,10 @@ async def retrying(
                 if is_new:  # also after the last try, as others still call
                     keep_quiet(health.client, failure.wait or min(seconds, _FIRST_BACKOFF))
                 is_free = is_new or health.is_serving
-            if retries == 0:
+            if retries == 0 or (left == 0 and not is_free):
                 raise
         else:
             health.answered()
             return reply
         await clock.sleep(seconds)
-        retries, backoff = retries - (not is_free), min(2 * backoff, _LONGEST_BACKOFF)
+        left, backoff = left - (not is_free), min(2 * backoff, _LONGEST_BACKOFF)

@@ -5,7 +5,7 @@ import pickle
 
 import pytest
 from langchain_core.messages import AIMessage
-from langchain_core.runnables import RunnableLambda
+from langchain_core.runnables import ConfigurableField, RunnableLambda
 from langgraph.store.memory import InMemoryStore
 
 from jurygraph import (
@@ -23,7 +23,7 @@ from jurygraph import (
 )
 from jurygraph.storage.records import ANSWERS, Records
 from jurygraph.testing import ScriptedModel
-from tests.servers import HANG, Fault, Reply
+from tests.servers import HANG, KEY, Fault, Reply
 from tests.test_format_hashes import OPINION
 from tests.votes import CASE, FAIL, PASS, Fixed, run
 
@@ -244,3 +244,32 @@ def test_a_backup_whose_answer_is_not_reused_goes_behind_the_primary_again():
     judge = LLMJudge("Right.", model=[named("a", TimeoutError(), FAIL), backup])
     store = InMemoryStore()
     assert [evaluate(judge, [CASE], store=store).passed for _ in range(2)] == [1, 0]
+
+
+@pytest.mark.parametrize("fault", [DOWN, Fault(429)], ids=["down", "throttled"])
+def test_a_backup_may_be_the_same_model_with_other_options(server, fault):
+    server.script(lambda request: fault if "service_tier" in request.body else PASS)
+    tiers = [server.options("openai", service_tier="flex"), server.options("openai")]
+    results = evaluate(LLMJudge("Right.", model=tiers), CASES)
+    assert (results.passed, results.stopped, len(server.requests) < 80) == (40, None, True)
+
+
+def test_a_backup_stands_in_only_for_the_model_that_the_config_chose():
+    primary = named("down", TimeoutError()).configurable_alternatives(
+        ConfigurableField(id="llm"), strict=named("strict", FAIL)
+    )
+    jury, store = Jury([LLMJudge("Right.", model=[primary, named("b", PASS)])]), InMemoryStore()
+    configs = [{"configurable": {"llm": "strict"}}, {}] * 2
+    statuses = [jury.vote(CASE, config, store=store).status for config in configs]
+    assert statuses == ["fail", "pass", "fail", "pass"]
+
+
+def test_a_backup_stands_in_only_for_the_server_that_was_down(server, monkeypatch):
+    server.script(FAIL)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    store, statuses = InMemoryStore(), []
+    for path in ("v1", "nowhere", "v1"):
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/{path}")
+        jury = Jury([LLMJudge("Right.", model=["openai:first", named("b", PASS)])])
+        statuses.append(jury.vote(CASE, store=store).status)
+    assert statuses == ["fail", "pass", "fail"]

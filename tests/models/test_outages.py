@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from langchain_core.runnables import ConfigurableField
 
 from jurygraph import AgentJudge, Jury, LLMJudge, evaluate
 from tests.servers import DROP, HANG, Fault, Reply
@@ -185,4 +186,22 @@ def test_an_outage_long_past_cuts_no_wait_short(server, judge, clock):
         judge.vote(CASE)
     clock.seconds += 300
     server.script(for_a_while(clock, 10, Fault(429)))
+    assert judge.vote(CASE).passed
+
+
+def test_a_limit_holds_up_no_other_account_that_a_config_chooses(server, clock):
+    other = server.chat("openai", api_key="another-account")
+    model = server.chat("openai").configurable_alternatives(ConfigurableField("llm"), other=other)
+    server.script(Fault(429, headers={"Retry-After": 200}), PASS)
+    judge, began = LLMJudge("Right.", model=model, retries=0), clock.now()
+    judge.vote(CASE)
+    assert (judge.vote(CASE, {"configurable": {"llm": "other"}}).passed, clock.now()) == (
+        True,
+        began,
+    )
+    assert (judge.vote(CASE).passed, clock.now()) == (True, began + 200)
+
+
+def test_a_limit_is_waited_out_on_the_last_retry_too(server, judge):
+    server.script(DOWN, DOWN, DOWN, Fault(429), PASS)
     assert judge.vote(CASE).passed
