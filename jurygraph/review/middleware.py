@@ -20,17 +20,18 @@ from langchain.agents.middleware.types import (
     OmitFromInput,
     PrivateStateAttr,
 )
-from langchain_core.messages import AnyMessage, BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, ToolMessage
 from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
-from jurygraph.core.errors import unknown
+from jurygraph.core.errors import Failure, unknown
 from jurygraph.core.values import Json, fix_surrogates
 from jurygraph.judges.agent.toolbox import ToolLike
 from jurygraph.judges.function import JudgeLike
 from jurygraph.juries.seats import Judges
 from jurygraph.models.calling import Models
+from jurygraph.models.reading import check_complete
 from jurygraph.review import agent_messages, agent_turn
 from jurygraph.review.agent_turn import AgentTurn, State, state_of
 from jurygraph.review.conversation import answer_in, background_of
@@ -168,6 +169,12 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
         system = str(request.system_message.text) if request.system_message else ""
         turn = agent_turn.model_replied(turn, system=fix_surrogates(system))
         structured, is_revision = reply.structured_response, bool(turn["rounds"])
+        if cause := _why_unfinished(reply):
+            if is_revision:
+                return _withhold({"review_turn": agent_turn.fail_revision(turn, cause=cause)})
+            # The agent would deliver it without us, and there is no draft to fall back on.
+            _log.warning("%s", warning := f"unfinished draft: {cause}")
+            turn = {**turn, "warnings": [*turn["warnings"], warning]}
         calls_tools = any(getattr(message, "tool_calls", None) for message in reply.result)
         if (calls_tools and structured is None) or not self._holds_answers(turn):
             if is_revision:
@@ -292,6 +299,16 @@ def _after_error(request: _Request, error: Exception) -> _Response:
     if isinstance(error, GraphBubbleUp) or turn is None or not turn["rounds"]:
         raise error
     return _withhold({"review_turn": agent_turn.fail_revision(turn, cause=cause_of(error))})
+
+
+def _why_unfinished(reply: _Reply) -> str | None:
+    try:
+        for message in reply.result:
+            if isinstance(message, AIMessage):
+                check_complete(message)
+    except Failure as failure:
+        return " ".join(cause_of(failure).split())
+    return None
 
 
 def _respond(reply: _Reply, update: _Update) -> _Response:

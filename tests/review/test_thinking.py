@@ -96,6 +96,32 @@ def test_a_streamed_thread_goes_on_and_shows_nothing_of_a_revisions_thinking(
     assert len(server.requests) == 16
 
 
+@pytest.mark.parametrize(
+    ("unfinished", "cause"),
+    [
+        (Reply("good, but", end="length", thinking="SECRET"), "truncated"),
+        (Reply("good", end="refusal"), "refused"),
+        (replace(LOOKS_AGAIN, end="length"), "truncated"),
+    ],
+)
+def test_a_revision_that_did_not_end_normally_has_failed(server, claude, way, unfinished, cause):
+    server.script(BAD, unfinished)
+    agent = app(claude, max_revisions=1)
+    state = say(way, agent, "One?")
+    assert [each.text for each in state["messages"]] == ["One?", "bad"]
+    assert state["reviewed"]["outcome"] == "rejected"
+    assert cause in state["reviewed"]["warnings"][0]
+    goes_on(way, server, agent)
+
+
+@pytest.mark.parametrize("mode", ["revise", "attach"])
+def test_a_first_draft_that_was_cut_off_is_judged_with_a_warning(server, claude, mode):
+    server.script(Reply("good, but", end="length"))
+    reviewed = say("sync", app(claude, mode=mode), "One?")["reviewed"]
+    assert (reviewed["answer"], reviewed["outcome"]) == ("good, but", "approved")
+    assert reviewed["warnings"][0].startswith("unfinished draft: The reply was truncated")
+
+
 def test_thinking_is_kept_wherever_it_still_holds(server, claude):
     server.script(Reply("good", thinking="Easy."), LOOKS, BAD, LOOKS_AGAIN, REVISED)
     agent = app(claude)
