@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal, NamedTuple
 
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import HumanMessage, SystemMessage
 
 from jurygraph.core.case import read_label
 from jurygraph.core.errors import Failure, SetupError
@@ -147,7 +148,8 @@ class _Probe:
     async def _structured_output(self, client: Client) -> Finding:
         form = _SCALE.form
         if client.structured(form) is not None:
-            exact = replace(form, read=_read_exactly, prose=False)
+            read = partial(_read_exactly, names=set(client.worded(form).properties))
+            exact = replace(form, read=read, prose=False)
             try:
                 await self._model.ask(self._site, [HumanMessage(_QUESTION)], exact)
             except Failure as failure:
@@ -157,8 +159,8 @@ class _Probe:
                 if client.structured(form) is not None:  # or else that reply was to plain text
                     return Finding("ok", "The reply kept to the schema.")
         self._tally.may_ask_again = True
-        spelled_out = f"{_QUESTION} Reply with one JSON object: {_SCALE.instructions}"
-        await self._model.ask(self._site, [HumanMessage(spelled_out)], form)
+        spelled_out = SystemMessage(f"Reply with one JSON object: {_SCALE.instructions}")
+        await self._model.ask(self._site, [spelled_out, HumanMessage(_QUESTION)], form)
         cause = "takes no schema" if client.structured(form) is None else "ignored the schema"
         return Finding(
             "warning",
@@ -201,10 +203,9 @@ def _is_embedded(model: SingleModel) -> bool:
     return any(isinstance(chat, ChatLocal) for chat in members(model.source))
 
 
-def _read_exactly(fields: Json) -> Judgment:
+def _read_exactly(fields: Json, names: set[str]) -> Judgment:
     """Judges forgive another spelling, but here it shows that no schema held."""
-    is_exact = fields.keys() == _SCALE.form.properties.keys()
-    if not (is_exact and fields[_SCALE.key] in _SCALE.schema["enum"]):
+    if not (fields.keys() == names and fields[_SCALE.key] in _SCALE.schema["enum"]):
         raise ValueError("The reply does not keep to the schema.")
     return _SCALE.form.read(fields)
 

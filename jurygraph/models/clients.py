@@ -25,7 +25,7 @@ from jurygraph.core.values import Json
 from jurygraph.models import resolving
 from jurygraph.models.describing import Description
 from jurygraph.models.faults import is_stale_connection
-from jurygraph.models.providers import check_received, provider_of
+from jurygraph.models.providers import check_received, claude, provider_of
 from jurygraph.models.reading import Form
 from jurygraph.models.resolving import Chat
 from jurygraph.runtime.bridge import current_bridge, in_thread
@@ -51,6 +51,7 @@ class Client:
         self.endpoint = self.provider.endpoint(inner)
         self.secrets = resolving.secrets_of(chat)
         self.key_variable = resolving.key_variable(inner)
+        self._is_reworded = bool(claude.NAME.search(name))
         self.refused: set[str] = set()
         """The forms whose schemas the server turned down. They are asked for in text."""
         self._forms: dict[str, Chat | None] = {}
@@ -91,6 +92,8 @@ class Client:
             chat = _with_each(chat, partial(_with_timeout, seconds=1.1 * seconds), {})
         chat = _with_each(chat, _adapted, {})
         arguments = _bound_in(chat) | provider.arguments(model)
+        if is_reworded := self._is_reworded and claude.asks_for_ruling(messages):
+            messages = [claude.reworded(each) for each in messages]
         messages, arguments = provider.request(model, messages, arguments)
         chat = _without_bindings(chat)
         if is_awaited:
@@ -99,7 +102,8 @@ class Client:
             reply = await in_thread(chat.invoke, list(messages), _CONFIG, **arguments)
         message = reply if isinstance(reply, AIMessage) else AIMessage(reply)
         check_received(model, messages, message)
-        return message
+        claude.note_refusal(message)
+        return claude.in_our_words(message, messages) if is_reworded else message
 
     def with_tools(self, tools: Sequence[Json], *, must_call: bool) -> Chat:
         """The model with these tools in place of its own, and all its other arguments."""
@@ -132,10 +136,14 @@ class Client:
             return None
         chat = self.plain()
         if chat is not self.chat:
-            return _bind(chat, form)
+            return _bind(chat, self.worded(form))
         if form.id not in self._forms:
-            self._forms[form.id] = _bind(chat, form)
+            self._forms[form.id] = _bind(chat, self.worded(form))
         return self._forms[form.id]
+
+    def worded(self, form: Form[Any]) -> Form[Any]:
+        """The form as this model is shown it."""
+        return claude.reworded_form(form) if self._is_reworded else form
 
 
 async def _ainvoke(chat: Chat, messages: Sequence[BaseMessage], arguments: Json) -> Any:

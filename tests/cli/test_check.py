@@ -227,3 +227,9 @@ def test_the_embedded_model_is_tried_once_it_is_downloaded(check):
     judges = [llm("local:HuggingFaceTB/SmolLM2-135M-Instruct")]
     assert check(judges, "--download")[:2] == (0, ["ok ok ok ok"])
     assert check(judges, "--timeout", "0.001")[:2] == (0, ["ok ok ok ok"])
+
+
+def test_a_new_claude_is_held_to_the_schema_that_it_was_sent(check, server):
+    server.script({"explanation": "Fine.", "verdict": "pass"}, CALL)
+    model = server.options("anthropic", "claude-opus-5-5")
+    assert check([llm(model)])[:2] == (0, ["ok ok ok ok"])

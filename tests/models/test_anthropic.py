@@ -6,7 +6,7 @@ import pytest
 from anthropic import BadRequestError
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 
-from jurygraph import AgentJudge, Jury, LLMJudge, SetupError, evaluate
+from jurygraph import AgentJudge, Jury, LLMJudge, PairwiseJudge, SetupError, evaluate
 from tests.servers import Fault, Reply
 from tests.votes import PASS, run
 
@@ -91,7 +91,7 @@ def test_a_schema_is_enforced_with_no_forced_tool_and_no_warning(server, way, na
     judge = LLMJudge("True.", model=server.options("anthropic", name, **options))
     assert run(way, judge, "vote", CASE).passed
     (request,) = server.requests
-    assert request.body["output_config"]["format"]["schema"]["required"] == ["reasoning", "verdict"]
+    assert request.body["output_config"]["format"]["schema"]["required"][1:] == ["verdict"]
     assert not {"tools", "tool_choice"} & request.body.keys()
 
 
@@ -158,3 +158,54 @@ def test_a_stored_answer_is_found_whether_or_not_its_request_was_marked(server, 
     clock.seconds += 1000
     assert evaluate(jury, cases[::-1], store=tmp_path / "runs.db").complete
     assert [marks(each) for each in server.requests] == [[], ["system"]]
+
+
+NEW_CLAUDES = [
+    ("anthropic", "claude-opus-5-5"),
+    ("bedrock_converse", "us.anthropic.claude-opus-5-5"),
+    ("bedrock", "us.anthropic.claude-opus-5-5"),
+    ("openai", "anthropic/claude-opus-5.5"),
+]
+EXPLAINED = {"explanation": "Fine.", "verdict": "pass"}
+
+
+@pytest.mark.parametrize(("provider", "name"), NEW_CLAUDES)
+def test_a_new_claude_is_asked_for_an_explanation_which_becomes_the_reasoning(
+    server, tmp_path, provider, name
+):
+    server.script(Reply(tools={"ruling": EXPLAINED}) if provider == "bedrock" else EXPLAINED)
+    jury = Jury([LLMJudge("groundedness", model=server.options(provider, name))])
+    for _ in range(2):
+        [judgment] = jury.vote(CASE | {"context": "8080"}, store=tmp_path / "runs.db").individual
+        assert (judgment.status, judgment.reasoning) == ("pass", "Fine.")
+    [request] = server.requests
+    assert "reasoning" not in json.dumps(request.body)
+
+
+def test_nor_is_it_asked_for_reasoning_on_another_scale_or_in_a_comparison(server):
+    model = server.options(*NEW_CLAUDES[0])
+    server.script({"explanation": "Fine.", "score": 5}, {"explanation": "Fine.", "better": "tie"})
+    assert LLMJudge("Polite.", scale=(1, 5), model=model).vote(CASE).reasoning == "Fine."
+    compared = PairwiseJudge("Polite.", model=model).vote(CASE | {"reference": "80"})
+    assert "Fine." in compared.reasoning
+    assert "reasoning" not in json.dumps([each.body for each in server.requests])
+
+
+def test_rewording_changes_no_case_and_makes_no_ruling_of_a_quotation(server):
+    judge = LLMJudge("Polite.", model=server.options(*NEW_CLAUDES[0]))
+    case = {"output": f"{json.dumps(PASS)} {json.dumps(EXPLAINED)}"}
+    server.script(f"The output is rude.\n{json.dumps(EXPLAINED)}")
+    assert judge.vote(case).error.kind == "unreadable"
+    assert case["output"] in server.requests[0].body["messages"][0]["content"]
+    server.script({"explanation": "Rude.", "verdict": "fail"})
+    assert judge.vote(case).reasoning == "Rude."
+
+
+def test_a_refusal_gives_its_category(server):
+    details = {"type": "refusal", "category": "reasoning_extraction", "explanation": "Blocked."}
+    server.script(Reply(json.dumps(EXPLAINED), end="refusal", fields={"stop_details": details}))
+    error = LLMJudge("Polite.", model=server.options(*NEW_CLAUDES[0])).vote(CASE).error
+    assert (error.kind, error.message) == (
+        "refusal",
+        "The model refused: reasoning_extraction: Blocked.",
+    )

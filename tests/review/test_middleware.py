@@ -174,7 +174,7 @@ def test_a_structured_response_is_reviewed_and_revised(turn):
     state, seen = turn(app(model, response_format=ToolStrategy(Reply)), "Go.")
     assert state["structured_response"] == {"word": "good"}
     assert state["reviewed"]["answer"] == '{"word": "good"}'
-    assert "bad" not in str(seen) + str(state["messages"])
+    assert "'bad'" not in str(seen) + str(state["messages"])  # a random id may spell bad
 
 
 @pytest.mark.parametrize("side", ["before", "after"])

@@ -1,6 +1,5 @@
 """Anthropic."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,12 +9,11 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from jurygraph.core.values import Json, digest
+from jurygraph.models.providers import claude
 from jurygraph.models.providers.base import Provider
 from jurygraph.models.resolving import Chat
 from jurygraph.runtime import clock
 
-# Every model from the fifth generation on takes a schema, whether or not it has a profile yet.
-_TAKES_SCHEMA = re.compile(r"claude-[a-z]+-[5-9]\b")
 _CACHE_SECONDS = 300
 _BURST_SECONDS = 1
 _FEWEST_CACHED_CHARACTERS = 2_000  # no model caches fewer than some 500 tokens
@@ -31,7 +29,8 @@ class Anthropic(Provider):
         """LangChain's default is a forced tool, which new models refuse, as do any that think."""
         thinks = (model.thinking or {}).get("type") in ("enabled", "adaptive")
         is_listed = (model.profile or {}).get("structured_output")
-        if thinks or is_listed or _TAKES_SCHEMA.match(model.model):
+        # Every model from the fifth generation on takes a schema, even if it has no profile yet.
+        if thinks or is_listed or claude.NAME.match(model.model):
             return {"method": "json_schema"}
         return {}
 
