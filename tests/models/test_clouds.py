@@ -165,3 +165,13 @@ def test_a_missing_package_names_its_extra(name, package, extra, monkeypatch):
 def test_a_model_that_cannot_be_built_says_what_it_lacks(name, fix):
     with pytest.raises(SetupError, match=fix):
         LLMJudge("Right.", model=name).vote(CASE)
+
+
+def test_gemini_is_told_the_criteria_beside_a_context_cache(server):
+    cache = {"cached_content": "cachedContents/handbook"}
+    for model in (
+        server.options("google_genai", **cache),
+        server.chat("google_genai").bind(**cache),
+    ):
+        assert LLMJudge("It follows the handbook.", model=model).vote(CASE).passed
+        assert "It follows the handbook." in json.dumps(server.requests[-1].body)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, HumanMessage
 
 from jurygraph.core.values import Json
 from jurygraph.models.providers.base import Provider, unstreamed
@@ -27,6 +27,11 @@ class Gemini(Provider):
     ) -> tuple[Sequence[BaseMessage], Json]:
         if tools := arguments.get("tools"):
             arguments = arguments | {"tools": [_left_open(tool) for tool in tools]}
+        if arguments.get("cached_content") or model.cached_content:
+            # Beside a cache the client drops the system prompt, and with it a judge's criteria.
+            messages = [
+                HumanMessage(each.content) if each.type == "system" else each for each in messages
+            ]
         return messages, arguments
 
     def with_timeout(self, model: Any, seconds: float) -> Chat:
