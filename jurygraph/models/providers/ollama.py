@@ -74,5 +74,6 @@ def _check_uncut(messages: Sequence[BaseMessage], reply: AIMessage, cuts: Collec
         raise Failure(
             "too_long",
             f"Ollama seems to have cut the prompt to {read} tokens, so its reply doesn't count. "
-            'Name the model as "ollama:NAME", with a larger num_ctx, or shorten the text.',
+            'Name the model as "ollama:NAME", with a larger num_ctx, or shorten the text. If it '
+            "does fit, upgrade Ollama: some versions don't count cached tokens.",
         )
