@@ -12,7 +12,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.errors import GraphBubbleUp
 
 from jurygraph.core.errors import Failure, JurygraphError, SetupError
-from jurygraph.core.judgment import Usage
+from jurygraph.core.judgment import Usage, spent_on
 from jurygraph.core.values import Json, fix_surrogates
 from jurygraph.models import resolving
 from jurygraph.models.caching import Answer, Request, cached
@@ -154,6 +154,7 @@ class SingleModel:
                 usage += used
                 return Answer(read_reply(reply, form, shown=messages[-1].text), usage, self.name)
             except Failure as failure:
+                usage += spent_on(failure)
                 said = _spelled_out(reply) if reply else ""
                 has_asked_again = len(sent) > len(messages)
                 if has_asked_again or failure.kind not in ("unreadable", "empty"):
@@ -194,20 +195,29 @@ class SingleModel:
         if handover and handover.handled is None and clock.now() < self._refusal[0]:
             raise SetupError(self._refusal[1])
         seconds = self._timeout or (_EMBEDDED_TIMEOUT if client.is_embedded else _TIMEOUT)
-        health = Health(client, site.run, seconds)
+        health, spent = Health(client, site.run, seconds), Usage()
 
         async def probe(admitted: CallSite) -> None:
             async with limited(admitted, client) as admitted:
-                await self._invoke(admitted, client, client.plain(), _PROBE, seconds)
+                answer = await self._invoke(admitted, client, client.plain(), _PROBE, seconds)
+            check_reply(answer.value, self.name, client.secrets)
 
         async def hold(admitted: CallSite) -> None:
             await health.wait_until_up(partial(probe, admitted), self._retries, handover)
 
         async def attempt() -> Answer[AIMessage]:
+            nonlocal spent
             async with limited(site, client, hold) as admitted:
-                return await self._invoke(admitted, client, chat, messages, seconds)
+                answer = await self._invoke(admitted, client, chat, messages, seconds)
+            spent += answer.usage  # a reply that failed midway is billed too
+            check_reply(answer.value, self.name, client.secrets)
+            return answer._replace(usage=spent)
 
-        return await retrying(attempt, health, self._retries, handover)
+        try:
+            return await retrying(attempt, health, self._retries, handover)
+        except Failure as failure:
+            failure.fields = {"usage": spent}
+            raise
 
     async def _invoke(
         self,
@@ -234,7 +244,6 @@ class SingleModel:
         usage = usage_of(reply, client, self.price)
         if site.run.meter:
             site.run.meter.record(usage, reused=False)
-        check_reply(reply, self.name, client.secrets)
         return Answer(reply, usage, self.name)
 
     def _fault(self, error: Exception, client: Client) -> Exception:

@@ -273,3 +273,14 @@ def test_a_backup_stands_in_only_for_the_server_that_was_down(server, monkeypatc
         jury = Jury([LLMJudge("Right.", model=["openai:first", named("b", PASS)])])
         statuses.append(jury.vote(CASE, store=store).status)
     assert statuses == ["fail", "pass", "fail"]
+
+
+@pytest.mark.parametrize("judge", [LLMJudge, AgentJudge])
+@pytest.mark.parametrize(("failed", "calls"), [(1, 2), (4, 5), (8, 8)])
+def test_replies_that_failed_midway_are_in_the_judgments_cost(server, judge, failed, calls):
+    choice = {"index": 0, "finish_reason": "error", "message": {"role": "assistant", "content": ""}}
+    ruling = Reply(tools={"judge_verdict": {"approved": True}}) if judge is AgentJudge else PASS
+    server.script(*[Reply(fields={"choices": [choice]})] * failed, ruling)
+    models = [server.options("openai", name, price={"input": 1, "output": 10}) for name in "ab"]
+    usage = judge("Right.", model=models).vote(CASE).usage
+    assert (usage.calls, usage.cost) == (calls, pytest.approx(calls * 0.0003))

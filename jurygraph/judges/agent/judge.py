@@ -175,7 +175,8 @@ class AgentJudge(Judge):
             return Answer(ruling, Usage(), model.name)
 
         try:
-            approved, feedback = (await self.__model.first(site, opening, inquire)).value
+            (approved, feedback), wasted, _ = await self.__model.first(site, opening, inquire)
+            record.usage += wasted
         except Failure as failure:
             record.usage += spent_on(failure)
             raise Failure(failure.kind, failure.message, **record.fields()) from None
