@@ -35,7 +35,7 @@ def interpret(error: Exception, model: str, secrets: list[str], variable: str | 
         fix = row.fix or fix.format(variable=variable or "the provider's variable")
         return SetupError(f"The model {model} {cause}. {fix} The provider said: {text}")
     if row.means in TRANSIENT:
-        hint = " Is its server running, and its base URL right?"
+        hint = " Check its base URL, and that its server is running."
         message = f"{model} failed: {text}{hint if row.means == 'connection' else ''}"
         fault = TransientFailure(row.means, message)
         fault.wait = seen.wait

@@ -71,7 +71,8 @@ class Health:
     def is_serving(self) -> bool:
         """Whether a data set run is getting on. A 429 then only means that it wasn't our turn."""
         served_at = self.run.dataset.served_at if self.run.dataset else {}
-        return clock.now() < served_at.get(self._key, -inf) + RATE_WINDOW
+        # Every call may be in the middle of a pause as the provider's count starts anew.
+        return clock.now() < served_at.get(self._key, -inf) + RATE_WINDOW + _LONGEST_PAUSE
 
     def failed(self, failure: TransientFailure) -> None:
         now = clock.now()

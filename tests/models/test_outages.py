@@ -151,19 +151,23 @@ def test_probes_keep_to_the_limit_on_calls(server, judge):
     assert any(map(is_probe, server.requests))
 
 
-@pytest.mark.parametrize("headers", [{}, {"Retry-After": 10}])
-def test_a_run_loses_no_case_to_a_limit_that_it_keeps_reaching(server, judge, clock, headers):
+@pytest.mark.parametrize(
+    ("gap", "headers", "concurrency"), [(20, {}, 10), (20, {"Retry-After": 10}, 10), (60, {}, 2)]
+)
+def test_a_run_loses_no_case_to_a_limit_that_it_keeps_reaching(
+    server, judge, clock, gap, headers, concurrency
+):
     served = [0]
 
-    def one_in_twenty_seconds(request):
+    def one_at_a_time(request):
         with server.lock:
-            if clock.now() < served[-1] + 20:
+            if clock.now() < served[-1] + gap:
                 return Fault(429, headers=headers)
             served.append(clock.now())
         return PASS
 
-    server.script(one_in_twenty_seconds)
-    assert evaluate(judge, cases(10), concurrency=10).passed == 10
+    server.script(one_at_a_time)
+    assert evaluate(judge, cases(10), concurrency=concurrency).passed == 10
 
 
 def test_a_case_that_is_always_throttled_errs_alone(server, judge):
