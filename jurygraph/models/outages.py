@@ -66,6 +66,7 @@ class Health:
         self._troubles.pop(self._key, None)
         if self.run.dataset:
             self.run.dataset.served_at[self._key] = clock.now()
+            self.run.dataset.served_a_probe.discard(self._key)
 
     @property
     def is_serving(self) -> bool:
@@ -135,6 +136,11 @@ class Health:
         finally:
             trouble.probed_at = -inf
         self._troubles.pop(self._key, None)
+        # It may have taken the one request that a limit allows. But if every probe counted, calls
+        # that are always throttled would never end.
+        if (dataset := self.run.dataset) and self._key not in dataset.served_a_probe:
+            dataset.served_at[self._key] = clock.now()
+            dataset.served_a_probe.add(self._key)
 
     @property
     def _troubles(self) -> dict[Hashable, Trouble]:

@@ -53,7 +53,9 @@ class DatasetRun:
     troubles: dict[Hashable, Any] = field(default_factory=dict)
     """What it knows of the models that are failing."""
     served_at: dict[Hashable, float] = field(default_factory=dict)
-    """When each model last answered one of its calls."""
+    """When each model last answered one of its calls, or the first probe after one."""
+    served_a_probe: set[Hashable] = field(default_factory=set)
+    """The models for which that was a probe."""
 
 
 @dataclass(frozen=True, kw_only=True)

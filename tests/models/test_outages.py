@@ -152,12 +152,12 @@ def test_probes_keep_to_the_limit_on_calls(server, judge):
 
 
 @pytest.mark.parametrize(
-    ("gap", "headers", "concurrency"), [(20, {}, 10), (20, {"Retry-After": 10}, 10), (60, {}, 2)]
+    ("gap", "headers", "concurrency"), [(20, {}, 10), (20, {"Retry-After": 10}, 10), (60, {}, 4)]
 )
 def test_a_run_loses_no_case_to_a_limit_that_it_keeps_reaching(
     server, judge, clock, gap, headers, concurrency
 ):
-    served = [0]
+    served = [clock.now()]  # as when the last run has only just ended
 
     def one_at_a_time(request):
         with server.lock:
