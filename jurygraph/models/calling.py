@@ -125,10 +125,13 @@ class Model:
 
         stand_in = StandIn(site, self.settings, await self._keys_ahead(site.run), messages)
         if place := await stand_in.recall():
-            with suppress(Failure, SetupError):
-                answer = await work(self.alternatives[place], Handover(unless_stored=True))
-                self._warn({self.alternatives[0]: f"{answer.model} stood in for it before."})
-                return answer
+            # A model ahead of the stand-in may have answered since, in a run without it.
+            for model in self.alternatives[: place + 1]:
+                with suppress(Failure, SetupError):
+                    answer = await work(model, Handover(unless_stored=True))
+                    passed_over = self.alternatives[: self.alternatives.index(model)]
+                    self._warn(dict.fromkeys(passed_over, f"{model.name} stood in for it before."))
+                    return answer
         faults: dict[SingleModel, Fault] = {}
         spent = Usage()
         try:

@@ -284,3 +284,16 @@ def test_replies_that_failed_midway_are_in_the_judgments_cost(server, judge, fai
     models = [server.options("openai", name, price={"input": 1, "output": 10}) for name in "ab"]
     usage = judge("Right.", model=models).vote(CASE).usage
     assert (usage.calls, usage.cost) == (calls, pytest.approx(calls * 0.0003))
+
+
+def test_once_the_primary_has_ruled_its_backups_stored_answer_gives_way(server, models):
+    def passed(model):
+        return evaluate(LLMJudge("Right.", model=model), [CASE], store=store).passed
+
+    store = InMemoryStore()
+    script(server, REFUSED, PASS)
+    assert passed(models) == 1
+    script(server, FAIL, PASS)
+    assert passed(models[0]) == 0
+    sent = len(server.requests)
+    assert (passed(models), len(server.requests)) == (0, sent)
