@@ -45,7 +45,9 @@ def as_held(messages: Sequence[BaseMessage]) -> list[Json]:
 def held_messages(turn: AgentTurn) -> list[BaseMessage]:
     """A revision followed feedback that is gone, and an earlier draft may now follow tool calls."""
     held = messages_from_dict(turn["held"] or [])
-    return [without_thinking(each) for each in held] if turn["revisions"] else held
+    bare = [without_thinking(each) for each in held] if turn["revisions"] else held
+    is_empty = not any(each.content for each in bare)  # which Gemini would refuse ever after
+    return held if is_empty else bare
 
 
 def background(turn: AgentTurn, messages: Sequence[BaseMessage]) -> Background:

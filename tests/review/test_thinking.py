@@ -235,3 +235,12 @@ def test_an_author_revises_in_a_conversation_that_holds_thinking(server, claude,
     request = [asked, claude.invoke([asked]), HumanMessage("One?")]
     review = Review(create_agent(claude) if is_agent else claude, judges=[good])
     assert run(way, review, "run", request).answer == "good"
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "google_genai"])
+def test_a_thread_goes_on_after_a_draft_that_was_all_thinking(server, provider, way):
+    server.script(Reply(thinking="Hm."), Reply(" "))
+    agent = app(server.chat(provider), max_revisions=1)
+    assert say(way, agent, "One?")["reviewed"]["outcome"] == "rejected"
+    server.script(Reply("good"))
+    assert say(way, agent, "Two?")["reviewed"]["outcome"] == "approved"
