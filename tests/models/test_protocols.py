@@ -7,7 +7,7 @@ from langchain_core.runnables import RunnableLambda
 
 from jurygraph import AgentJudge, Deliberation, Jury, LLMJudge, PairwiseJudge, Review
 from tests.deliberation.panels import replier
-from tests.servers import PROVIDERS, Fault, Reply, gemini
+from tests.servers import PROVIDERS, Fault, Reply, anthropic, gemini
 from tests.votes import CASE, FAIL, PASS, run
 
 MODELS = {
@@ -237,3 +237,41 @@ def test_a_cut_that_ollama_made_anyway_shows_in_its_count(server, route, words, 
     judge = LLMJudge("Polite.", model=in_a_function(chat) if route == "function" else chat)
     judgment = judge.vote({"output": "Thanks. " * words})
     assert judgment.error.kind == "too_long" if is_cut else judgment.passed
+
+
+CUT_SHORT = Reply(tools={"judge_verdict": {"approved": True, "feedback": "Fine, but"}})
+
+
+def openais_stream(request):
+    call = {"name": "judge_verdict", "arguments": '{"approved": true, "feedback": "Fine, but'}
+    delta = {"role": "assistant", "tool_calls": [{"index": 0, "id": "1", "function": call}]}
+    return f"data: {json.dumps({'choices': [{'index': 0, 'delta': delta}]})}\n\n".encode()
+
+
+def anthropics_stream(request):
+    return anthropic.streamed(CUT_SHORT)(request).partition(b"event: content_block_stop")[0]
+
+
+@pytest.mark.parametrize(
+    ("provider", "stream"), [("openai", openais_stream), ("anthropic", anthropics_stream)]
+)
+def test_a_stream_that_a_gateway_closes_early_is_no_ruling(server, provider, stream, way):
+    def vote(**options):
+        model = server.options(provider, streaming=True, **options)
+        return run(way, AgentJudge("Right.", model=model, retries=0), "vote", CASE)
+
+    server.script(stream)
+    error = vote().error
+    assert (error.kind, "require_finish_signal=False" in error.message) == ("unfinished", True)
+    assert vote(require_finish_signal=False).passed
+
+
+def test_a_stream_that_ends_is_a_ruling(server, way):
+    def ended(request):
+        last = {"choices": [{"index": 0, "delta": {}, "finish_reason": "tool_calls"}]}
+        return openais_stream(request) + f"data: {json.dumps(last)}\n\n".encode()
+
+    for provider, stream in [("openai", ended), ("anthropic", anthropic.streamed(APPROVAL))]:
+        server.script(stream)
+        judge = AgentJudge("Right.", model=server.options(provider, streaming=True))
+        assert run(way, judge, "vote", CASE).passed

@@ -44,7 +44,7 @@ def check_received(model: Chat, messages: Sequence[BaseMessage], reply: AIMessag
     """Raise what the client should have raised in place of this reply."""
     if isinstance(model, RunnableSequence):
         model = innermost(model.last)
-    if isinstance(provider := provider_of(model), Ollama):
-        provider.check(model, messages, reply)
-    else:
+    provider = provider_of(model)
+    provider.check(model, messages, reply)
+    if not isinstance(provider, Ollama):
         check_if_relayed(messages, reply)

@@ -6,11 +6,11 @@ from functools import lru_cache
 from math import inf
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage
 
 from jurygraph.core.values import Json, digest
 from jurygraph.models.providers import claude
-from jurygraph.models.providers.base import Provider
+from jurygraph.models.providers.base import Provider, check_ended
 from jurygraph.models.resolving import Chat
 from jurygraph.runtime import clock
 
@@ -47,6 +47,9 @@ class Anthropic(Provider):
             # All as blocks, so that a message is written alike once the mark has moved on.
             sent = [*map(_as_block, sent[:-1]), _as_block(sent[-1], is_marked=True)]
         return sent, arguments
+
+    def check(self, model: Any, messages: Sequence[BaseMessage], reply: AIMessage) -> None:
+        check_ended(model, reply)  # even without `streaming`, a host app may have it stream
 
     def with_timeout(self, model: Any, seconds: float) -> Chat:
         chat: Chat = model if model.default_request_timeout else model.bind(timeout=seconds)

@@ -4,7 +4,8 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.exceptions import IncompleteStreamError
+from langchain_core.messages import AIMessage, BaseMessage
 
 from jurygraph.core.values import Json
 from jurygraph.models import resolving
@@ -45,6 +46,9 @@ class Provider:
         """What to send for these messages and arguments. The answer's key is of those given."""
         return messages, arguments
 
+    def check(self, model: Any, messages: Sequence[BaseMessage], reply: AIMessage) -> None:
+        """Raise what the client should have raised in place of this reply."""
+
     def with_timeout(self, model: Any, seconds: float) -> Chat:
         """The model, made to give up by itself. A sync call can't be cancelled from outside."""
         chat: Chat = model
@@ -58,3 +62,14 @@ def unstreamed(model: Any) -> Chat:
     """The model, kept from streaming just because a host app streams its own messages."""
     chat: Chat = model if model.streaming else model.model_copy(update={"disable_streaming": True})
     return chat
+
+
+def check_ended(model: Any, reply: AIMessage) -> None:
+    """LangChain checks this only at a provider's own address. And it completes a tool call that
+    broke off, so that a score of 10 could arrive as 1."""
+    signals = ("finish_reason", "normalized_finish_reason", "finish_state", "stop_reason")
+    if model.require_finish_signal is None and not any(map(reply.response_metadata.get, signals)):
+        raise IncompleteStreamError(
+            "The reply has no finish reason, so it may have broken off. If this server never sends "
+            "one, give the model `require_finish_signal=False`."
+        )

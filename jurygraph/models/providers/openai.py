@@ -1,8 +1,11 @@
 """OpenAI, and the servers and gateways that speak its protocol."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from jurygraph.models.providers.base import Provider
+from langchain_core.messages import AIMessage, BaseMessage
+
+from jurygraph.models.providers.base import Provider, check_ended
 from jurygraph.models.resolving import Chat
 
 
@@ -13,6 +16,10 @@ class OpenAI(Provider):
         # A host app that streams messages would switch these calls to streaming too, where
         # OpenAI-compatible servers report no usage, and some take no schema.
         return {} if vars(model).get("streaming") else {"stream": False}
+
+    def check(self, model: Any, messages: Sequence[BaseMessage], reply: AIMessage) -> None:
+        if vars(model).get("streaming"):
+            check_ended(model, reply)
 
     def with_timeout(self, model: Any, seconds: float) -> Chat:
         has_own = getattr(model, "request_timeout", seconds) is not None
