@@ -7,12 +7,13 @@ import pickle
 import subprocess
 import sys
 import threading
+from types import SimpleNamespace
 
 import pytest
 
-from jurygraph import Jury, LLMJudge, SetupError
+from jurygraph import AgentJudge, Jury, LLMJudge, SetupError
 from jurygraph.models.clients import Client
-from tests.servers import HANG, KEY, Fault, Server
+from tests.servers import HANG, KEY, Fault, Reply, Server
 from tests.votes import CASE, PASS, run
 
 
@@ -51,6 +52,39 @@ def test_a_bedrock_call_that_was_given_up_on_ends(server, provider, way):
     judge = LLMJudge("Right.", model=chat, timeout=0.2, retries=0)
     assert run(way, judge, "vote", CASE).error.kind == "timeout"
     assert ended.wait(30)
+
+
+GUARDRAIL = "amazon-bedrock-guardrailAction"
+guarded = pytest.mark.parametrize("action", ["NONE", "INTERVENED"])
+
+
+@guarded
+@pytest.mark.parametrize("kind", [LLMJudge, AgentJudge])
+def test_no_ruling_counts_once_a_guardrail_has_masked_a_text(server, kind, action, way):
+    approval = {"judge_verdict": {"approved": True, "feedback": "Fine."}}
+    tools = approval if kind is AgentJudge else {"ruling": PASS}
+    server.script(Reply(tools=tools, tokens=(70, 9), fields={GUARDRAIL: action}))
+    judgment = run(way, kind("Names nobody.", model=server.options("bedrock")), "vote", CASE)
+    assert judgment.passed if action == "NONE" else judgment.error.kind == "content_filter"
+    assert judgment.usage.input_tokens == 70 * len(server.requests)
+
+
+@guarded
+def test_nor_does_one_that_is_streamed(server, action):
+    parts = [
+        {"type": "content_block_delta", "delta": {"type": "text_delta", "text": json.dumps(PASS)}},
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}},
+        {"type": "message_stop", GUARDRAIL: action},
+    ]
+
+    def stream(**_):
+        events = ({"chunk": {"bytes": json.dumps({"index": 0} | each).encode()}} for each in parts)
+        return SimpleNamespace(status_code=200), {"body": events}
+
+    chat = server.chat("bedrock", streaming=True)
+    chat.client.meta.events.register("before-call", stream)
+    judgment = LLMJudge("Names nobody.", model=chat).vote(CASE)
+    assert judgment.passed if action == "NONE" else judgment.error.kind == "content_filter"
 
 
 @pytest.mark.parametrize(("timeout", "told"), [(5, "10"), (100, "110")])

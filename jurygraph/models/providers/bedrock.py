@@ -1,8 +1,14 @@
 """Amazon Bedrock."""
 
 import copy
+import io
+import json
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from typing import Any
 
+from jurygraph.core.errors import Failure
+from jurygraph.core.values import Json
 from jurygraph.models.providers.base import Provider, unstreamed
 from jurygraph.models.resolving import Chat
 
@@ -17,6 +23,10 @@ class Bedrock(Provider):
         return str(model.client.meta.endpoint_url) if _is_botos(model.client) else None
 
     def adapted(self, model: Any) -> Chat:
+        # LangChain drops the flag that says a guardrail has masked the prompt or the reply.
+        if _is_botos(model.client):
+            model = _with_hook(model, "after-call.*.InvokeModel", _mark_intervention)
+            model = _with_hook(model, "after-call.*.InvokeModelWithResponseStream", _watch_stream)
         return unstreamed(model)  # to stream takes another IAM permission
 
     def schema_options(self, model: Any) -> dict[str, object]:
@@ -24,9 +34,12 @@ class Bedrock(Provider):
         return {}
 
     def with_timeout(self, model: Any, seconds: float) -> Chat:
+        def limit(context: Json, **_: object) -> None:
+            context["read_timeout"] = seconds  # a call itself takes no timeout
+
         chat: Chat = model
         if _is_botos(model.client) and model.client.meta.config.read_timeout is None:
-            chat = model.model_copy(update={"client": _with_read_timeout(model.client, seconds)})
+            chat = _with_hook(model, "before-call", limit)
         return chat
 
     async def close(self, model: Any) -> None:
@@ -36,6 +49,9 @@ class Bedrock(Provider):
 
 class BedrockConverse(Bedrock):
     """`bedrock_converse:`, which speaks one protocol to every model."""
+
+    def adapted(self, model: Any) -> Chat:
+        return unstreamed(model)  # its stop reason tells of a guardrail
 
     def schema_options(self, model: Any) -> dict[str, object]:
         if {"tool", "any"} & set(model.supports_tool_choice_values or ()):
@@ -50,12 +66,36 @@ def _is_botos(client: object) -> bool:
     return type(client).__module__ == "botocore.client"
 
 
-def _with_read_timeout(client: Any, seconds: float) -> Any:
-    """A copy that shares the client's connections. A call itself takes no timeout."""
-    limited = object.__new__(type(client))  # `copy.copy` would loop in its `__getattr__`
-    vars(limited).update(vars(client), meta=copy.copy(client.meta))
-    limited.meta.events = copy.copy(client.meta.events)
-    limited.meta.events.register(
-        "before-call", lambda context, **_: context.update(read_timeout=seconds)
-    )
-    return limited
+def _with_hook(model: Any, event: str, hook: Callable[..., None]) -> Chat:
+    """A copy whose client shares the original's connections."""
+    client = object.__new__(type(model.client))  # `copy.copy` would loop in its `__getattr__`
+    vars(client).update(vars(model.client), meta=copy.copy(model.client.meta))
+    client.meta.events = copy.copy(client.meta.events)
+    client.meta.events.register(event, hook)
+    chat: Chat = model.model_copy(update={"client": client})
+    return chat
+
+
+def _has_intervened(body: object) -> bool:
+    return isinstance(body, dict) and body.get("amazon-bedrock-guardrailAction") == "INTERVENED"
+
+
+def _mark_intervention(parsed: Json, **_: object) -> None:
+    """Give the stop reason that Converse would. Unlike an error, that keeps the reply's usage."""
+    if "body" in parsed:
+        body = json.loads(parsed["body"].read())
+        if _has_intervened(body):
+            body |= dict.fromkeys(("stop_reason", "stopReason"), "guardrail_intervened")
+        parsed["body"] = io.BytesIO(json.dumps(body).encode())
+
+
+def _watch_stream(parsed: Json, **_: object) -> None:
+    def watched(events: Any) -> Iterator[Json]:
+        with closing(events):
+            for event in events:
+                if "chunk" in event and _has_intervened(json.loads(event["chunk"]["bytes"])):
+                    raise Failure("content_filter", "A Bedrock guardrail stopped the reply.")
+                yield event
+
+    if "body" in parsed:
+        parsed["body"] = watched(parsed["body"])
