@@ -4,10 +4,10 @@ import inspect
 import logging
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, is_dataclass, replace
 from enum import Enum
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -23,19 +23,12 @@ from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.config import merge_configs
 from pydantic import BaseModel, SecretStr
 
-from jurygraph.core.closures import (
-    bound_to,
-    globals_in,
-    is_a_librarys,
-    is_installed,
-    package,
-    tallies_in,
-    words_in,
-)
-from jurygraph.core.identity import DETAIL, describe_code, model_key
-from jurygraph.core.redact import redact
+from jurygraph.core.closures import is_a_librarys, is_installed
+from jurygraph.core.identity import DETAIL, model_key
 from jurygraph.core.values import Json, digest
+from jurygraph.models.own_code import pieces_of_class, pieces_of_function, tallies_of
 from jurygraph.models.resolving import Chat, configured, parts
+from jurygraph.models.routing import is_known_client, routing
 from jurygraph.models.summary import summary
 
 UNKNOWN = "?"
@@ -55,12 +48,6 @@ _TRANSPORT = re.compile(
     r"|_?(i|calls|call_count)"  # a stand-in's count of its turns
 )
 _CLIENT = re.compile(r"(\w*_)?(client(_kwargs)?|session)")
-_ANSWERING = ("_generate", "_agenerate", "_call", "invoke", "ainvoke")
-_USUAL_HEADER = re.compile(
-    r"accept|connection|content-type|user-agent|x-stainless-|anthropic-version|openai-(org|proj)",
-    re.IGNORECASE,
-)
-_CLOUDS_OWN = re.compile(r"https://[\w.-]+\.(amazonaws|googleapis)\.com/?")
 
 
 class _Undescribable(Exception):
@@ -179,12 +166,12 @@ class _Describer:
         own_classes = [kind for kind in type(chat).__mro__ if not is_a_librarys(kind)]
         if own_classes:
             fields |= getattr(chat, "__pydantic_private__", None) or {}
-            for name in _tallies_of(type(chat)):
+            for name in tallies_of(type(chat)):
                 if isinstance(fields.get(name), int | float):
                     del fields[name]
             yield _Fact("class", self._classes(own_classes), in_own_class=True)
             for name in filter(_CLIENT.fullmatch, fields):
-                if is_installed(type(fields[name])) and not _is_known_client(fields[name]):
+                if is_installed(type(fields[name])) and not is_known_client(fields[name]):
                     yield _Fact(name, UNKNOWN, in_own_class=True)
             yield _Fact("name", self._value(fields.get("name")), in_own_class=True)
         if type(chat).__name__ == "ChatAnthropic":  # its client reads them as it is first used
@@ -206,34 +193,8 @@ class _Describer:
             if value not in ({}, []) or name in known:
                 yield _Fact(name, value, summed_up=value == known.get(name))
 
-    def _routing(self, client: Any, known: Json) -> Json:
-        """Where an SDK's or HTTP client, or the options for one, send a request."""
-        if address := _cloud_address(client):  # a variable may have set it behind the fields
-            is_news = not (_CLOUDS_OWN.fullmatch(address) or redact(address) in known.values())
-            return {"url": redact(address)} if is_news else {}
-        if package(type(client)) == "ollama":
-            client = client._client  # its address and headers are nowhere else
-        is_options = isinstance(client, Mapping)
-
-        def option(*names: str) -> Any:
-            for name in names:
-                value = client.get(name) if is_options else getattr(client, name, None)
-                if value:
-                    return value
-            return None
-
-        headers = dict(option("default_headers", "headers") or {})
-        found = {
-            "headers": {name: each for name, each in headers.items() if _is_unusual_header(name)},
-            "query": dict(option("default_query", "params") or {}),
-            "hooks": (option("event_hooks") or {}).get("request"),
-        }
-        if (url := option("base_url")) and (url := redact(str(url))) != known.get("endpoint"):
-            found["url"] = url
-        transport = option("transport", "_transport")
-        if type(transport).__name__ not in ("HTTPTransport", "AsyncHTTPTransport"):
-            found["transport"] = transport
-        return {name: each for name, each in found.items() if self._value(each)}
+    def _routing(self, client: object, known: Json) -> Json:
+        return {name: each for name, each in routing(client, known).items() if self._value(each)}
 
     def _classes(self, classes: Iterable[type]) -> object:
         try:
@@ -245,14 +206,14 @@ class _Describer:
         """A user's class or function: its code, and the helpers and values that this names."""
         if inspect.ismodule(own) or isinstance(own, logging.Logger) or id(own) in seen:
             return None
-        if type(own).__name__.endswith("Client") and _is_known_client(own):
+        if type(own).__name__.endswith("Client") and is_known_client(own):
             return self._exactly(self._routing(own, {}))
         if not (inspect.isclass(own) or inspect.isroutine(own)):
             return self._exactly(own)
         seen.add(id(own))
         if is_a_librarys(own):
             return own.__name__
-        pieces = _pieces_of_class(own) if inspect.isclass(own) else _pieces_of_function(own)
+        pieces = pieces_of_class(own) if inspect.isclass(own) else pieces_of_function(own)
         return {name: self._code(piece, seen) for name, piece in pieces.items()}
 
     def _value(self, value: object) -> object:
@@ -308,24 +269,6 @@ def _may_change_replies(field: str) -> bool:
     return not (_TRANSPORT.fullmatch(field) or _CREDENTIAL.search(field))
 
 
-@lru_cache(maxsize=1024)
-def _is_unusual_header(name: str) -> bool:
-    return not _USUAL_HEADER.match(name)
-
-
-def _is_known_client(client: object) -> bool:
-    """Whether `_routing` finds all that tells it from another. Some clients choose the model."""
-    return bool(re.fullmatch(r"anthropic|httpx\d?|ollama|openai", package(type(client))))
-
-
-def _cloud_address(client: Any) -> str | None:
-    if type(client).__module__ == "botocore.client":
-        return str(client.meta.endpoint_url)
-    if type(client).__module__ == "google.genai.client":
-        return str(client._api_client._http_options.base_url)
-    return None
-
-
 def _fields_of(chat: Chat) -> dict[str, object]:
     """Without a pydantic model's defaults, or the fields that its class declares no settings."""
     fields = dict(vars(chat))
@@ -335,49 +278,3 @@ def _fields_of(chat: Chat) -> dict[str, object]:
     for name in getattr(type(chat), "_not_settings", ()):
         fields.pop(name, None)
     return fields
-
-
-def _tallies_of(kind: type) -> set[str]:
-    """What a model adds to as it answers. That is its state, such as a count of tokens."""
-    methods = [getattr(kind, name, None) for name in _ANSWERING]
-    return {name for method in methods if method for name in tallies_in(method)}
-
-
-def _pieces_of_class(kind: type) -> dict[str, object]:
-    """Its methods, its constants, and the defaults of its fields that no summary has."""
-    pieces = {}
-    for name, member in vars(kind).items():
-        piece = _function_in(member)
-        if inspect.isfunction(piece) or name.isupper():
-            pieces[name] = piece
-    for name, field in getattr(kind, "model_fields", {}).items():
-        if isinstance(field.default, list | tuple | dict | int) and name in kind.__annotations__:
-            pieces[name] = field.default
-    return pieces
-
-
-def _pieces_of_function(function: Callable[..., object]) -> dict[str, object]:
-    """Its source, the globals that it names, and what it is bound to."""
-    around = getattr(function, "__globals__", {})
-    pieces = {name: around[name] for name in globals_in(function) & around.keys()}
-    pieces |= bound_to(function)
-    for name, module in list(pieces.items()):
-        if inspect.ismodule(module) and not is_a_librarys(module):  # such as their settings
-            for word in words_in(function) & vars(module).keys():
-                pieces[f"{name}.{word}"] = vars(module)[word]
-    pieces["source"] = _source_hash(function)
-    return pieces
-
-
-def _function_in(member: object) -> object:
-    """The function of a property, a class method or the like."""
-    if isinstance(member, property):
-        return member.fget
-    if isinstance(member, cached_property):
-        return member.func
-    return getattr(member, "__func__", member)
-
-
-@lru_cache(maxsize=256)
-def _source_hash(function: Callable[..., object]) -> str:
-    return str(describe_code(function)["code"])
