@@ -56,7 +56,7 @@ def fit_members(table: Table) -> tuple[tuple[Member, ...], float]:
         )
         for place, index in enumerate(order)
     ]
-    return tuple(members), short(bias - weights @ mean)
+    return tuple(members), short(bias - float(weights @ mean))
 
 
 def mean_costs(table: Table) -> Floats:
