@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from jurygraph.judges.agent.judge import AgentJudge as AgentJudge
     from jurygraph.judges.base import Judge as Judge
     from jurygraph.judges.human import HumanJudge as HumanJudge
+    from jurygraph.judges.llm.checklist import Checklist as Checklist
     from jurygraph.judges.llm.judge import LLMJudge as LLMJudge
     from jurygraph.judges.llm.pairwise import PairwiseJudge as PairwiseJudge
     from jurygraph.juries.cascade import Cascade as Cascade
@@ -55,6 +56,7 @@ _HOMES = {
     "Jury": "juries.jury",
     "LLMJudge": "judges.llm.judge",
     "PairwiseJudge": "judges.llm.pairwise",
+    "Checklist": "judges.llm.checklist",
     "HumanJudge": "judges.human",
     "AgentJudge": "judges.agent.judge",
     "aevaluate": "runs.evaluate",

@@ -37,8 +37,8 @@ class JudgedCases(Figures, Displayed):
         self.spent = Usage()
         self.stopped: str | None = None
         self.error_kinds: Counter[str] = Counter()
-        seats = ["/".join(path) for path, _ in jury.walk() if path] if jury else []
-        self._judges = defaultdict(Figures, {seat: Figures() for seat in seats})
+        self._seats = ["/".join(path) for path, _ in jury.walk() if path] if jury else []
+        self._judges = defaultdict(Figures, {seat: Figures() for seat in self._seats})
         self._rows = DiskList(on_disk=on_disk)
         self._cases = cases
         for row in rows:
@@ -70,7 +70,15 @@ class JudgedCases(Figures, Displayed):
 
     @property
     def judges(self) -> dict[str, Figures]:
-        return dict(self._judges)
+        """A checklist's items are found as the run goes, and are listed right after it."""
+        places = {seat: at for at, seat in enumerate(self._seats)}
+
+        def place(seat: str) -> int:
+            while seat and seat not in places:
+                seat = seat.rpartition("/")[0]
+            return places.get(seat, len(places))
+
+        return {seat: self._judges[seat] for seat in sorted(self._judges, key=place)}
 
     @property
     def complete(self) -> bool:

@@ -46,11 +46,16 @@ class Command(TypedDict):
 
 def judge(
     jury: Annotated[str, Argument(help="A jury file, or module:attribute.")],
-    cases: Annotated[str, Argument(help="A CSV, TSV, JSONL, JSON or xlsx file.")],
+    cases: Annotated[str, Argument(help="A CSV, TSV, JSONL, JSON, xlsx or Parquet file.")],
     model: ModelOption = None,
     columns: Annotated[
         list[str] | None,
-        Option("--map", metavar="FIELD=COLUMN", help="Read a field of a case from this column."),
+        Option("--map", metavar="FIELD=COLUMN", help="Read a field from this column or path."),
+    ] = None,
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The workbook's sheet.")] = None,
+    pass_labels: Annotated[
+        list[str] | None,
+        Option("--pass-label", metavar="VALUE", help="A label that passes. All others then fail."),
     ] = None,
     out: Annotated[
         str | None, Option(metavar="FILE", help="Write the results, as .jsonl or .csv.")
@@ -92,6 +97,8 @@ def judge(
         "files": {"out": out, "html": report, "xml": junit},
         "evaluate": {
             "columns": _pairs("--map", columns or []),
+            "sheet": sheet,
+            "pass_labels": pass_labels or None,
             "concurrency": concurrency,
             "requests_per_minute": _rates(requests_per_minute or []),
             "engine": engine,
@@ -158,9 +165,14 @@ def _check(command: Command, store: str) -> None:
             continue
         kind = file_kind(path) if option == "out" else option
         check_writable(path, inputs=taken)
-        cases = read_cases(command["cases"], columns=command["evaluate"]["columns"])
+        cases = read_cases(command["cases"], **_reading(command))
         check_replaceable(path, kind, cases)
         taken += (path,)
+
+
+def _reading(command: Command) -> dict[str, Any]:
+    """How its cases are read. A command that 0.1.0 stored has only `columns`."""
+    return {key: command["evaluate"].get(key) for key in ("columns", "sheet", "pass_labels")}
 
 
 def _run(
@@ -183,7 +195,7 @@ def _run(
     if command["model"] and not used:
         say("--model has no effect here: it is for judges that name no model.", style="yellow")
     if run_id:
-        check_resumable(store.run(run_id), jury, command["cases"], command["evaluate"]["columns"])
+        check_resumable(store.run(run_id), jury, command["cases"], _reading(command))
     started: str | None = None
 
     def on_event(event: dict[str, Any]) -> None:
@@ -213,17 +225,15 @@ def _advise_on_columns(results: "Results") -> None:
     """A column under an unusual name becomes metadata, and judges then rule without it."""
     from jurygraph.reports.text import one_line
 
-    if (case := results[0].case) is None:
+    case = results[0].case
+    if not (case and case.metadata and results.usage.calls):
         return
-    others = one_line(", ".join(case.metadata))[:200]
-    if "missing_field" in results.error_kinds:
-        problem = "A judge needs a field that cases lack. Add that column, or"
-    elif others and results.usage.calls and not (case.input or case.context or case.reference):
-        problem = "No column was read as the input, context or reference. If one is,"
-    else:
-        return
-    unread = f" Read as metadata: {others}." if others else ""
-    say(f"{problem} name it with --map, as in --map input=NAME.{unread}", style="yellow")
+    if not (case.input or case.context or case.reference or case.messages or case.images):
+        say(
+            "No column was read as the input, context or reference. If one is, name it with --map, "
+            f"as in --map input=NAME. Read as metadata: {one_line(', '.join(case.metadata), 200)}.",
+            style="yellow",
+        )
 
 
 def _finish(store: "Store", command: Command, results: "Results", as_json: bool) -> None:

@@ -65,16 +65,23 @@ def _sturdy(stream: TextIO | None, stack: ExitStack, is_lost: threading.Event) -
     return stream
 
 
-class _Warnings(logging.Handler):
+class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # A broken standard error must not become the error of the judge that warns.
         with suppress(OSError):
-            say(f"Warning: {record.getMessage()}", style="yellow")
+            if record.levelno < logging.WARNING:
+                say(record.getMessage(), style="dim")
+            else:
+                say(f"Warning: {record.getMessage()}", style="yellow")
 
 
 def _route_logs(stack: ExitStack) -> None:
-    shown, hidden = _Warnings(), logging.NullHandler()
+    shown, hidden = _Notices(), logging.NullHandler()
+    columns = logging.getLogger("jurygraph.columns")
+    stack.callback(columns.setLevel, columns.level)
+    columns.setLevel(logging.INFO)
     handlers = {
+        "jurygraph.columns": shown,
         "jurygraph.files": shown,
         "jurygraph.judges": shown,
         # A review and a calibration show their warnings in their own output.

@@ -17,9 +17,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from jurygraph.core.captured import captured
-from jurygraph.core.case import Case
+from jurygraph.core.images import by_key
 from jurygraph.core.redact import is_secret
-from jurygraph.core.values import Json, differences, digest, plain
+from jurygraph.core.values import Json, Value, differences, digest, plain
 
 Settings = Mapping[str, Any]
 
@@ -48,10 +48,10 @@ _FORMAT_1_FIELDS = {
 # Cases
 
 
-def case_fields(case: Case) -> Json:
+def case_fields(case: Value) -> Json:
     """The case as it is stored and compared."""
-    changed = case.model_dump(mode="json", exclude_defaults=True)
-    return case.model_dump(mode="json", include=_FORMAT_1_FIELDS | changed.keys())
+    changed = by_key(case, exclude_defaults=True)
+    return by_key(case, include=_FORMAT_1_FIELDS | changed.keys())
 
 
 def cases_key(so_far: str, case: Mapping[str, object]) -> str:
@@ -161,8 +161,10 @@ def same_fingerprint(recorded: str, now: str) -> bool:
 
 def seat_key(settings: Settings) -> str:
     """Tells one seat's requests from another's. A threshold only reads the answer, and a backup
-    changes nothing that the primary said."""
+    changes nothing that the primary said. A checklist's items are each a request of their own."""
     asking = _with_models(_as_in_format_1(settings), _without_backups)
+    if asking.get("type") == "checklist":
+        asking.pop("items", None)
     return _format_1_hash({**asking, "threshold": None})[:16]
 
 

@@ -3,9 +3,11 @@
 import ast
 import json
 import re
+from contextlib import suppress
 from typing import Any, TypeGuard
 
 from jurygraph.core.values import fix_surrogates
+from jurygraph.core.warning_filters import ignoring_warnings
 
 _STRING = r"""(?:'(?:[^'\\]|\\[\\'nrtxuU])*+'|"(?:[^"\\]|\\[\\"nrtxuU])*+")"""
 # Python prints commas between the strings, and NumPy only white space.
@@ -28,6 +30,19 @@ def strings_inside(text: str) -> list[str]:
         if not colon:
             strings += read_list(f"[{literal}]") or []
     return strings
+
+
+def read_data(text: str) -> list[Any] | dict[Any, Any] | None:
+    """A list or a mapping of any depth, as JSON or as pandas writes one to a CSV file."""
+    text = text.strip()
+    if text.startswith(("[", "{")):
+        for read in (json.loads, read_list, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                with ignoring_warnings(Warning):  # of an escape that Python doesn't know
+                    data = read(text)
+                if isinstance(data, list | dict):
+                    return data
+    return None
 
 
 def read_list(text: str) -> list[Any] | None:

@@ -1,83 +1,119 @@
-"""Cases from a file, a DataFrame or an iterable."""
+"""Cases from a file, a DataFrame or an iterable, and one case from a row."""
 
+import logging
 import os
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from jurygraph.core.case import Case, check_size
 from jurygraph.core.errors import InputError
-from jurygraph.datasets.cells import case_from, simple
-from jurygraph.datasets.columns import Columns
-from jurygraph.datasets.tables import read_rows
+from jurygraph.datasets.cells import simple
+from jurygraph.datasets.row_reader import RowReader
+from jurygraph.datasets.tables import has_only_text, read_rows
 
 TOTAL = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
 
 
 def read_cases(
-    source: str | os.PathLike[str] | Iterable[Any], *, columns: Mapping[str, str] | None = None
+    source: str | os.PathLike[str] | Iterable[Any],
+    *,
+    columns: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    pass_labels: Iterable[object] | None = None,
+    report: bool = False,
 ) -> Iterator[Case]:
     """The cases of a file, a pandas DataFrame, or an iterable of cases or mappings, one by one.
 
     `columns` names the column for a field, as in `{"output": "summary"}`; an empty name means
     that no column is. A fault raises `InputError` when its row is reached, so go through the
-    cases once before paying to judge them.
+    cases once before paying to judge them. With `report`, the end logs how columns were read.
     """
-    wanted = Columns(columns)
+    name, folder, is_sheet = "The data", None, False
     if isinstance(source, str | os.PathLike):
+        name, is_sheet = str(source), has_only_text(source)
         folder = Path(os.path.expanduser(source)).absolute().parent  # noqa: PTH111
-        return _cases(read_rows(source, is_header=wanted.is_header), wanted, str(source), folder)
-    if hasattr(source, "itertuples"):
-        return _cases(frame_rows(source), wanted)
-    if isinstance(source, Iterable) and not isinstance(source, Case | Mapping | bytes):
-        return _cases(((f"Case {number}", row) for number, row in enumerate(source, 1)), wanted)
-    raise InputError(
-        "Cases come from a path, a DataFrame, or a list of cases or mappings, "
-        f"not from one {type(source).__name__}."
-    )
+    elif sheet is not None:
+        raise InputError("sheet is for an xlsx file. Give the path of one, or leave it out.")
+    reader = RowReader(columns, pass_labels=pass_labels, folder=folder, is_sheet=is_sheet)
+    rows: Iterable[tuple[str, object]]
+    if isinstance(source, str | os.PathLike):
+        rows = read_rows(source, is_header=reader.columns.is_header, sheet=sheet)
+    elif hasattr(source, "itertuples"):
+        rows = frame_rows(source)
+    elif isinstance(source, Iterable) and not isinstance(source, Case | Mapping | bytes):
+        rows = ((f"Case {number}", row) for number, row in enumerate(source, 1))
+    else:
+        raise InputError(
+            "Cases come from a path, a DataFrame, or a list of cases or mappings, "
+            f"not from one {type(source).__name__}."
+        )
+    return _cases(rows, reader, name, report)
 
 
 def _cases(
-    rows: Iterable[tuple[str, object]],
-    columns: Columns,
-    name: str = "The data",
-    folder: Path | None = None,
+    rows: Iterable[tuple[str, object]], reader: RowReader, name: str, report: bool
 ) -> Iterator[Case]:
-    layout_of = lru_cache(maxsize=64)(columns.layout)
-    # Rows of JSON may leave a key out, so only the end shows that a chosen column is in none.
-    unseen = {field for field, column in columns.chosen.items() if column}
-    is_sheet = folder is not None and "json" not in Path(name).suffix.lower()
     place = ""
-    names: tuple[Hashable, ...] = ()
     for place, row in rows:
         try:
-            if isinstance(row, Case):
-                check_size(vars(row))
-                case = row
-            elif isinstance(row, Mapping):
-                names = tuple(row)
-                layout = layout_of(names)
-                unseen.difference_update(layout)
-                case = case_from(
-                    row, layout, chosen=columns.chosen, folder=folder, is_sheet=is_sheet
-                )
-                if is_sheet and ("id" in layout or "input" in layout):
-                    _check_not_a_note(case)
-            else:
-                raise InputError(f'{row!r:.40} is not a case. Use a Case, or {{"output": ...}}.')
+            case = _case_in(row, reader)
         except InputError as error:
             raise InputError(f"{place}: {error}") from None
-        except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"{place}: a value can't be written as JSON ({error!s:.100}). Give it as text."
-            ) from None
         yield case
     if not place:
         raise InputError(f"{name} has no cases. Add a row for each output to judge.")
-    if unseen and names:
-        raise InputError(f"{name}: {columns.describe_missing(min(unseen), names)}")
+    try:
+        reader.check_all_were_found()
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    if report:
+        reader.report()
+
+
+def _case_in(row: object, reader: RowReader) -> Case:
+    if isinstance(row, Mapping):
+        case = reader.read(row)
+        if reader.is_sheet and reader.layout_of(tuple(row)).keys() & {"id", "input"}:
+            _check_not_a_note(case)
+    elif isinstance(row, Case):
+        case = row
+    else:
+        raise InputError(f'{row!r:.40} is not a case. Use a Case, or {{"output": ...}}.')
+    check_size(vars(case))
+    if any(image.is_missing for image in case.images):
+        raise InputError("a picture is named by its key alone. Give its path, URL or bytes.")
+    return case
+
+
+def as_case(given: Any) -> Case:
+    """A case, its fields, or any row that a data set may have."""
+    if hasattr(given, "index") and hasattr(given, "to_dict"):  # a DataFrame's row
+        given = given.to_dict()
+    if not isinstance(given, Mapping):
+        return Case.of(given)
+    has_gap = any(isinstance(cell, float) and simple(cell) is None for cell in given.values())
+    if given.keys() <= Case.model_fields.keys() and not has_gap:
+        try:
+            return Case.of(given)
+        except InputError:  # as a row it may be fine, but not by taking these for metadata
+            if "output" in given and given.keys() & {"messages", "images"}:
+                raise
+    reader = RowReader()
+    try:
+        case = reader.read(given)
+    except InputError as error:
+        raise InputError(f"Invalid Case: {str(error).removeprefix('Invalid Case: ')}") from None
+    for doubt, _ in reader.doubts():
+        _warn_once(doubt)
+    return case
+
+
+@lru_cache(maxsize=256)
+def _warn_once(doubt: str) -> None:
+    logging.getLogger("jurygraph.files").warning("%s If it should be, rename it.", doubt)
 
 
 def frame_rows(frame: Any) -> Iterator[tuple[str, dict[str, object]]]:
@@ -95,6 +131,8 @@ def frame_rows(frame: Any) -> Iterator[tuple[str, dict[str, object]]]:
 def _check_not_a_note(case: Case) -> None:
     """Refuse a spreadsheet's row of totals or units, which would be judged and counted."""
     texts = [text for text in (case.id, case.input, case.output, case.context) if text]
+    if case.messages or case.images:
+        return
     if not texts or (len(texts) == 1 and TOTAL.fullmatch(texts[0])):
         raise InputError(
             "this looks like a row of totals, units or notes. "

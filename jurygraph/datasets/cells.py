@@ -1,62 +1,50 @@
-"""One row's cells as a case."""
+"""What a row's cells hold, as the values of a case's fields."""
 
 import json
 import math
+import re
 from collections.abc import Collection, Hashable, Mapping
 from contextlib import suppress
-from pathlib import Path
+from pathlib import PurePath
 from typing import Any
 
+from langchain_core.documents import Document
+from langchain_core.messages import BaseMessage
 from pydantic import JsonValue
 
-from jurygraph.core.case import MAX_CASE_BYTES, Case, check_size, read_label
+from jurygraph.core.case import MAX_CASE_BYTES, read_label
+from jurygraph.core.case_input import TEXT_FIELDS, holds_messages
 from jurygraph.core.errors import InputError
-from jurygraph.core.lists import is_texts, read_list
-from jurygraph.core.values import fix_surrogates, plain
-from jurygraph.datasets.columns import Layout, field_of, fold, map_option
+from jurygraph.core.images import Image
+from jurygraph.core.lists import is_texts, read_data, read_list
+from jurygraph.core.message_forms import is_conversation, role_in
+from jurygraph.core.values import Json, fix_surrogates, plain
+from jurygraph.datasets.columns import Layout, Source, field_of, fold, map_option
 
 _VERDICTS = {"pass", "passed", "fail", "failed"}
 _PLURALS = ("truths", "references", "answers")
+_READ_BY_CASE = (BaseMessage, Document)
 
 
-def case_from(
-    row: Mapping[Hashable, object],
-    layout: Layout,
-    *,
-    chosen: Collection[str],
-    folder: Path | None,
-    is_sheet: bool,
-) -> Case:
-    """`chosen` are the fields whose columns the user named. A workspace is relative to `folder`."""
-    cells = {field: simple(_decoded(row[name], name)) for field, name in layout.items()}
-    if cells["output"] is None:
-        raise InputError(
-            f'{layout["output"]!r} is null. Remove the row, or write "" to judge an empty output '
-            '(in pandas, fillna("")).'
-        )
-    fields: dict[str, Any] = {"output": _text(cells["output"])}
-    for field, value in cells.items():
-        if field in ("output", "metadata") or value is None or value == "":
-            continue
-        if field == "context":
-            fields[field] = _context(value, listed=fold(layout[field]) != "context")
-        elif field in ("input", "reference"):
-            fields[field] = _text(value)
-        else:
-            fields[field] = _name(value)
-    if folder and fields.get("workspace"):
-        fields["workspace"] = folder / fields["workspace"]
-    _check_label(fields.get("label"), layout)
-    used = layout.values()
-    others = {str(name): simple(value) for name, value in row.items() if name not in used}
-    if "reference" in fields:
-        _check_reference(fields["reference"], layout, chosen)
-        # A cell can't hold a real list, so there only the column's name can tell one from a string.
-        plural = is_sheet and fold(layout["reference"]).endswith(_PLURALS)
-        fields["references"] = _references(cells["reference"], others, plural=plural)
-    fields["metadata"] = _metadata(cells.get("metadata"), others)
-    check_size(fields)
-    return Case(**fields)
+def cell_at(row: Mapping[Hashable, object], source: Source, field: str) -> Any:
+    """The cell, or the value at a path inside it, with what `Case` can read left as it is."""
+    cell = row[source.column]
+    if source.path:
+        cell = source.inside(simple(_parsed(cell), (*_READ_BY_CASE, bytes)))
+    if field == "images":
+        cell = simple(_parsed(cell), (bytes, Image, PurePath))
+        return [each for each in (cell if isinstance(cell, list) else [cell]) if each]
+    if field == "messages":
+        return simple(_parsed(cell), (BaseMessage, bytes))
+    if field in ("input", "output") and field_of(source.column) == "messages":
+        cell = parsed if is_conversation(parsed := _parsed(cell)) else cell
+    return simple(_decoded(cell, source.column), _READ_BY_CASE if field in TEXT_FIELDS else ())
+
+
+def _parsed(cell: object) -> object:
+    """A list or an object that a text cell spells out."""
+    data = read_data(cell) if isinstance(cell, str) else None
+    return cell if data is None else data
 
 
 def _decoded(value: object, column: Hashable) -> object:
@@ -66,35 +54,82 @@ def _decoded(value: object, column: Hashable) -> object:
         raise InputError(f"{column!r} holds bytes that aren't UTF-8. Decode them first.") from None
 
 
-def simple(value: Any) -> Any:
+def simple(value: Any, keep: tuple[type, ...] = ()) -> Any:
     """The value in JSON's types, where pandas's and NumPy's missing values are None."""
     if isinstance(value, str):
         return fix_surrogates(value)
-    if value is None or type(value) in (bool, int):
+    if value is None or type(value) in (bool, int) or isinstance(value, keep):
         return value
     if isinstance(value, float):
         return None if math.isnan(value) else float(value)
     if isinstance(value, Mapping):
-        return {fix_surrogates(str(key)): simple(item) for key, item in value.items()}
+        return {fix_surrogates(str(key)): simple(item, keep) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [simple(item) for item in value]
+        return [simple(item, keep) for item in value]
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     if hasattr(value, "tolist"):
-        return simple(value.tolist())
+        return simple(value.tolist(), keep)
     return plain(value)
 
 
+def text_fields(
+    found: Json, layout: Layout, others: Json, chosen: Collection[str], is_sheet: bool
+) -> Json:
+    """`chosen` are the fields whose columns the user named. `others` are the row's other cells."""
+    fields: Json = {}
+    for field in TEXT_FIELDS:
+        value = found.get(field)
+        if value is None or (value == "" and field != "output"):
+            continue
+        if _is_read_by_case(value, field):
+            fields[field] = value
+        elif field == "context":
+            fields[field] = _context(value, listed=fold(layout[field]) != "context")
+        else:
+            fields[field] = _text(value)
+    if isinstance(fields.get("reference"), str):
+        _check_reference(fields["reference"], layout, chosen)
+        # A cell can't hold a real list, so there only the column's name can tell one from a string.
+        plural = is_sheet and fold(layout["reference"]).endswith(_PLURALS)
+        fields["references"] = _references(found["reference"], others, plural=plural)
+    return fields
+
+
+def _is_read_by_case(value: object, field: str) -> bool:
+    items = value if isinstance(value, list) else [value]
+    return holds_messages(value, field) or any(isinstance(item, Document) for item in items)
+
+
 def _text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=plain)
 
 
-def _name(value: JsonValue) -> str | None:
+def name_in(value: JsonValue) -> str | None:
     """An id, a label or a path."""
     # pandas turns a column of whole numbers into floats once one of them is missing.
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return _text(value).strip() or None
+    return None if value is None else _text(value).strip() or None
+
+
+def structured_response(row: Mapping[Hashable, object]) -> object:
+    """In the state of a LangChain agent that has a `response_format`, this is its answer."""
+    return simple(row.get("structured_response"))
+
+
+def with_system_prompt(messages: Any, others: Json) -> Any:
+    """Anthropic's and ShareGPT's forms have it beside the messages. A word or two is a name."""
+    prompt = others.get("system")
+    is_prompt = isinstance(prompt, list) or (isinstance(prompt, str) and len(prompt) > 30)
+    if is_prompt and isinstance(messages, list) and role_in(messages[0]) != "system":
+        return [{"role": "system", "content": prompt}, *messages]
+    return messages
+
+
+def may_hold_bytes(cell: object) -> bool:
+    """Whether a picture may be spelled out in it, which would then be in every checkpoint."""
+    return bool(re.search(r"base64|\\x[0-9a-f]{2}|[\w+/]{200}", repr(cell)))
 
 
 def _context(value: JsonValue, *, listed: bool) -> str | list[str]:
@@ -127,7 +162,7 @@ def _listed(cell: Any) -> Any:
 def _check_reference(reference: str, layout: Layout, chosen: Collection[str]) -> None:
     # "expected" names a model answer in some files, and in others the verdict, which judges
     # must not see. Yes and no prove nothing: they are good answers to a question.
-    column = layout["reference"]
+    column = str(layout["reference"])
     if (
         "label" in layout
         or "label" in chosen
@@ -143,15 +178,7 @@ def _check_reference(reference: str, layout: Layout, chosen: Collection[str]) ->
         )
 
 
-def _check_label(label: str | None, layout: Layout) -> None:
-    if label is not None and read_label(label) is None:
-        raise InputError(
-            f"{label!r:.40} under {layout['label']!r} is not a label. Use pass/fail, true/false, "
-            f"yes/no or 1/0, or keep the column as metadata with {map_option('label', '')}."
-        )
-
-
-def _metadata(explicit: JsonValue, others: dict[str, JsonValue]) -> dict[str, JsonValue]:
+def metadata_from(explicit: JsonValue, others: dict[str, JsonValue]) -> dict[str, JsonValue]:
     if isinstance(explicit, str) and explicit.lstrip().startswith("{"):
         with suppress(ValueError):
             explicit = simple(json.loads(explicit))

@@ -3,11 +3,35 @@
 import re
 from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache
+from typing import Any, NamedTuple
+
+import jmespath
+from jmespath.exceptions import JMESPathError
 
 from jurygraph.core.errors import InputError, unknown
 
-Layout = dict[str, Hashable]
-"""The column that each field is read from."""
+
+class Source(NamedTuple):
+    """A column, and the path to a value inside its cell, such as `.choices[0].text`."""
+
+    column: Hashable
+    path: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.column}{self.path}"
+
+    def inside(self, cell: object) -> Any:
+        try:
+            return jmespath.search(f"cell{self.path}", {"cell": cell})
+        except JMESPathError:
+            raise InputError(
+                f"{str(self)!r:.80} is not a path. Write one such as run.choices[0].text, "
+                'with quotes around a key that is no plain word: run."final answer".'
+            ) from None
+
+
+Layout = dict[str, Source]
+"""Where each field is read from."""
 
 _ALIASES = {
     "output": "answer response completion prediction actual_output model_output generated_answer",
@@ -19,12 +43,16 @@ _ALIASES = {
     "workspace": "",
     "label": "human_label gold_label true_label expected_label ground_truth_label expected_verdict",
     "metadata": "",
+    "messages": "conversations conversation",
+    "images": "",
 }
 _FIELD_OF = {
     name.replace("_", ""): field
     for field, aliases in _ALIASES.items()
     for name in [field, *aliases.split()]
 }
+# A file may have one of these beside a usual name, and 0.1.0 then read that one.
+_LAST_RESORT = {"reference": "ideal"}
 
 
 class Columns:
@@ -43,40 +71,61 @@ class Columns:
 
     def is_header(self, names: list[str]) -> bool:
         # A cell of data can be megabytes long, and is neither a name nor worth caching.
-        return bool(self._candidates("output", [name for name in names if len(name) < 1000]))
+        names = [name for name in names if len(name) < 1000]
+        return bool(
+            self._candidates("messages" if self.chosen.get("messages") else "output", names)
+        )
 
     def layout(self, names: Sequence[Hashable]) -> Layout:
-        layout = {}
+        layout: Layout = {}
         for field in _ALIASES:
             found = self._candidates(field, names)
-            if len(found) > 1:
-                raise InputError(
-                    f"{' and '.join(map(repr, found))} could each be the {field}. "
-                    f"Say which, as in {map_option(field, found[0])}."
-                )
-            if found:
+            if len(found) == 1:
                 layout[field] = found[0]
-        if "output" not in layout:
-            raise InputError(self.describe_missing("output", names))
+            elif found and not (field in ("messages", "images") and "output" in layout):
+                columns = [source.column for source in found]
+                raise InputError(
+                    f"{' and '.join(map(repr, columns))} could each be the {field}. "
+                    f"Say which, as in {map_option(field, columns[0])}."
+                )
+        if "output" not in layout and ("messages" not in layout or self.chosen.get("output")):
+            lacks_messages = self.chosen.get("messages") and "messages" not in layout
+            raise InputError(
+                self.describe_missing("messages" if lacks_messages else "output", names)
+            )
         return layout
 
     def describe_missing(self, field: str, names: Sequence[Hashable]) -> str:
         missing = f"{self.chosen[field]!r} " if field in self.chosen else ""
         listed = ", ".join(f"{name!r:.40}" for name in names[:30]) or "none"
+        otherwise = " For a conversation, map the field messages." if field == "output" else ""
         return (
             f"there is no column {missing}for the {field}. The columns are: {listed}. "
-            f"Name the right one with {map_option(field, 'NAME')}."
+            f"Name the right one with {map_option(field, 'NAME')}.{otherwise}"
         )
 
-    def _candidates(self, field: str, names: Sequence[Hashable]) -> list[Hashable]:
+    def _candidates(self, field: str, names: Sequence[Hashable]) -> list[Source]:
         """The columns with the best claim to a field: chosen, else its own name, else an alias."""
         if field in self.chosen:
-            wanted = self.chosen[field]
-            exact: list[Hashable] = [name for name in names if name == wanted]
-            return exact or [name for name in names if wanted and fold(name) == fold(wanted)]
-        taken = {name for other in self.chosen for name in self._candidates(other, names)}
-        known = [name for name in names if field_of(name) == field and name not in taken]
-        return [name for name in known if fold(name) == field] or known
+            return _named(self.chosen[field], names)
+        taken = {each.column for other in self.chosen for each in self._candidates(other, names)}
+        free = [name for name in names if name not in taken]
+        found = (
+            [name for name in free if fold(name) == field]
+            or [name for name in free if field_of(name) == field]
+            or [name for name in free if fold(name) == _LAST_RESORT.get(field)]
+        )
+        return [Source(name) for name in found]
+
+
+def _named(wanted: str, names: Sequence[Hashable]) -> list[Source]:
+    """A column's own name may have dots in it, so the longest name that fits comes first."""
+    ends = [len(wanted), *reversed([step.start() for step in re.finditer(r"[.\[]", wanted)])]
+    for end in filter(None, ends):
+        exact: list[Hashable] = [name for name in names if name == wanted[:end]]
+        if found := exact or [name for name in names if fold(name) == fold(wanted[:end])]:
+            return [Source(name, wanted[end:]) for name in found]
+    return []
 
 
 def field_of(column: Hashable) -> str | None:

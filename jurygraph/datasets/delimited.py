@@ -32,7 +32,7 @@ class _Guess(NamedTuple):
 def delimited_rows(text: TextIO, name: str, is_header: IsHeader) -> Iterator[Row]:
     """The rows, split by whichever delimiter gives the best header."""
     # Of equally good ones, the first wins.
-    delimiters = "\t,;|" if name.lower().endswith(".tsv") else ",;\t|"
+    delimiters = "\t,;|" if name.lower().endswith((".tsv", ".tsv.gz")) else ",;\t|"
     guesses = [_try(delimiter, text, name, is_header) for delimiter in delimiters]
     best = max(guesses, key=lambda guess: guess.rank)
     cells = _split(text, name, best.delimiter, skip_space=best.is_spaced)

@@ -9,6 +9,7 @@ from typing import TextIO
 from pydantic import JsonValue
 
 from jurygraph.core.errors import InputError
+from jurygraph.core.message_forms import is_conversation
 from jurygraph.datasets.rows import LONGEST, IsHeader, Row, bounded_lines
 
 BLANK = "\ufeff \t\r\n"
@@ -47,7 +48,7 @@ def _is_one_a_line(text: TextIO, name: str) -> bool:
     text.seek(0)
     if not first.startswith("{") or first.endswith(("{", "[", ",")):
         return False
-    return second.startswith("{") or not name.lower().endswith(".json")
+    return second.startswith("{") or not name.lower().endswith((".json", ".json.gz"))
 
 
 def _unique_keys(pairs: list[tuple[str, JsonValue]]) -> dict[str, JsonValue]:
@@ -85,8 +86,9 @@ def _unwrap(document: JsonValue, name: str, is_header: IsHeader) -> list[JsonVal
     """The rows of a document that is a list, one row, or an object around a list."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
+    has_messages = any(map(is_conversation, document.values()))
     if is_header(list(document)):
-        if not all(isinstance(value, dict | list) for value in document.values()):
+        if has_messages or not all(isinstance(each, dict | list) for each in document.values()):
             return [document]
         raise InputError(
             f"{name} seems to hold columns rather than rows. Save it as a list of objects, "
@@ -98,7 +100,7 @@ def _unwrap(document: JsonValue, name: str, is_header: IsHeader) -> list[JsonVal
             lists[key] = value
             if is_header(list(value[0])):
                 with_header[key] = value
-    lists = with_header or lists
+    lists = with_header or {key: rows for key, rows in lists.items() if not is_conversation(rows)}
     if len(lists) > 1:
         raise InputError(f"{name} holds several lists of rows ({', '.join(lists)}). Keep one.")
     return next(iter(lists.values()), [document])

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 from openpyxl import load_workbook
 from openpyxl.utils.cell import range_boundaries
 
-from jurygraph.core.errors import InputError
+from jurygraph.core.errors import InputError, unknown
 from jurygraph.core.warning_filters import ignoring_warnings
 from jurygraph.datasets.rows import TOP, Cells, IsHeader, Row, find_header, named_rows
 
@@ -27,16 +27,18 @@ class Sheet:
     fault: str = ""
 
 
-def workbook_rows(file: BinaryIO, name: str, is_header: IsHeader) -> Iterator[Row]:
-    """Rows of the one visible sheet that holds the table."""
-    sheets = _read_sheets(file, name)
+def workbook_rows(
+    file: BinaryIO, name: str, is_header: IsHeader, title: str | None
+) -> Iterator[Row]:
+    """Rows of the sheet with that title, or else of the one visible sheet that holds a table."""
+    sheets = _read_sheets(file, name, title)
     tables = [sheet for sheet in sheets if find_header(sheet.rows[:TOP], is_header).is_found]
     tables = tables or sheets
     if len(tables) > 1:
         titles = ", ".join(repr(sheet.title) for sheet in tables)
         raise InputError(
             f"{name} has data on several sheets ({titles}). "
-            "Hide or delete all but one, or save that one as CSV."
+            "Hide or delete all but one or, for cases, name it with --sheet (in Python, sheet=)."
         )
     for sheet in tables:
         if sheet.fault:
@@ -44,8 +46,8 @@ def workbook_rows(file: BinaryIO, name: str, is_header: IsHeader) -> Iterator[Ro
         yield from named_rows(iter(sheet.rows), is_header)
 
 
-def _read_sheets(file: BinaryIO, name: str) -> list[Sheet]:
-    """The visible sheets that aren't empty."""
+def _read_sheets(file: BinaryIO, name: str, title: str | None) -> list[Sheet]:
+    """Those that aren't empty. As in Excel, a title's case doesn't matter."""
     try:
         with (
             # openpyxl warns of each feature that it would lose on saving, and we never save.
@@ -53,17 +55,26 @@ def _read_sheets(file: BinaryIO, name: str) -> list[Sheet]:
             closing(load_workbook(file, read_only=True, data_only=True)) as values,
             closing(load_workbook(file, read_only=True)) as formulas,
         ):
+            titles = values.sheetnames
             sheets = [
                 _read(sheet, formulas[sheet.title], f"{name}, sheet {sheet.title!r}")
                 for sheet in values.worksheets
-                if sheet.sheet_state == "visible"
+                if _is_wanted(sheet, title)
             ]
     except Exception as error:  # openpyxl lets through whatever its zip and XML readers raise.
         raise InputError(
             f"{name} can't be read as an xlsx workbook ({error!s:.100}). "
             "Unpack it if it is an archive, or save it again as .xlsx or CSV."
         ) from None
+    if title is not None and not sheets:
+        raise unknown(f"sheet in {name}:", title, titles)
     return [sheet for sheet in sheets if sheet.fault or any(any(row) for _, row in sheet.rows)]
+
+
+def _is_wanted(sheet: Any, title: str | None) -> bool:
+    if title is None:
+        return bool(sheet.sheet_state == "visible")
+    return bool(sheet.title.strip().casefold() == str(title).strip().casefold())
 
 
 def _read(values: Any, formulas: Any, place: str) -> Sheet:

@@ -144,14 +144,17 @@ class Deliberation(Job[Decision]):
         request = _request(question, options, evidence, rubric, clarify and store is not None)
         return await self._arun(request, config, store, run_id)
 
-    def as_judge(self, criteria: str, *, name: str | None = None) -> Judge:
+    def as_judge(
+        self, criteria: str, *, sees: Sequence[str] | None = None, name: str | None = None
+    ) -> Judge:
         """A judge that deliberates on whether a case's output meets `criteria`.
 
-        It is sure, for a cascade, at HIGH confidence, and abstains at PIVOT.
+        `sees` names the fields that the jurors see beside the output. It is sure, for a cascade,
+        at HIGH confidence, and abstains at PIVOT.
         """
         if name is None and self._name != "deliberation":
             name = self._name
-        return DeliberationJudge(self._setup, criteria, name=name)
+        return DeliberationJudge(self._setup, criteria, sees=sees, name=name)
 
 
 def _request(

@@ -1,6 +1,6 @@
 """A deliberation in a judge's seat."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypedDict, cast
@@ -12,7 +12,7 @@ from jurygraph.core.case import Case
 from jurygraph.core.checks import NonBlank, checked
 from jurygraph.core.errors import Failure, SetupError
 from jurygraph.core.judgment import Judgment, Status, errored, read_judgment
-from jurygraph.core.values import Json
+from jurygraph.core.values import Json, digest
 from jurygraph.deliberation.graph import build
 from jurygraph.deliberation.record import Decision
 from jurygraph.deliberation.request import MAX_CHARACTERS
@@ -22,6 +22,7 @@ from jurygraph.deliberation.setup import JurySeat, Setup
 from jurygraph.deliberation.state import JudgeInput
 from jurygraph.judges.base import Judge
 from jurygraph.judges.llm.criteria import read_criteria
+from jurygraph.judges.llm.view import check_has, pictures_of, read_sees, texts_of
 from jurygraph.juries.seats import identify
 from jurygraph.runtime.bridge import sync_or_async
 from jurygraph.runtime.graphs import Builder, Graph
@@ -45,10 +46,14 @@ class DeliberationJudge(Judge):
     scored = False
 
     @checked
-    def __init__(self, setup: Setup, criteria: NonBlank, *, name: str | None) -> None:
+    def __init__(
+        self, setup: Setup, criteria: NonBlank, *, sees: Sequence[str] | None, name: str | None
+    ) -> None:
         super().__init__(name=name, timeout=None)
         self.criteria = criteria
-        self._criteria = read_criteria(criteria)
+        self.shown_fields = read_sees(sees)
+        self._criteria = read_criteria(criteria).seeing(self.shown_fields)
+        self.needed_fields = (*self._criteria.needs, *(self.shown_fields or ()))
         self._setup = setup
         self.called_models = tuple(setup.models)
         # The foreman words the decision, and picks the panel unless the caller did.
@@ -58,7 +63,8 @@ class DeliberationJudge(Judge):
         self.calls_in_turn = foreman + 1 + MAX_ROUNDS
 
     def settings(self) -> Json:
-        return {**self._setup.settings(), "criteria": self.criteria}
+        sees = {} if self.shown_fields is None else {"sees": list(self.shown_fields)}
+        return {**self._setup.settings(), "criteria": self.criteria, **sees}
 
     def is_sure(self, judgment: Judgment) -> bool:
         return super().is_sure(judgment) and judgment.metadata.get("confidence") == "HIGH"
@@ -93,12 +99,13 @@ class DeliberationJudge(Judge):
 
     def _request(self, state: _State) -> JudgeInput:
         case = Case.of(state["case"])
-        for field in self._criteria.needs:
-            if not getattr(case, field):
-                raise Failure("missing_field", f"The case has no {field}, which this judge needs.")
+        check_has(case, self._criteria.needs)
         criteria = self._criteria.for_case(case)
-        rubric = f"{criteria.text} {criteria.input_note}" if criteria.input_note else criteria.text
-        shown = {field: getattr(case, field) for field in (*criteria.shows, "output")}
+        rubric = " ".join([criteria.text, *criteria.notes_on(case)])
+        shown = texts_of(case, criteria.shows) | {"output": case.output}
+        pictures = {str(n): image.key for n, image in pictures_of(case, criteria.shows).items()}
+        if pictures:  # in the evidence too, by which a resumed run knows its request
+            shown["pictures"] = f"See the pictures above ({digest(pictures)[:12]})."
         evidence = {field: value for field, value in shown.items() if value is not None}
         if sum(map(len, [_QUESTION, "passfail", rubric, *evidence.values()])) > MAX_CHARACTERS:
             raise Failure("too_long", f"The case has over {MAX_CHARACTERS:,} characters.")
@@ -108,6 +115,7 @@ class DeliberationJudge(Judge):
             "rubric": [rubric],
             "evidence": evidence,
             "case_id": case.id,
+            "pictures": pictures,
         }
 
 

@@ -21,6 +21,8 @@ class Input(TypedDict):
 
 class JudgeInput(Input):
     case_id: str | None
+    pictures: dict[str, str]
+    """The key of each picture, by its number."""
 
 
 class Output(TypedDict):
@@ -40,6 +42,7 @@ class Shared(TypedDict, total=False):
 
     stamp: Json
     case_id: str | None
+    pictures: dict[str, str]
     frame: Json
     rounds: int
 

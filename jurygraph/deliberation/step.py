@@ -1,6 +1,6 @@
 """One run of one node: how a phase calls models, reports progress and gives up."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import wraps
 from typing import TypeVar
@@ -8,6 +8,7 @@ from typing import TypeVar
 from langchain_core.messages import BaseMessage
 
 from jurygraph.core.errors import Failure, Incomplete, InputError, SetupError
+from jurygraph.core.images import read_image
 from jurygraph.core.judgment import Usage, spent_on
 from jurygraph.deliberation.forms import unbounded
 from jurygraph.deliberation.record import Juror
@@ -16,6 +17,7 @@ from jurygraph.deliberation.state import Shared
 from jurygraph.models.caching import Answer
 from jurygraph.models.calling import Model
 from jurygraph.models.fallbacks import Handover
+from jurygraph.models.pictures import with_pictures
 from jurygraph.models.reading import Form
 from jurygraph.models.single import SingleModel
 from jurygraph.runtime.context import CallSite
@@ -31,6 +33,7 @@ class Step:
     site: CallSite
     rounds: int
     """How many rounds of deliberation are over."""
+    pictures: Mapping[str, str]
 
     def emit(self, event: str, **fields: object) -> None:
         if seat := self.setup.seat:
@@ -61,6 +64,8 @@ class Step:
     ) -> Answer[T]:
         in_jury = self.setup.seat.key if self.setup.seat else ""
         site = replace(self.site, seat=f"{self.site.seat}{in_jury}/{who}/{self.rounds}")
+        images = {int(number): read_image(key) for number, key in self.pictures.items()}
+        messages = [*messages[:-1], with_pictures(str(messages[-1].text), images)]
 
         async def ask(single: SingleModel, handover: Handover | None) -> Answer[T]:
             is_embedded = (await single.client(site.run)).is_embedded
@@ -95,7 +100,8 @@ def node(
         shared: Shared = state
         site = replace(site, case_id=shared.get("case_id"))
         try:
-            return await phase(state, Step(setup, site, shared.get("rounds", 0)))
+            step = Step(setup, site, shared.get("rounds", 0), shared.get("pictures", {}))
+            return await phase(state, step)
         except SetupError as error:
             raise await _after_calls_in_flight(error, setup, site) from None
 

@@ -3,18 +3,21 @@
 from jurygraph.judges.agent.judge import AgentJudge
 from jurygraph.judges.function import FunctionJudge
 from jurygraph.judges.human import HumanJudge
-from jurygraph.judges.llm.criteria import Example
+from jurygraph.judges.llm.checklist import Checklist
+from jurygraph.judges.llm.examples import Example
 from jurygraph.judges.llm.judge import LLMJudge
 from jurygraph.judges.llm.pairwise import PairwiseJudge
 from jurygraph.judges.text.checks import Contains, Equals, Length, Regex
 from jurygraph.judges.text.numeric_match import NumericMatch
 from jurygraph.judges.text.valid_json import ValidJson
+from jurygraph.judges.tool_calls import ToolCalls
 from jurygraph.judges.workspace.checks import Build, Command, FileContent, FileExists, Tests
 from jurygraph.judges.workspace.tools import workspace_tools
 
 __all__ = [
     "AgentJudge",
     "Build",
+    "Checklist",
     "Command",
     "Contains",
     "Equals",
@@ -29,6 +32,7 @@ __all__ = [
     "PairwiseJudge",
     "Regex",
     "Tests",
+    "ToolCalls",
     "ValidJson",
     "workspace_tools",
 ]

@@ -20,6 +20,7 @@ from jurygraph.core.errors import Failure, Incomplete, InputError, RefusedResume
 from jurygraph.core.judgment import Judgment, errored, to_judgment
 from jurygraph.core.redact import redact
 from jurygraph.core.values import Json
+from jurygraph.datasets.cases import as_case
 from jurygraph.judges.subclasses import check_subclass, missing_init
 from jurygraph.runtime.bridge import block
 from jurygraph.runtime.context import CallSite
@@ -140,7 +141,7 @@ class Judge(KnownBySettings):
         async def rule(case: Case) -> Judgment:
             return await self.rule_at(site, case)
 
-        return await RunnableLambda(rule, name=self.name).ainvoke(Case.of(case).blind(), config)
+        return await RunnableLambda(rule, name=self.name).ainvoke(as_case(case).blind(), config)
 
     async def rule_at(self, site: CallSite, case: Case, name: str | None = None) -> Judgment:
         """`assess` under its deadline, with whatever goes wrong in it turned into a judgment."""

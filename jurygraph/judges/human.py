@@ -9,6 +9,7 @@ from jurygraph.core.case import Case, read_label
 from jurygraph.core.checks import NonBlank, checked
 from jurygraph.core.errors import InputError
 from jurygraph.core.identity import case_fields, files_key, question_key
+from jurygraph.core.images import by_key
 from jurygraph.core.judgment import Judgment
 from jurygraph.core.values import Json
 from jurygraph.core.workspaces import files_in
@@ -46,7 +47,7 @@ class HumanJudge(Judge):
         asked: Json = {
             "judge": "/".join(site.path),
             "text": self.question,
-            "case": case.to_dict(),
+            "case": by_key(case),
             "votes": list(site.earlier),
         }
         if site.run.dataset:

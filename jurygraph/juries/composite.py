@@ -17,6 +17,7 @@ from jurygraph.core.errors import InputError
 from jurygraph.core.identity import case_fields, same_fingerprint
 from jurygraph.core.judgment import Judgment, Verdict
 from jurygraph.core.values import Json
+from jurygraph.datasets.cases import as_case
 from jurygraph.judges.base import CaseLike, Judge
 from jurygraph.judges.function import code_of
 from jurygraph.judges.human import HumanJudge
@@ -98,6 +99,7 @@ class Composite(Judge, Job[Verdict], Displayed):
             workspace=lambda given: read(given)["workspace"] if watches else None,
             functions=functions if watches else (),
             writer="judges" if self._may_write else None,
+            read_case=None if place.path else as_case,
         )
 
     @property
@@ -187,7 +189,8 @@ class Composite(Judge, Job[Verdict], Displayed):
         With a `store`, the run is durable: after a crash, the same call with the same `run_id`
         resumes from where it stopped. A run that needs a person raises `Paused`.
         """
-        return self._run(_request(case), config, store, run_id)
+        held = as_case(case)
+        return self._run(_request(held), config, store, run_id)
 
     async def avote(
         self,
@@ -198,16 +201,17 @@ class Composite(Judge, Job[Verdict], Displayed):
         run_id: str | None = None,
     ) -> Verdict:
         """The async twin of `vote`."""
-        return await self._arun(_request(case), config, store, run_id)
+        held = as_case(case)
+        return await self._arun(_request(held), config, store, run_id)
 
     def as_node(
         self, *, case: Callable[[Any], CaseLike] | None = None, key: str = "verdict"
     ) -> Runnable[Any, Json]:
         """A node for your own graph, which shares its checkpointer, callbacks and tracing.
 
-        `case` makes the case from your state (by default it is `state["case"]`), and the
-        verdict is written to `key`, as plain JSON. A case that changed during a pause is
-        judged anew.
+        `case` makes the case from your state (by default it is `state["case"]`, or else the
+        conversation in `state["messages"]`), and the verdict is written to `key`, as plain JSON.
+        A case that changed during a pause is judged anew.
         """
         if case is not None and (not callable(case) or inspect.iscoroutinefunction(case)):
             raise InputError(
@@ -217,7 +221,7 @@ class Composite(Judge, Job[Verdict], Displayed):
         graph = self.compile()
 
         def request(state: object) -> Json:
-            return {"case": _as_judged((case or _case_in)(state))}
+            return {"case": as_case((case or _case_in)(state)).blind().to_dict()}
 
         def judge(state: object, config: RunnableConfig) -> Json:
             return {key: graph.invoke(request(state), config)["verdict"]}
@@ -228,18 +232,24 @@ class Composite(Judge, Job[Verdict], Displayed):
         return RunnableLambda(judge, ajudge, name=self.name)
 
 
-def _request(case: CaseLike) -> Json:
-    fields = case_fields(Case.of(case))
+def _request(case: Case) -> Json:
+    """It names the case's pictures by key, so the caller holds the case until the run is over."""
+    fields = case_fields(case)
     check_size(fields)  # before a store has recorded it
     return {"case": fields}
 
 
 def _as_judged(case: Any) -> Json:
-    return case_fields(Case.of(case).blind())
+    return case_fields(as_case(case).blind())
 
 
 def _case_in(state: Any) -> Any:
-    found = state.get("case") if isinstance(state, Mapping) else getattr(state, "case", None)
+    def read(key: str) -> Any:
+        return state.get(key) if isinstance(state, Mapping) else getattr(state, key, None)
+
+    found = read("case")
+    if found is None and read("messages"):
+        return {key: read(key) for key in ("messages", "structured_response")}
     if found is None:
         raise InputError(
             'The state has no "case". Say how to make one: as_node(case=lambda state: Case(…)).'

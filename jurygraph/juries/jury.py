@@ -81,8 +81,11 @@ class Jury(Composite):
 
     def _asks_one_question(self) -> bool:
         """Whether the seats are the same judge, or have the same criteria and see the same data."""
+        shown = ("shown_metadata", "shown_fields")
         questions = {
-            repr([getattr(judge, "criteria", id(judge)), getattr(judge, "shown_metadata", [])])
+            repr(
+                [getattr(judge, "criteria", id(judge)), *(vars(judge).get(k) or [] for k in shown)]
+            )
             for judge in self.seats.values()
         }
         return len(self.seats) > 1 and len(questions) == 1

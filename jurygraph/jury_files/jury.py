@@ -162,8 +162,10 @@ def _spec(
     if not isinstance(name, str) or name not in table:
         written = name[:80] if isinstance(name, str) else entry["type"].shown()
         raise entry["type"].fault(unknown(what, written, table))
-    options = validate(entry, table[name].model, f"The {what} {name}", others=["type", *others])
-    return _Spec(entry, table[name], options, level.files[-1].parent)
+    kind, folder = table[name], level.files[-1].parent
+    others = ["type", *others]
+    options = validate(entry, kind.model, f"The {what} {name}", others=others, folder=folder)
+    return _Spec(entry, kind, options, folder)
 
 
 def _strategy(entry: Entry, level: _Level) -> _Spec:

@@ -83,7 +83,13 @@ _KEYS = {
     "function": OBJECT,
     "model": Key(_Models | None, _model_in),
     "models": Key(list[_Models] | None, _model_in),
-    "examples": Key(list[judges.Example] | None),
+    "examples": Key(
+        list[judges.Example] | None,
+        lambda examples, folder: [
+            judges.Example.model_validate(e, context=folder) for e in examples
+        ],
+    ),
+    "sees": Key(str | list[str] | None),
     "veto": Key(str | list[str]),
     "metadata": Key(str | list[str]),
 }
@@ -157,9 +163,9 @@ def _policy(path: Path) -> Policy:
     return Policy.load(path)
 
 
-def _deliberation(criteria: str, **options: Any) -> Judge:
+def _deliberation(criteria: str, *, sees: list[str] | None = None, **options: Any) -> Judge:
     """A panel that votes blind on whether the output meets `criteria`, argues, and commits."""
-    return Deliberation(**options).as_judge(criteria)
+    return Deliberation(**options).as_judge(criteria, sees=sees)
 
 
 def _include(path: Path, *, name: str | None = None) -> Path:
@@ -174,6 +180,7 @@ TYPES = {
     "include": Kind(_include, path=PATH),
     "llm": Kind(judges.LLMJudge),
     "pairwise": Kind(judges.PairwiseJudge),
+    "checklist": Kind(judges.Checklist, items=Key(list[str | dict[str, Any]] | None)),
     "agent": Kind(judges.AgentJudge, tools=_TOOLS, commands=Key(list[str | list[str]])),
     "deliberation": Kind(_deliberation, Deliberation),
     "human": Kind(judges.HumanJudge),
@@ -184,6 +191,11 @@ TYPES = {
     "length": Kind(judges.Length),
     "valid_json": Kind(judges.ValidJson),
     "numeric_match": Kind(judges.NumericMatch),
+    "tool_calls": Kind(
+        judges.ToolCalls,
+        expected=Key(list[str | dict[str, Any]] | None),
+        forbidden=Key(str | list[str]),
+    ),
     "file_exists": Kind(judges.FileExists),
     "file_content": Kind(judges.FileContent),
     "command": Kind(judges.Command),

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -27,11 +28,17 @@ _WANTED = {
 
 
 def validate(
-    entry: Entry, model: type[BaseModel], what: str, *, others: Collection[str] = ()
+    entry: Entry,
+    model: type[BaseModel],
+    what: str,
+    *,
+    others: Collection[str] = (),
+    folder: Path | None = None,
 ) -> dict[str, Any]:
     """The keys of a mapping as plain values, but for `others`, which the caller checks.
 
     They are as written, not as pydantic coerces them, so a file gives the judge that Python would.
+    The pictures of an example's case are in `folder`.
     """
     fields = {field.alias or name: field for name, field in model.model_fields.items()}
     values = {}
@@ -44,7 +51,7 @@ def validate(
                 cause += " If this is part of a string with a comma or a colon, quote the string."
             raise entry[key].fault(cause.replace("Unknown key", f"{what} has no key", 1))
     try:
-        model.model_validate_json(json.dumps(values), strict=True)
+        model.model_validate_json(json.dumps(values), strict=True, context=folder)
     except ValidationError as error:
         raise _fault(entry, error.errors(include_url=False)[:100], what) from None
     return values

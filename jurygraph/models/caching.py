@@ -12,6 +12,7 @@ from jurygraph.core.errors import Failure, SetupError
 from jurygraph.core.identity import request_key
 from jurygraph.core.judgment import Usage
 from jurygraph.core.values import Json, digest
+from jurygraph.models.pictures import has_url
 from jurygraph.runtime.context import CallSite
 
 T = TypeVar("T")
@@ -100,11 +101,14 @@ def _address(site: CallSite, request: Request) -> tuple[str, str | None] | None:
     if run.answers is None:
         return None
     model = request.model_key()
-    for_this_run = site.volatile or model is None
+    # What is at a picture's URL may change, and we never look.
+    is_unsettled = model is None or has_url(request.messages)
+    for_this_run = site.volatile or is_unsettled
     if for_this_run and run.run_id is None:
         return None
     # What a model that can't be described said is like what code said: only a resume keeps it.
-    model = model or f"{digest(request.settings)}{run.attempt}?"
+    if model is None or is_unsettled:
+        model = f"{model or digest(request.settings)}{run.attempt}?"
     said = [
         (message.type, message.content, vars(message).get("tool_calls"))
         for message in request.messages

@@ -1,5 +1,6 @@
 """What judges, jurors and authors call: a model, and the backups that stand in for it."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -97,6 +98,18 @@ class Model:
         return await self.first(
             site, messages, lambda model, handover: model.ask(site, messages, form, handover)
         )
+
+    async def ask_each(
+        self, site: CallSite, prompts: Sequence[Sequence[BaseMessage]], form: Form[T]
+    ) -> list[Answer[T] | Failure]:
+        """Side by side. All run to their end, so that one's fault loses no other's paid answer."""
+        calls = (self.ask(site, messages, form) for messages in prompts)
+        answers = []
+        for outcome in await asyncio.gather(*calls, return_exceptions=True):
+            if not isinstance(outcome, Answer | Failure):
+                raise outcome
+            answers.append(outcome)
+        return answers
 
     async def converse(
         self,

@@ -137,6 +137,8 @@ TABLE = (
     Row("server", _BEDROCK, code="Model(Stream)?ErrorException"),
     # Ollama
     Row("no_quota", _REPORTED, [429], starts=r"you(.ve| (\(\S+\) )?have) reached your \w+ usage"),
+    # Any server, whatever status it gives a picture that its model can't take
+    Row("no_vision", _REPORTED, [400, 404, 500], says="image input|not a multimodal model"),
     # Any server. A firewall's page may be about one case's text, such as SQL or a script.
     Row("bad_request", _HTTP, [403], starts="<"),
     Row("no_quota", _HTTP, [402]),

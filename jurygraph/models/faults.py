@@ -7,6 +7,7 @@ from langchain_core.messages import AIMessage
 from jurygraph.core.errors import Failure, SetupError
 from jurygraph.core.redact import redact
 from jurygraph.models.fault_table import STOPS, TRANSIENT, row_for
+from jurygraph.models.pictures import cannot_see
 from jurygraph.models.symptoms import causes, symptoms_of
 
 # AWS quotes the headers of a request whose signature is wrong.
@@ -43,6 +44,8 @@ def interpret(error: Exception, model: str, secrets: list[str], variable: str | 
     if row.means == "too_long":
         fix = row.fix or "Shorten it, or use a larger context (Ollama: num_ctx) or another model."
         text = f"The text is too long for {model}, and nothing was cut. {fix} {text}"
+    elif row.means == "no_vision":
+        return cannot_see(model, f"takes no pictures ({text})")
     elif row.means == "truncated":
         text += " Raise the model's max_tokens."
     else:

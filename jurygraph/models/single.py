@@ -23,12 +23,15 @@ from jurygraph.models.faults import TransientFailure, check_reply, interpret, re
 from jurygraph.models.limiting import limited
 from jurygraph.models.messages import as_json, from_json
 from jurygraph.models.outages import Health
+from jurygraph.models.pictures import check_seen, pictures_in
 from jurygraph.models.pool import pool_for
 from jurygraph.models.pricing import Price, usage_of
+from jurygraph.models.providers import check_can_see
 from jurygraph.models.reading import Form, check_complete, read_reply
 from jurygraph.models.resolving import Chat, ModelLike
 from jurygraph.models.retrying import retrying
 from jurygraph.runtime import clock
+from jurygraph.runtime.bridge import in_thread
 from jurygraph.runtime.context import CallSite, RunContext
 from jurygraph.runtime.deadline import deadline
 
@@ -194,6 +197,8 @@ class SingleModel:
             raise Failure("model", f"{self.name} has no stored answer.")
         if handover and handover.handled is None and clock.now() < self._refusal[0]:
             raise SetupError(self._refusal[1])
+        if pictures_in(messages):
+            await in_thread(check_can_see, chat, self.name, messages)
         seconds = self._timeout or (_EMBEDDED_TIMEOUT if client.is_embedded else _TIMEOUT)
         health, spent = Health(client, site.run, seconds), Usage()
 
@@ -211,6 +216,7 @@ class SingleModel:
                 answer = await self._invoke(admitted, client, chat, messages, seconds)
             spent += answer.usage  # a reply that failed midway is billed too
             check_reply(answer.value, self.name, client.secrets)
+            check_seen(answer.value, messages, self.name)
             return answer._replace(usage=spent)
 
         try:

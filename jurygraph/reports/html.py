@@ -15,9 +15,11 @@ from jurygraph.analysis.results import JudgedCases
 from jurygraph.analysis.topology import shape
 from jurygraph.core.case import Case
 from jurygraph.core.judgment import Judgment
+from jurygraph.core.transcripts import entries
 from jurygraph.datasets.results import Result
 from jurygraph.judges.agent.judge import AgentJudge
 from jurygraph.judges.base import Judge
+from jurygraph.judges.llm.checklist import Checklist
 from jurygraph.judges.llm.judge import LLMJudge
 from jurygraph.judges.llm.pairwise import PairwiseJudge
 from jurygraph.reports.rendering import clipped, macros, templates
@@ -27,9 +29,10 @@ from jurygraph.reports.text import visible
 PAGE = 50
 _PACK_CHARACTERS = 2_000_000
 # A judge with one of these errors stopped before it had sent anything.
-_UNSENT = ("missing_field", "no_workspace", "exception")
+_UNSENT = ("missing_field", "no_workspace", "no_vision", "bad_rubric", "exception")
 
 Messages = tuple[tuple[str, str], ...]
+_Prompted = LLMJudge | PairwiseJudge | AgentJudge | Checklist
 
 
 def write_html(results: JudgedCases, file: TextIO) -> None:
@@ -55,7 +58,7 @@ class _Prompts:
         self.openings: dict[Messages, list[str]] = {}
         self._judges = {}
         for path, judge in jury.walk() if jury else ():
-            if isinstance(judge, LLMJudge | PairwiseJudge | AgentJudge):
+            if isinstance(judge, _Prompted):
                 opening = _messages(judge, Case(output=""))[:-1]
                 self.openings.setdefault(opening, []).append("/".join(path))
                 self._judges[path] = judge, opening, list(self.openings).index(opening)
@@ -76,7 +79,7 @@ class _Prompts:
         return found
 
 
-def _messages(judge: LLMJudge | PairwiseJudge | AgentJudge, case: Case) -> Messages:
+def _messages(judge: _Prompted, case: Case) -> Messages:
     return tuple((message.type, str(message.text)) for message in judge.prompt(case))
 
 
@@ -117,6 +120,8 @@ def _texts(row: Result) -> Iterator[str]:
     if case := row.case:
         fields = (case.input, case.context, case.reference, case.output, case.metadata)
         yield from map(clipped, filter(None, fields))
+        for entry in entries(case.messages or (), case.images):
+            yield clipped(f"{entry.heading} {entry.text}" if entry.kind == "call" else entry.text)
     for _, vote in row.verdict.walk():
         yield from map(clipped, filter(None, _said(vote)))
 

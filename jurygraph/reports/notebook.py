@@ -4,6 +4,7 @@ from itertools import islice
 
 from jurygraph.analysis.results import JudgedCases
 from jurygraph.analysis.topology import shape
+from jurygraph.core.case import Case
 from jurygraph.core.judgment import Judgment
 from jurygraph.datasets.results import Result
 from jurygraph.deliberation.record import Decision
@@ -18,6 +19,8 @@ MOST_CASES = 10
 def as_html(value: object) -> str:
     """The HTML of any value that is `Displayed`."""
     match value:
+        case Case():
+            return render("notebook/case.html", case=value)
         case Judgment():
             return render("notebook/judgment.html", judgment=value)
         case Judge():

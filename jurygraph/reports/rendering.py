@@ -9,7 +9,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from jurygraph.core.case import images_in, implied_in
 from jurygraph.core.errors import InputError
+from jurygraph.core.transcripts import entries
 from jurygraph.core.values import fix_surrogates
 from jurygraph.deliberation.record import Decision
 from jurygraph.reports.text import count, money, one_line, usage_line, visible
@@ -33,6 +35,9 @@ def templates() -> Environment:
         as_decision=_as_decision,
         clipped=clipped,
         counted=count,
+        entries=lambda case: list(entries(case.messages or (), case.images)),
+        images_in=images_in,
+        implied=lambda case: implied_in(vars(case)),
         money=money,
         number="{:,}".format,
         one_line=one_line,

@@ -12,10 +12,12 @@ from langchain_core.runnables import RunnableConfig
 from jurygraph.core.case import Case
 from jurygraph.core.checks import NonBlank, PositiveWhole, checked
 from jurygraph.core.errors import InputError, require, unknown
+from jurygraph.core.values import Json
 from jurygraph.datasets.overwriting import check_replaceable
 from jurygraph.datasets.writing import PathLike, check_writable
 from jurygraph.judges.function import JudgeLike
 from jurygraph.judges.llm.cautions import warn_before_run
+from jurygraph.judges.needs import warn_of_absent_fields
 from jurygraph.juries.composite import Composite
 from jurygraph.juries.jury import Jury
 from jurygraph.runs.budget import Limits
@@ -40,6 +42,8 @@ async def aevaluate(
     config: RunnableConfig | None = None,
     *,
     columns: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    pass_labels: Iterable[object] | None = None,
     out: PathLike | None = None,
     store: StoreLike | None = None,
     run_id: str | None = None,
@@ -61,7 +65,8 @@ async def aevaluate(
     what is missing and retries errors; `fresh` asks anew. Judges that run code run again, unless
     `run_id` names an unfinished run. `answers` are people's, by the ids of
     `Results.questions`. `concurrency` bounds the judges at work at once, and the `max_…` limits
-    are on what this call spends. `columns` maps fields of a case to columns, and `out` is a
+    are on what this call spends. `columns` maps fields of a case to columns or to paths inside
+    them, `sheet` names a workbook's, and `pass_labels` are the labels that mean a pass. `out` is a
     file to write the results to. `engine="ray"` spreads the run over `workers` processes, on
     the cluster at `ray_address` or else on this machine; the limits hold for them all together.
 
@@ -90,10 +95,12 @@ async def aevaluate(
         check_writable(out, inputs=(cases, store))
 
     on_disk = out is not None or store is not None
-    checked = await in_thread(CheckedCases.read, cases, columns, on_disk=on_disk)
+    reading: Json = {"columns": columns, "sheet": sheet, "pass_labels": pass_labels}
+    checked = await in_thread(CheckedCases.read, cases, on_disk=on_disk, report=True, **reading)
     if out is not None:
         await in_thread(check_replaceable, out, file_kind(out), map(Case.of, checked.rows))
-    await in_thread(warn_before_run, jury, (case["metadata"] for case in checked.rows))
+    await in_thread(warn_of_absent_fields, jury, checked.rows)
+    await in_thread(warn_before_run, jury, checked.rows)
 
     evaluation = _Evaluation(jury, checked, config, limits, start_worker, on_event, on_disk)
     if store is None:

@@ -1,7 +1,6 @@
 """What a store keeps of a data set run: its record, people's answers and its results."""
 
 import time
-from collections.abc import Mapping
 
 from langchain_core.runnables import RunnableConfig
 
@@ -74,10 +73,10 @@ def end_run(log: RunLog, run: Run, results: Results) -> None:
         log.finish(run, summary, is_final=not results.errors)
 
 
-def check_resumable(run: Run, jury: Composite, cases: Cases, columns: Mapping[str, str]) -> None:
+def check_resumable(run: Run, jury: Composite, cases: Cases, reading: Json) -> None:
     """Refuse another jury or other cases for a run that has ended, which `evaluate` replaces."""
     if run.has_ended:
-        checked = CheckedCases.read(cases, columns, on_disk=True)
+        checked = CheckedCases.read(cases, on_disk=True, **reading)
         _refuse_changes(run, jury._stamp(Place()).record(), checked)
 
 

@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 from langchain_core.runnables import RunnableConfig
 
 from jurygraph.core.case import Case
+from jurygraph.core.case_input import read_images
 from jurygraph.core.errors import SetupError
 from jurygraph.core.identity import row_key
+from jurygraph.core.images import by_key
 from jurygraph.core.judgment import Cause, Usage, Verdict
 from jurygraph.core.question import Question
 from jurygraph.core.values import Json
@@ -111,6 +113,7 @@ class Worker:
         """`listener` gets this case's events, in place of the run's."""
         listener = listener or self._run.on_event
         meter = CaseMeter(self._budget)
+        _held = read_images(case.get("images"))  # for the questions, which name them by key
         is_left_out = await self._is_left_out(number, case)
         output = {} if is_left_out else await self._run_graph(number, case, meter, listener)
         questions: list[Question] = []
@@ -124,7 +127,7 @@ class Worker:
         name = str(number) if case["id"] is None else case["id"]
         result = Result(id=name, label=case["label"], verdict=verdict, questions=questions)
         if self._run.answers:
-            row = {**result.to_dict(), "attempt": self._run.attempt}
+            row = {**by_key(result), "attempt": self._run.attempt}
             await self._run.answers.keep(result_key(number), row, run=self._run.run_id)
         if listener:
             listener({"event": "case_finished", "case": name, "status": result.outcome})

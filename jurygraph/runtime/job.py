@@ -24,7 +24,7 @@ from jurygraph.runtime.place import Place
 from jurygraph.runtime.resumable import Resumable
 from jurygraph.runtime.stamps import Stamp, refuse_changes
 from jurygraph.storage.backends import Saver
-from jurygraph.storage.run_log import Run, RunLog, new_run_id
+from jurygraph.storage.run_log import Run, RunLog, image_keys, new_run_id
 from jurygraph.storage.store import Store, StoreLike
 
 R = TypeVar("R", bound=Value)
@@ -187,6 +187,7 @@ class Job(ABC, Generic[R]):
             run = log.restart(run)
         elif run.status != "done":
             run = log.begin(run)
+        log.images.keep(image_keys(given or {}))
         return run, answered
 
     def _refuse_another(self, run: Run, settings: Json, given: Json | None) -> None:
@@ -216,6 +217,8 @@ class Job(ABC, Generic[R]):
             start = Command(resume=answered) if answered else None
         elif is_answering:
             raise _lost_checkpoints(run)
+        keys = image_keys(run.input)
+        _held = await in_thread(store.log.images.load, keys) if keys else []
         output = await run_graph(graph, start, config, durability="sync")
         if questions := questions_in(output):
             return await in_thread(store.log.pause, run, questions)

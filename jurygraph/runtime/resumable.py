@@ -15,15 +15,19 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.constants import START
 from langgraph.errors import GraphInterrupt
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
+from jurygraph.core.identity import case_fields
+from jurygraph.core.images import Image
 from jurygraph.runtime import internals
 from jurygraph.runtime.bridge import Bridge
 from jurygraph.runtime.checkpoints import Checkpoints
 from jurygraph.runtime.context import run_in
 from jurygraph.runtime.graphs import MAX_SEATS, MAX_STEPS, Graph
+from jurygraph.runtime.images import images_of
 from jurygraph.runtime.nodes import bridge_in, with_bridge
 from jurygraph.runtime.resume_in_node import CallInNode
 from jurygraph.runtime.resume_thread import input_to_resume_with
@@ -78,6 +82,7 @@ class _Call:
             "recursion_limit": MAX_STEPS,
         }
         self._in_node: CallInNode | None = None
+        self._images: list[Image] = []
 
     async def enter(self) -> None:
         graph = self.graph
@@ -85,6 +90,7 @@ class _Call:
         saver: Any = configurable.get(internals.CHECKPOINTER, graph.checkpointer)
         has_saver = isinstance(saver, BaseCheckpointSaver) and graph.checkpointer is not False
         if not (has_saver and "thread_id" in configurable):
+            await self._hold_images(None)
             return  # it can't meet an earlier run
         checkpoints = Checkpoints(saver, str(configurable["thread_id"]))
         merged: RunnableConfig = {**self.config, "configurable": configurable}
@@ -100,6 +106,24 @@ class _Call:
             self.config = merged
             self._in_node = CallInNode(graph, checkpoints, graph.stamp, self.input, merged)
             await self._in_node.enter()
+        # A node gives its input again when it is resumed, and a store has a stored run's pictures.
+        is_alone = internals.SCRATCHPAD not in configurable and run_in(merged).run_id is None
+        await self._hold_images(checkpoints if is_alone else None)
+
+    async def _hold_images(self, thread: Checkpoints | None) -> None:
+        """The graph gets their keys alone, which stand for them as long as this call lasts."""
+        if (read_case := self.graph.stamp.read_case) is None:
+            return
+        if isinstance(self.input, dict):
+            if (case := read_case(self.input.get("case"))).images:
+                self._images = await images_of(case, thread)
+                self.input = self.input | {"case": case_fields(case)}
+        elif thread:
+            at = self.config["configurable"].get("checkpoint_id")
+            saved = await thread.load(thread.address("", at))
+            state = saved.checkpoint["channel_values"] if saved else {}
+            if given := state.get(START, state).get("case"):
+                self._images = await images_of(read_case(given), thread)
 
     async def leave(self, error: Exception | None) -> None:
         if self._in_node is None:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from jurygraph.core import identity
+from jurygraph.core.case import Case
 from jurygraph.core.errors import InputError, RefusedResume
 from jurygraph.core.values import FORMAT, Json, check_format, digest
 
@@ -31,6 +32,8 @@ class Stamp:
     """The user's own code, other than in models."""
     writer: Literal["judges", "author"] | None = None
     """Who may change the workspace during the run."""
+    read_case: Callable[[Any], Case] | None = None
+    """For an outermost jury, whose calls hold the pictures of their case."""
 
     def record(self, config: RunnableConfig | None = None) -> Json:
         """The settings as they are kept, with the models that the config chooses, if any."""

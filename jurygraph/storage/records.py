@@ -12,6 +12,7 @@ from jurygraph.storage.backends import Backend
 ANSWERS = "jurygraph.answers"
 RUNS = "jurygraph.runs"
 COMMANDS = "jurygraph.commands"
+IMAGES = "jurygraph.images"
 
 
 @lru_cache

@@ -3,14 +3,17 @@
 import time
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
 from pydantic import Field
 
-from jurygraph.core.errors import InputError, unknown
+from jurygraph.core.errors import InputError, StoreFault, unknown
+from jurygraph.core.images import by_key
 from jurygraph.core.question import Question
 from jurygraph.core.values import Json, Value, plain
 from jurygraph.storage.backends import Backend, Saver
+from jurygraph.storage.images import StoredImages
 from jurygraph.storage.records import COMMANDS, RUNS, Records, work_of
 
 
@@ -49,15 +52,21 @@ class RunLog:
         self._backend, self._checkpointer = backend, checkpointer
         self._runs = Records(backend, RUNS)
         self._commands = Records(backend, COMMANDS)
+        self.images = StoredImages(backend)
 
     def all(self) -> list[Run]:
         """Newest first."""
-        runs = map(Run.of, self._backend.call(self._runs.values))
+        runs = map(self._read, self._backend.call(self._runs.values))
         return sorted(runs, key=lambda run: -run.started)
 
     def find(self, run_id: str) -> Run | None:
         record = self._backend.call(self._runs.get, run_id)
-        return None if record is None else Run.of(record)
+        return None if record is None else self._read(record)
+
+    def _read(self, record: Json) -> Run:
+        """With the pictures that its questions show a person."""
+        _held = self.images.load(image_keys(*record.get("questions", ())))
+        return Run.of(record)
 
     def get(self, run_id: str) -> Run:
         if run := self.find(run_id):
@@ -67,7 +76,7 @@ class RunLog:
     def find_or_add(self, new: Run) -> Run:
         """The run with this one's id, in one step, so that two inputs can't share an id."""
         record = self._backend.call(self._runs.put_first, new.id, new.to_dict())
-        return new if record is None else Run.of(record)
+        return new if record is None else self._read(record)
 
     def check_exists(self, run_id: str) -> None:
         """Without reading the record, so that a damaged one can be deleted."""
@@ -81,8 +90,17 @@ class RunLog:
     def delete(self, run_id: str) -> None:
         self.check_exists(run_id)
         self._forget_progress(run_id)
+        with suppress(StoreFault, InputError):  # a record that can't be read names no picture
+            self._delete_images(run_id)
         for namespace in (RUNS, COMMANDS):
             self._backend.call(self._backend.delete, namespace, run_id)
+
+    def _delete_images(self, run_id: str) -> None:
+        """Those that no other run names."""
+        if keys := set(image_keys(self._backend.call(self._runs.get, run_id)["input"])):
+            records = self._backend.call(self._runs.values)
+            others = [record["input"] for record in records if record["id"] != run_id]
+            self.images.delete(keys.difference(image_keys(*others)))
 
     def begin(self, run: Run) -> Run:
         """Take up a new or an unfinished run."""
@@ -92,7 +110,7 @@ class RunLog:
         """Take up a run from its beginning, in place of any that has its id."""
         self._forget_progress(run.id)
         run = run.model_copy(update={"status": "running", "result": None})
-        self._backend.call(self._runs.put, run.id, run.to_dict())
+        self._backend.call(self._runs.put, run.id, by_key(run))
         return run
 
     def stop(self, run: Run, result: Json | None = None) -> Run:
@@ -108,7 +126,7 @@ class RunLog:
 
     def _save(self, run: Run, **changes: object) -> Run:
         run = run.model_copy(update=changes)
-        if done := self._backend.call(self._runs.put_unless, run.id, run.to_dict(), _is_done):
+        if done := self._backend.call(self._runs.put_unless, run.id, by_key(run), _is_done):
             run = Run.of(done)
         # Each checkpoint holds a copy of the input, and the record is all that is read from now
         # on. A checkpointer of the user's keeps its history.
@@ -154,6 +172,11 @@ class RunLog:
     def command(self, run_id: str) -> Any:
         """What `keep_command` kept. None for a run that was begun from Python."""
         return self._backend.call(self._commands.get, run_id)
+
+
+def image_keys(*holders: Json) -> list[str]:
+    """The pictures of the `case` in each of these, such as a run's input or a question."""
+    return [key for holder in holders for key in (holder.get("case") or {}).get("images", ())]
 
 
 def _is_done(record: Json) -> bool:

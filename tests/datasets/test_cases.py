@@ -170,7 +170,7 @@ def test_a_value_that_is_not_text_is_judged_as_json(value, text):
         ([{"page": 1}, "b"], '{"page": 1}\n\nb'),
         ("['a' 'b']", "a\n\nb"),
         ("[1] A source", "[1] A source"),
-        ("[]", None),
+        ("[]", ""),
     ],
 )
 def test_contexts_are_joined_also_from_a_list_written_in_a_cell(value, context):

@@ -69,6 +69,7 @@ SPEND_CAP = {"type": "rate_limit_error", "details": {"error_code": "enforced_spe
 ON_DEMAND = "Invocation of model ID a.b-v1:0 with on-demand throughput is not supported."
 
 SHAPES = [
+    ("openai", Fault(404, "No endpoints found that support image input"), "no_vision"),
     ("openai", Fault(429, QUOTA, "insufficient_quota"), "no_quota"),
     ("openai", Fault(429, code="api_key_spend_limit_exceeded"), "no_quota"),
     ("openai", Fault(429, code="project_spend_limit_exceeded"), "no_quota"),

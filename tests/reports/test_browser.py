@@ -5,6 +5,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from jurygraph import evaluate
 from tests.reports.runs import SPELLED, every_outcome, odd_everywhere
+from tests.reports.test_conversations import CASE
+from tests.votes import scripted
 
 pytestmark = pytest.mark.browser
 
@@ -204,3 +206,14 @@ def test_a_display_follows_its_notebooks_theme_and_leaves_it_alone(browser, resu
         open_all(page)
         assert page.evaluate(styles) == before
         assert 4.5 <= page.evaluate(_LEAST_CONTRAST) <= 21
+
+
+def test_a_report_shows_the_messages_and_pictures_and_loads_nothing(visit):
+    page = visit(evaluate(scripted()[0], [CASE, {"output": "Other."}]))
+    page.locator(".jg-case > summary").first.click()
+    assert page.locator(".jg-chat > li").count() == 4
+    assert "<img src=x" in page.locator(".jg-user").inner_text()
+    widths = "images => Promise.all(images.map(i => i.decode().then(() => i.naturalWidth)))"
+    assert page.locator("img").evaluate_all(widths) == [8, 9]
+    page.get_by_label("Search the cases").fill("zoom")
+    page.get_by_text("1 case", exact=True).wait_for()

@@ -54,6 +54,10 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.connections = [], []
+        self.fetched = []
+        """The paths that anyone asked for with GET."""
+        self.capabilities = None
+        """What Ollama says that a model can do. With None, it has no such route."""
         self.refusals = []
         """Why it turned requests down by itself. Those use up no scripted reply."""
         self.lock, self.closing = threading.Lock(), threading.Event()
@@ -136,9 +140,16 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def do_GET(self):
+        self.server.fetched.append(self.path)
+        self._send(404, b"Not Found")
+
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         path = self.path.partition("?")[0]
+        if path == "/api/show" and self.server.capabilities:
+            about = {"capabilities": self.server.capabilities, "model_info": {}}
+            return self._send(200, json.dumps(about).encode())
         route = next(filter(None, (re.fullmatch(each, path) for each in _ROUTES)), None)
         if route is None:
             return self._send(404, b"Not Found")

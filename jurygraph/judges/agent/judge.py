@@ -22,6 +22,7 @@ from jurygraph.core.errors import Failure, InputError, SetupError, unknown
 from jurygraph.core.judgment import Judgment, Usage, spent_on
 from jurygraph.core.redact import redact
 from jurygraph.core.values import Json, digest, fix_surrogates
+from jurygraph.datasets.cases import as_case
 from jurygraph.judges.agent import prompts
 from jurygraph.judges.agent.toolbox import (
     POOL_KEY,
@@ -35,7 +36,9 @@ from jurygraph.judges.agent.toolbox import (
 )
 from jurygraph.judges.base import CaseLike, Judge
 from jurygraph.judges.llm.cautions import Cautions
+from jurygraph.judges.llm.criteria import READY_MADE, warn_if_one_word
 from jurygraph.judges.llm.prompts import show_case
+from jurygraph.judges.llm.view import ALL_FIELDS, read_sees
 from jurygraph.judges.workspace.process import read_commands
 from jurygraph.judges.workspace.tools import workspace_tools
 from jurygraph.models.caching import Answer
@@ -61,11 +64,12 @@ _Ruling = tuple[bool, str]
 class AgentJudge(Judge):
     """Lets a model check the output with tools, then rule by calling `judge_verdict`.
 
-    `criteria` is your own text, or `code_review` or `security_audit`. With `tools=None` it gets
-    its review's tools and, for a case with a `workspace`, those that list, read and search it.
-    A list gives it just the tools in it: LangChain tools, or names from among those above.
-    `commands` are all that it may run in the workspace. A step is one model call, and `timeout`
-    is in seconds for all of a model's steps together. `metadata["tool_calls"]` is the record.
+    `criteria` is your own text, `code_review`, `security_audit`, or one of `LLMJudge`'s. `sees`
+    names the case's fields that it sees beside the output. With `tools=None` it gets its review's
+    tools and, for a case with a `workspace`, those that list, read and search it. A list gives it
+    just the tools in it: LangChain tools, or names from among those above. `commands` are all
+    that it may run in the workspace. A step is one model call, and `timeout` is in seconds for
+    all of a model's steps together. `metadata["tool_calls"]` is the record.
 
     >>> AgentJudge("code_review", model="ollama:llama3.2", commands=["pytest -q"])
     """
@@ -83,12 +87,17 @@ class AgentJudge(Judge):
         tools: Iterable[ToolLike | str] | None = None,
         commands: Sequence[str | Sequence[str]] = (),
         max_steps: PositiveWhole = 15,
+        sees: Sequence[str] | None = None,
         name: str | None = None,
         timeout: Positive | None = None,
         retries: int = 3,
     ) -> None:
         super().__init__(name=name, timeout=None)  # ours starts only once the queueing is over
         self.criteria = criteria
+        if criteria not in prompts.PRESETS:
+            warn_if_one_word(criteria)
+        self.shown_fields = read_sees(sees)
+        self.needed_fields = self.shown_fields or ()
         self.max_steps = max_steps
         self.calls = (1, self.max_steps)
         self.__timeout = timeout
@@ -115,12 +124,14 @@ class AgentJudge(Judge):
             "tools": None if self.__names is None else sorted([*self.__names, *self.__own]),
             "commands": self.__commands,
             "max_steps": self.max_steps,
+            **({} if self.shown_fields is None else {"sees": list(self.shown_fields)}),
         }
 
     def prompt(self, case: CaseLike) -> list[BaseMessage]:
         """The messages that its first step sends for this case."""
-        shown = show_case(Case.of(case), ("input", "context", "reference"))
-        return [SystemMessage(prompts.instructions(self.criteria)), HumanMessage(shown)]
+        text = READY_MADE[self.criteria].text if self.criteria in READY_MADE else self.criteria
+        shows = ALL_FIELDS if self.shown_fields is None else self.shown_fields
+        return [SystemMessage(prompts.instructions(text)), show_case(as_case(case), shows)]
 
     def check_tools(self, pool: Collection[str], *, workspace: bool) -> None:
         """Refuse a tool that is named, but that neither the pool nor a workspace would give."""

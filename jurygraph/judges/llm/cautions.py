@@ -8,6 +8,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+from jurygraph.core.values import Json
 from jurygraph.judges.base import Judge
 from jurygraph.models.calling import Model
 from jurygraph.models.local import ChatLocal
@@ -63,8 +64,8 @@ class Cautions:
                 _warn_of_key([name], key, "a case has none", metadata)
 
 
-def warn_before_run(jury: Judge, metadata: Iterable[Mapping[str, object]] = ()) -> None:
-    """Say each thing once for the whole jury. `metadata` is that of each case of the run."""
+def warn_before_run(jury: Judge, cases: Iterable[Json] = ()) -> None:
+    """Say each thing once for the whole jury."""
     seats: dict[str, Cautions] = {
         "/".join(path) or judge.name: cautions
         for path, judge in jury.walk()
@@ -82,9 +83,9 @@ def warn_before_run(jury: Judge, metadata: Iterable[Mapping[str, object]] = ()) 
     if not keys:
         return
     total, filled = 0, Counter[str]()
-    for given in metadata:
+    for case in cases:
         total += 1
-        filled.update(key for key, value in given.items() if not _is_blank(value))
+        filled.update(key for key, value in case["metadata"].items() if not _is_blank(value))
     for key in keys:
         if lacking := total - filled[key]:
             extent = f"it is missing from {lacking:,} of {total:,} cases"

@@ -3,18 +3,27 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.messages import BaseMessage
 
 from jurygraph.core.case import Case
 from jurygraph.core.checks import NonBlank, checked
-from jurygraph.core.errors import Failure, InputError
+from jurygraph.core.errors import InputError
 from jurygraph.core.judgment import Judgment
 from jurygraph.core.values import Json, digest
+from jurygraph.datasets.cases import as_case
 from jurygraph.judges.base import CaseLike, Judge
 from jurygraph.judges.llm.cautions import Cautions
-from jurygraph.judges.llm.criteria import READY_MADE, Example, read_criteria
+from jurygraph.judges.llm.criteria import (
+    FIRST_NAMES,
+    READY_MADE,
+    SEAT_NAMES,
+    Criteria,
+    read_criteria,
+)
+from jurygraph.judges.llm.examples import Example
 from jurygraph.judges.llm.prompts import judge_opening, show_case
 from jurygraph.judges.llm.scales import Labelled, Numeric, PassFail, Scale
+from jurygraph.judges.llm.view import check_has, read_sees
 from jurygraph.models.calling import Model, Models
 from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.user_code import built_in
@@ -23,10 +32,12 @@ from jurygraph.runtime.user_code import built_in
 class LLMJudge(Judge):
     """Asks a model whether the output meets `criteria`.
 
-    `criteria` is your own text, or `correctness`, `groundedness`, `relevance` or `code_quality`.
-    The model says pass or fail, unless you give a `scale` such as `(1, 5)` or `labels` mapped to
-    scores; then the score, from 0 to 1, passes from `threshold`. `metadata` names the keys of a
-    case's metadata that the model sees. `timeout` is in seconds, for each try.
+    `criteria` is your own text, or `correctness`, `groundedness` (or `faithfulness`), `relevance`,
+    `code_quality`, `task_completion`, `tool_use`, `instruction_following`, `safety` or
+    `helpfulness`. The model says pass or fail, unless you give a `scale` such as `(1, 5)` or
+    `labels` mapped to scores; then the score, from 0 to 1, passes from `threshold`. `sees` names
+    the fields that the model sees beside the output, and `metadata` the keys of the case's
+    metadata. `timeout` is in seconds, for each try.
 
     >>> LLMJudge("The output is polite.", model="ollama:llama3.2", scale=(1, 5), threshold=0.75)
     """
@@ -44,6 +55,7 @@ class LLMJudge(Judge):
         labels: Mapping[str, float] | None = None,
         threshold: float | None = None,
         examples: Sequence[Example | Mapping[str, Any]] | None = None,
+        sees: Sequence[str] | None = None,
         metadata: Sequence[str] = (),
         name: str | None = None,
         timeout: float | None = None,
@@ -55,7 +67,9 @@ class LLMJudge(Judge):
         self.__scale = _choose_scale(scale, labels, threshold)
         self.scored = not isinstance(self.__scale, PassFail)
         self.shown_metadata = [metadata] if isinstance(metadata, str) else list(metadata)
-        brief = read_criteria(criteria)
+        self.shown_fields = read_sees(sees)
+        brief = read_criteria(criteria).seeing(self.shown_fields)
+        self.needed_fields = (*brief.needs, *(self.shown_fields or ()))
         if examples is not None or self.scored:  # the ready-made examples pass and fail
             brief = brief._replace(examples=tuple(map(Example.of, examples or ())))
         self.__brief = brief
@@ -68,7 +82,11 @@ class LLMJudge(Judge):
             self.__opening_with_input = judge_opening(
                 brief.with_input(), self.__scale, self.shown_metadata
             )
-        self.__fixed_part = digest([each.content for each in self.prompt(Case(output=""))])
+        fixed = self.prompt(Case(output=""))
+        if criteria in READY_MADE and criteria not in FIRST_NAMES:
+            bare = Criteria(criteria, examples=() if examples is None else brief.examples)
+            fixed[:-1] = judge_opening(bare, self.__scale, self.shown_metadata)
+        self.__fixed_part = digest([each.content for each in fixed])
         self.__labels = dict(labels or {})
         self.__model = Model(model, timeout=timeout, retries=retries)
         self.called_models = (self.__model,)
@@ -80,7 +98,7 @@ class LLMJudge(Judge):
         )
 
     def _derive_name(self) -> str:
-        return self.criteria if self.criteria in READY_MADE else "llm"
+        return self.criteria if self.criteria in SEAT_NAMES else "llm"
 
     def settings(self) -> Json:
         return {
@@ -91,24 +109,21 @@ class LLMJudge(Judge):
             "metadata": self.shown_metadata,
             "labels": self.__labels,
             "threshold": self.__scale.threshold,
+            **({} if self.shown_fields is None else {"sees": list(self.shown_fields)}),
         }
 
     def prompt(self, case: CaseLike) -> list[BaseMessage]:
         """The messages that are sent for this case."""
-        case = Case.of(case)
+        case = as_case(case)
         brief = self.__brief.for_case(case)
-        shown = show_case(case, brief.shows, self.shown_metadata)
-        if not brief.input_note:
-            return [*self.__opening, HumanMessage(shown)]
-        # The note goes with the case. In the opening, it would change the judge's fingerprint,
+        opening = self.__opening_with_input if brief.input_note else self.__opening
+        # Notes go with the case. In the opening, they would change the judge's fingerprint,
         # which policies and paused runs hold, and every stored answer's key.
-        return [*self.__opening_with_input, HumanMessage(f"{brief.input_note}\n{shown}")]
+        return [*opening, show_case(case, brief.shows, self.shown_metadata, brief.notes_on(case))]
 
     @built_in
     async def assess(self, case: Case) -> Judgment:
-        for field in self.__brief.needs:
-            if not getattr(case, field):
-                raise Failure("missing_field", f"The case has no {field}, which this judge needs.")
+        check_has(case, self.__brief.needs)
         self.model_cautions.warn_once(self.name, case.metadata)
         site = CallSite.current()
         judgment, usage, model = await self.__model.ask(site, self.prompt(case), self.__scale.form)

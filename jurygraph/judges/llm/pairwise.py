@@ -1,17 +1,20 @@
 """A model compares the output with the reference."""
 
-import asyncio
+from collections.abc import Sequence
 
 from langchain_core.messages import BaseMessage
 
 from jurygraph.core.case import Case
 from jurygraph.core.checks import NonBlank, checked
 from jurygraph.core.errors import Failure
-from jurygraph.core.judgment import Judgment, Status, Usage
+from jurygraph.core.judgment import Judgment, Status, spent_on, total_usage
 from jurygraph.core.values import Json, digest
+from jurygraph.datasets.cases import as_case
 from jurygraph.judges.base import CaseLike, Judge
 from jurygraph.judges.llm.cautions import Cautions
+from jurygraph.judges.llm.criteria import warn_if_one_word
 from jurygraph.judges.llm.prompts import pairwise_prompt
+from jurygraph.judges.llm.view import ALL_FIELDS, before_the_answer, read_sees
 from jurygraph.models.calling import Model, Models
 from jurygraph.models.reading import Form
 from jurygraph.runtime.context import CallSite
@@ -40,7 +43,8 @@ class PairwiseJudge(Judge):
     """Is the output better than the case's `reference`?
 
     Models favour one position, so it asks in both orders. It passes or fails when the two
-    answers agree, and abstains when they differ or both call a tie.
+    answers agree, and abstains when they differ or both call a tie. It sees a conversation up to
+    the output, as the rest would give away which answer is which.
     """
 
     volatile = False
@@ -53,12 +57,16 @@ class PairwiseJudge(Judge):
         criteria: NonBlank = _CRITERIA,
         *,
         model: Models | None = None,
+        sees: Sequence[str] | None = None,
         name: str | None = None,
         timeout: float | None = None,
         retries: int = 3,
     ) -> None:
         super().__init__(name=name, timeout=None)
         self.criteria = criteria
+        warn_if_one_word(criteria)
+        self.shown_fields = read_sees(sees)
+        self.needed_fields = ("reference", *(self.shown_fields or ()))
         self.__model = Model(model, timeout=timeout, retries=retries)
         self.called_models = (self.__model,)
         self.model_cautions = Cautions(self.called_models)
@@ -69,37 +77,26 @@ class PairwiseJudge(Judge):
             "criteria": self.criteria,
             "prompt": digest([each.content for each in self.prompt(Case(output=""))])[:12],
             "model": self.__model.settings,
+            **({} if self.shown_fields is None else {"sees": list(self.shown_fields)}),
         }
 
     def prompt(self, case: CaseLike) -> list[BaseMessage]:
         """The messages of the first call. The second has the two answers swapped."""
-        case = Case.of(case)
-        return pairwise_prompt(self.criteria, case, case.output, case.reference or "")
+        shows = ALL_FIELDS if self.shown_fields is None else self.shown_fields
+        return pairwise_prompt(self.criteria, before_the_answer(as_case(case)), shows)
 
     @built_in
     async def assess(self, case: Case) -> Judgment:
         if case.reference is None:
             raise Failure("missing_field", "The case has no reference to compare the output with.")
         self.model_cautions.warn_once(self.name, case.metadata)
+        case = before_the_answer(case)
         swapped = case.model_copy(update={"output": case.reference, "reference": case.output})
-        # Both calls run to their end, so that one's fault doesn't lose the other's paid answer.
-        outcomes = await asyncio.gather(
-            *(
-                self.__model.ask(CallSite.current(), self.prompt(each), _FORM)
-                for each in (case, swapped)
-            ),
-            return_exceptions=True,
-        )
-        usage, answers, failures = Usage(), [], []
-        for outcome in outcomes:
-            if isinstance(outcome, Failure):
-                failures.append(outcome)
-                usage += outcome.fields["usage"]
-            elif isinstance(outcome, BaseException):
-                raise outcome
-            else:
-                answers.append(outcome)
-                usage += outcome.usage
+        prompts = [self.prompt(case), self.prompt(swapped)]
+        outcomes = await self.__model.ask_each(CallSite.current(), prompts, _FORM)
+        failures = [each for each in outcomes if isinstance(each, Failure)]
+        answers = [each for each in outcomes if not isinstance(each, Failure)]
+        usage = total_usage([*map(spent_on, failures), *(answer.usage for answer in answers)])
         if failures:
             failures[0].fields["usage"] = usage
             raise failures[0]

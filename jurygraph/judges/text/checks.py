@@ -51,6 +51,7 @@ class Equals(TextJudge):
     ) -> None:
         super().__init__(name=name)
         self.expected = expected
+        self.needed_fields = ("reference",) if expected is None else ()
         self.ignore_case = ignore_case
         self.strip = strip
 
@@ -94,6 +95,7 @@ class Contains(TextJudge):
     ) -> None:
         super().__init__(name=name)
         self.text = None if text is None else texts("text", text)
+        self.needed_fields = ("reference",) if text is None else ()
         self.ignore_case = ignore_case
         self.negate = negate
 

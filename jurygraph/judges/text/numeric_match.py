@@ -40,6 +40,7 @@ class NumericMatch(TextJudge):
     ) -> None:
         super().__init__(name=name)
         self.expected = expected
+        self.needed_fields = ("reference",) if expected is None else ()
         self.tolerance = float(tolerance)
         self.relative_tolerance = float(relative_tolerance)
         self.pick = pick

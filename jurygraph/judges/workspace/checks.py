@@ -56,6 +56,7 @@ class FileExists(Judge):
     """Passes when `path`, or each of a list, is a file inside the case's workspace."""
 
     scored = False
+    needed_fields = ("workspace",)
     only_reads = True
 
     def __init__(self, path: str | list[str], *, name: str | None = None) -> None:
@@ -84,6 +85,7 @@ class FileContent(Judge):
     """
 
     scored = False
+    needed_fields = ("workspace",)
     only_reads = True
 
     @checked
@@ -157,6 +159,7 @@ class FileContent(Judge):
 
 class _ProcessJudge(Judge):
     scored = False
+    needed_fields = ("workspace",)
 
     def __init__(self, keep_env: list[str] | None, name: str | None, timeout: float) -> None:
         self._timeout = float(timeout)

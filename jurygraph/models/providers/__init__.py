@@ -6,17 +6,22 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableSequence
 
+from jurygraph.core.errors import Failure
+from jurygraph.models.pictures import cannot_see, has_url
 from jurygraph.models.providers.anthropic import Anthropic
 from jurygraph.models.providers.base import Provider
 from jurygraph.models.providers.bedrock import Bedrock, BedrockConverse
 from jurygraph.models.providers.gemini import Gemini
 from jurygraph.models.providers.ollama import Ollama, check_if_relayed
 from jurygraph.models.providers.openai import OpenAI
-from jurygraph.models.resolving import Chat, innermost
+from jurygraph.models.resolving import Chat, innermost, members
 
 
 class _Embedded(Provider):
     is_embedded = True
+
+    def can_see(self, model: object) -> bool:
+        return False
 
 
 # By class name, as importing a provider's package to compare classes takes a second.
@@ -38,6 +43,20 @@ def provider_of(model: Chat) -> Provider:
             if kind.__name__ in _BY_CLASS and kind.__module__.startswith("langchain_"):
                 return _BY_CLASS[kind.__name__]
     return Provider()
+
+
+def check_can_see(model: Chat, name: str, messages: Sequence[BaseMessage]) -> None:
+    """Refuse to send pictures that the model, or any in it, would not get to see. It may block."""
+    for member in members(model):
+        provider = provider_of(member)
+        if not provider.can_see(member):
+            raise cannot_see(name, "takes no pictures")
+        if not provider.takes_urls and has_url(messages):
+            raise Failure(
+                "no_vision",
+                f"{name} takes no picture by its URL, and jurygraph fetches none. "
+                "Download it, and give the case its path or bytes.",
+            )
 
 
 def check_received(model: Chat, messages: Sequence[BaseMessage], reply: AIMessage) -> None:

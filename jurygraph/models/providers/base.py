@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.exceptions import IncompleteStreamError
+from langchain_core.language_models import BaseChatModel, BaseLLM
 from langchain_core.messages import AIMessage, BaseMessage
 
 from jurygraph.core.values import Json
@@ -21,6 +22,14 @@ class Provider:
     """`close` works, so an event loop can have a client of its own."""
     is_blocking = False
     """It has no async client. LangChain would queue its async calls for a few shared threads."""
+    takes_urls = True
+    """A picture's URL goes to the server. Other clients refuse it, or fetch it from here."""
+
+    def can_see(self, model: Any) -> bool:
+        """False if the model is known not to take pictures. It may block."""
+        profile = getattr(model, "profile", None) if isinstance(model, BaseChatModel) else None
+        # A model that completes text would be sent the prompt's text alone.
+        return not isinstance(model, BaseLLM) and (profile or {}).get("image_inputs") is not False
 
     def endpoint(self, model: Any) -> str | None:
         """The address that tells its limits and outages from those of the same model elsewhere."""

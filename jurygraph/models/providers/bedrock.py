@@ -18,6 +18,12 @@ class Bedrock(Provider):
 
     can_close = True
     is_blocking = True
+    takes_urls = False
+
+    def can_see(self, model: Any) -> bool:
+        """To most vendors' models, LangChain sends a picture's block as a part of the text."""
+        names = f"{model.provider} {model.model_id} {model.base_model_id}"
+        return super().can_see(model) and bool(model.beta_use_converse_api or "anthropic" in names)
 
     def endpoint(self, model: Any) -> str | None:
         return str(model.client.meta.endpoint_url) if _is_botos(model.client) else None
@@ -49,6 +55,8 @@ class Bedrock(Provider):
 
 class BedrockConverse(Bedrock):
     """`bedrock_converse:`, which speaks one protocol to every model."""
+
+    can_see = Provider.can_see
 
     def adapted(self, model: Any) -> Chat:
         return unstreamed(model)  # its stop reason tells of a guardrail

@@ -15,6 +15,7 @@ _SHORTEST_TIMEOUT = 10.0
 
 class Gemini(Provider):
     can_close = True
+    takes_urls = False
 
     def endpoint(self, model: Any) -> str | None:
         return str(model.client._api_client._http_options.base_url)

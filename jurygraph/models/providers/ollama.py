@@ -16,10 +16,27 @@ _USUAL_CONTEXT = 4096
 # Depending on its version, Ollama cuts a prompt to about the size of the context, or to half.
 _USUAL_CUTS = {2**power + extra for power in range(10, 19) for extra in (-1, 0, 2, 3)}
 _WORDS_THAT_FIT = 1000
+_SHOW_WITHIN = 10.0
+
+_sighted: set[tuple[str, str]] = set()
 
 
 class Ollama(Provider):
     can_close = True
+    takes_urls = False
+
+    def can_see(self, model: Any) -> bool:
+        """Some versions hand a text model the prompt without its pictures, and say nothing."""
+        key = (str(model._client._client.base_url), model.model)
+        if key not in _sighted:
+            try:
+                abilities = _client_within(model, _SHOW_WITHIN).show(model.model).capabilities
+            except Exception:  # a gateway has no such route, and an outage is the call's to find
+                return super().can_see(model)
+            if abilities and "vision" not in abilities:
+                return False
+            _sighted.add(key)
+        return super().can_see(model)
 
     def adapted(self, model: Any) -> Chat:
         # Unless told not to, the server cuts a prompt to fit its context, and says nothing.
@@ -39,17 +56,21 @@ class Ollama(Provider):
         _check_uncut(messages, reply, [model.num_ctx or _USUAL_CONTEXT])
 
     def with_timeout(self, model: Any, seconds: float) -> Chat:
-        # A call takes no timeout. The copies share the model's pool of connections.
-        http = copy.copy(model._client._client)
-        http.timeout = min(seconds, http.timeout.read or seconds)
         limited = model.model_copy()
-        limited._client = copy.copy(model._client)
-        limited._client._client = http
+        limited._client = _client_within(model, seconds)
         chat: Chat = limited
         return chat
 
     async def close(self, model: Any) -> None:
         await model._async_client.close()
+
+
+def _client_within(model: Any, seconds: float) -> Any:
+    """A call takes no timeout. The copy shares the model's pool of connections."""
+    client = copy.copy(model._client)
+    client._client = http = copy.copy(client._client)
+    http.timeout = min(seconds, http.timeout.read or seconds)
+    return client
 
 
 def _request_uncut(request: Callable[..., object], *args: object, **kwargs: Any) -> object:

@@ -1,0 +1,198 @@
+"""Rows as cases, and an account of how their columns were read."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from difflib import get_close_matches
+from functools import lru_cache
+from pathlib import Path
+
+from jurygraph.core.case import Case, Label, read_label
+from jurygraph.core.case_input import read_images
+from jurygraph.core.errors import InputError
+from jurygraph.core.images import looks_like_image
+from jurygraph.core.message_forms import is_conversation
+from jurygraph.datasets import cells
+from jurygraph.datasets.columns import Columns, Layout, field_of, fold, map_option
+
+Row = Mapping[Hashable, object]
+
+_log = logging.getLogger("jurygraph.files")
+_columns_log = logging.getLogger("jurygraph.columns")
+
+# Names that often mean a field, but too often something else for us to assume so.
+_HINTS = {
+    "output": "generation generated generated_text model_answer model_response llm_output",
+    "reference": "ideal target gold label_text",
+    "context": "documents docs sources",
+    "images": "image image_path image_url picture pictures screenshot screenshots",
+    "messages": "chat dialogue history chat_history traj trajectory transcript turns",
+}
+_HINTED = {fold(name): field for field, names in _HINTS.items() for name in names.split()}
+_MOST_LISTED = 30
+_WRITTEN_BY_TO_DICT = {"output", "id", "input", "reference", "context", "workspace", "metadata"}
+
+
+class RowReader:
+    """Paths start at `folder`. In a sheet, every cell is text."""
+
+    def __init__(
+        self,
+        columns: Mapping[str, str] | None = None,
+        *,
+        pass_labels: Iterable[object] | None = None,
+        folder: Path | None = None,
+        is_sheet: bool = False,
+    ) -> None:
+        self.columns = Columns(columns)
+        self.layout_of = lru_cache(maxsize=64)(self.columns.layout)
+        self._passing = _read_pass_labels(pass_labels)
+        self._folder, self.is_sheet = folder, is_sheet
+        # Dictionaries as sets that keep their order.
+        self._used: dict[str, dict[str, None]] = defaultdict(dict)
+        self._unused: dict[str, None] = {}
+        self._labels: dict[Label, dict[str, None]] = defaultdict(dict)
+        self._names: tuple[Hashable, ...] = ()
+
+    def read(self, row: Row) -> Case:
+        self._names = tuple(row)
+        try:
+            return self._case_from(row, dict(self.layout_of(self._names)))
+        except InputError:
+            raise
+        except (ValueError, RecursionError) as error:
+            raise InputError(
+                f"a value can't be written as JSON ({error!s:.100}). Give it as text."
+            ) from None
+
+    def _case_from(self, row: Row, layout: Layout) -> Case:
+        also_metadata = self._settle_newer_columns(row, layout)
+        found = {field: cells.cell_at(row, source, field) for field, source in layout.items()}
+        if "messages" in layout and "output" not in layout:
+            found["output"] = cells.structured_response(row)
+        if found["output"] is None and not found.get("messages"):
+            raise InputError(
+                f"{str(layout.get('output') or layout['messages'])!r} is null. Remove the row, or "
+                'write "" to judge an empty output (in pandas, fillna("")).'
+            )
+        used = {source.column for source in layout.values()}
+        others = {
+            str(name): cells.simple(cell)
+            for name, cell in row.items()
+            if name not in used or name in also_metadata
+        }
+        fields = cells.text_fields(found, layout, others, self.columns.chosen, self.is_sheet)
+        if messages := found.get("messages"):
+            fields["messages"] = cells.with_system_prompt(messages, others)
+        fields["images"] = read_images(found.get("images") or None, self._folder)
+        fields["label"] = self._label(cells.name_in(found.get("label")), layout)
+        if workspace := cells.name_in(found.get("workspace")):
+            fields["workspace"] = self._folder / workspace if self._folder else workspace
+        fields["metadata"] = cells.metadata_from(found.get("metadata"), others)
+
+        for field, source in layout.items():
+            if not source.path or found[field] is not None:
+                self._used[field][str(source)] = None
+        if len(self._unused) < _MOST_LISTED:
+            self._unused |= {str(name): None for name in row if name not in used}
+        return Case(id=cells.name_in(found.get("id")), **fields)
+
+    def _settle_newer_columns(self, row: Row, layout: Layout) -> list[Hashable]:
+        """0.1.0 took `messages`, `images` and `ideal` for metadata, in a row with an output.
+
+        There they are a field only if it lacked something without them. Return those that are
+        metadata as well, for judges that look for them there.
+        """
+        if "output" not in layout or layout.keys() >= _WRITTEN_BY_TO_DICT:
+            return []
+        guessed = {field: layout[field] for field in layout.keys() - self.columns.chosen.keys()}
+        found = {
+            field: cells.cell_at(row, guessed[field], field)
+            for field in guessed.keys() & {"messages", "images"}
+        }
+        pictures = found.get("images") or []
+        fits = {
+            "messages": "input" not in layout and is_conversation(found.get("messages")),
+            "images": any(map(looks_like_image, pictures)),
+        }
+        both = [source for source in guessed.values() if fold(source.column) == "ideal"]
+        for field, cell in found.items():
+            if not fits[field]:
+                del layout[field]
+            elif not cells.may_hold_bytes(cell):
+                both.append(layout[field])
+        return [source.column for source in both]
+
+    def _label(self, value: str | None, layout: Layout) -> Label | None:
+        if value is None:
+            return None
+        if self._passing is not None:
+            label: Label = "pass" if _spelling(value) in self._passing else "fail"
+            if len(self._labels[label]) < _MOST_LISTED:
+                self._labels[label][value] = None
+            return label
+        if (usual := read_label(value)) is None:
+            raise InputError(
+                f"{value!r:.40} under {str(layout['label'])!r} is not a label. Use pass/fail, "
+                "true/false, yes/no or 1/0, say which values pass with --pass-label (in Python, "
+                f"pass_labels=), or keep the column as metadata with {map_option('label', '')}."
+            )
+        return usual
+
+    def check_all_were_found(self) -> None:
+        """Rows of JSON may leave a key out, so only the end shows that a column is in none."""
+        for field, column in self.columns.chosen.items():
+            if column and self._names and field not in self._used:
+                raise InputError(self.columns.describe_missing(field, self._names))
+        if self._passing is not None and "label" not in self._used:
+            raise InputError(self.columns.describe_missing("label", self._names))
+
+    def report(self) -> None:
+        """Log which column became which field, and warn of those that may have been meant to."""
+        if not self._used:
+            return
+        read = [f"{field} from {_listed(names)}" for field, names in self._used.items()]
+        unused = f" Read as metadata: {_listed(self._unused)}." if self._unused else ""
+        _columns_log.info("Columns: %s.%s", "; ".join(read), unused)
+        if self._labels:
+            passing, failing = _listed(self._labels["pass"]), _listed(self._labels["fail"])
+            log = _columns_log.info if passing else _log.warning
+            log("Labels that pass: %s. That fail: %s.", passing or "none", failing or "none")
+        for doubt, option in self.doubts():
+            _log.warning("%s If it should be, use %s.", doubt, option)
+
+    def doubts(self) -> Iterator[tuple[str, str]]:
+        """Each column that looks like a field but isn't read as one, and how it would be."""
+        for name in self._unused:
+            near = get_close_matches(fold(name), list(Case.model_fields), n=1, cutoff=0.85)
+            field = field_of(name) or _HINTED.get(fold(name)) or next(iter(near), None)
+            if not field or field in (
+                "id",
+                "label",
+                "metadata",
+                "references",
+                *self.columns.chosen,
+            ):
+                continue
+            rival = f", which is {_listed(self._used[field])}" if field in self._used else ""
+            doubt = f"The column {name!r:.40} is not read as the {field}{rival}."
+            yield doubt, map_option(field, name)
+
+
+def _read_pass_labels(given: Iterable[object] | None) -> set[str] | None:
+    if given is None:
+        return None
+    values = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
+    names = [cells.name_in(cells.simple(value)) for value in values]
+    if not names or None in names:
+        raise InputError(f'pass_labels are the values that pass, as in ["no"], not {given!r:.60}.')
+    return {_spelling(name) for name in names if name}
+
+
+def _spelling(label: str) -> str:
+    """`No`, `false` and `0` are one value, as are `4` and `4.0`."""
+    return read_label(label) or label.casefold().removesuffix(".0")
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(f"{name!r:.60}" for name in list(names)[:_MOST_LISTED])
