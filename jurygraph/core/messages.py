@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from langchain_core.messages import BaseMessage, ChatMessage, ToolMessage
+from langchain_core.messages import BaseMessage, ChatMessage, HumanMessage, ToolMessage
 from pydantic import ValidationError
 
 from jurygraph.core.errors import InputError, explain, unknown
@@ -140,8 +140,15 @@ def _blocks_of(message: BaseMessage) -> Iterator[Json]:
         if text := message.content or message.additional_kwargs.get("refusal"):
             yield {"type": "text", "text": text}
         return
-    block: Any
-    for block in message.content_blocks:
+    blocks: list[Any] = []
+    if message.type == "ai" and message.response_metadata.get("model_provider"):
+        blocks += message.content_blocks
+    else:
+        for raw in message.content:
+            # Not told whose it is, LangChain takes OpenAI's call for Gemini's, without arguments.
+            is_call = isinstance(raw, dict) and _CALL.fullmatch(str(raw.get("type")))
+            blocks += [raw] if is_call else HumanMessage([raw]).content_blocks
+    for block in blocks:
         yield block["value"] if block["type"] == "non_standard" else block
 
 

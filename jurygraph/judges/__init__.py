@@ -1,6 +1,7 @@
 """The judges that come with jurygraph."""
 
 from jurygraph.judges.agent.judge import AgentJudge
+from jurygraph.judges.calls.judge import ToolCalls
 from jurygraph.judges.function import FunctionJudge
 from jurygraph.judges.human import HumanJudge
 from jurygraph.judges.llm.checklist import Checklist
@@ -10,7 +11,6 @@ from jurygraph.judges.llm.pairwise import PairwiseJudge
 from jurygraph.judges.text.checks import Contains, Equals, Length, Regex
 from jurygraph.judges.text.numeric_match import NumericMatch
 from jurygraph.judges.text.valid_json import ValidJson
-from jurygraph.judges.tool_calls import ToolCalls
 from jurygraph.judges.workspace.checks import Build, Command, FileContent, FileExists, Tests
 from jurygraph.judges.workspace.tools import workspace_tools
 

@@ -305,14 +305,14 @@ def test_data_that_is_no_list_of_messages_stays_json(data):
     assert evaluate(Contains("a"), [{"output": data}])[0].case == Case(output=json.dumps(data))
 
 
-def test_work_and_memory_grow_in_step_with_a_conversations_length(tmp_path):
-    jury = Jury([ToolCalls(["f"], order="in_order"), scripted()[0]])
-
+def test_work_and_memory_grow_in_step_with_a_conversations_length():
     def cost(length):
         turns = (
             [user(f"q{n}"), *call("f", f"r{n}", n=n), assistant("a")] for n in range(length // 4)
         )
         row, steps = {"messages": [message for turn in turns for message in turn]}, [0]
+
+        expected = [{"name": "f", "args": {"n": n}} if n % 2 else "f" for n in range(length // 4)]
 
         def count(*_):
             steps[0] += 1
@@ -321,7 +321,7 @@ def test_work_and_memory_grow_in_step_with_a_conversations_length(tmp_path):
         sys.setprofile(count)
         try:
             case = Case.of(row)
-            shown = case.transcript, case._repr_html_(), jury.seats["tool_calls"].assess(case)
+            shown = case.transcript, case._repr_html_(), ToolCalls(expected).assess(case)
         finally:
             sys.setprofile(None)
             peak = tracemalloc.get_traced_memory()[1]

@@ -1,8 +1,7 @@
 """Checking an agent's tool calls with plain code, at no model cost."""
 
-import json
-from collections.abc import Mapping, Sequence
-from itertools import zip_longest
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, Literal
 
 from jurygraph.core.case import Case
@@ -15,6 +14,7 @@ from jurygraph.core.messages import read_messages
 from jurygraph.core.tool_calls import ARGUMENT_KEYS, read_call
 from jurygraph.core.values import Json
 from jurygraph.judges.base import Judge
+from jurygraph.judges.calls.matching import Matching, shown
 from jurygraph.judges.text.matching import texts
 
 _MAX_EXPECTED = 1_000
@@ -70,15 +70,8 @@ class ToolCalls(Judge):
             raise Failure("missing_field", "The case has no messages, whose calls this checks.")
         made = _calls_in(case.messages)
         expected = self._in_reference(case) if self.expected is None else self.expected
-        problems = [
-            f"Call {number}, {_shown(call)}, is of a forbidden tool."
-            for number, call in enumerate(made, 1)
-            if call["name"] in self.forbidden
-        ]
-        check = {"any": self._in_any_order, "in_order": self._in_order, "exact": self._exactly}
-        problems += check[self.order](expected, made)
-        if problems:
-            more = [f"And {len(problems) - _MOST_TOLD:,} more."] if problems[_MOST_TOLD:] else []
+        if problems := list(islice(self._problems(expected, made), _MOST_TOLD + 1)):
+            more = ["There are more."] if problems[_MOST_TOLD:] else []
             return Judgment(passed=False, reasoning=" ".join(problems[:_MOST_TOLD] + more))
         if made and not (expected or self.forbidden):
             unchecked = 'No call is expected, and others are allowed. order="exact" allows none.'
@@ -103,72 +96,15 @@ class ToolCalls(Judge):
             message = f"The reference names no calls: {error} To ignore it, give `expected`."
             raise Failure("bad_reference", message) from None
 
-    def _in_any_order(self, expected: list[Json], made: list[Json]) -> list[str]:
-        """One call meets one expectation, and first come, first served could waste one."""
-        import networkx
-
-        graph: networkx.Graph[int] = networkx.Graph()
-        graph.add_nodes_from(wanted := [~at for at in range(len(expected))])
-        for node in wanted:
-            fitting = [at for at, call in enumerate(made) if self._fits(expected[~node], call)]
-            graph.add_edges_from((node, at) for at in fitting[: len(expected)])
-        pairs = networkx.bipartite.maximum_matching(graph, top_nodes=wanted)
-        spare = {at: call for at, call in enumerate(made) if at not in pairs}
-        return [self._missing(expected[~node], spare) for node in wanted if node not in pairs]
-
-    def _in_order(self, expected: list[Json], made: list[Json]) -> list[str]:
-        if problems := self._in_any_order(expected, made):
-            return problems
-        rest, last = iter(enumerate(made, 1)), 0
-        for wanted in expected:
-            found = next((number for number, call in rest if self._fits(wanted, call)), None)
-            if found is None:
-                return [
-                    f"{_shown(wanted)} should come after call {last}, {_shown(made[last - 1])}."
-                ]
-            last = found
-        return []
-
-    def _exactly(self, expected: list[Json], made: list[Json]) -> list[str]:
-        for at, (wanted, call) in enumerate(zip_longest(expected, made)):
-            if wanted is None:
-                return [f"Call {at + 1}, {_shown(call)}, was not expected."]
-            if call is None or wanted["name"] == call["name"]:
-                if call is None or not self._fits(wanted, call):
-                    return [self._missing(wanted, {at: call} if call else {})]
-            else:
-                return [f"Call {at + 1} is {_shown(call)}, but {_shown(wanted)} was expected."]
-        return []
-
-    def _missing(self, wanted: Json, spare: Mapping[int, Json]) -> str:
-        """Say how the nearest call of that tool differs, if there is one."""
-        near = {
-            at: self._differences(wanted, call)
-            for at, call in spare.items()
-            if call["name"] == wanted["name"]
-        }
-        if not near:
-            return f"The call {_shown(wanted)} is missing."
-        at = min(near, key=lambda at: len(near[at]))
-        return f"Call {at + 1}, of {wanted['name']}, is wrong: {'; '.join(near[at][:_MOST_TOLD])}."
-
-    def _fits(self, wanted: Json, call: Json) -> bool:
-        return wanted["name"] == call["name"] and not self._differences(wanted, call)
-
-    def _differences(self, wanted: Json, call: Json) -> list[str]:
-        if not isinstance(given := call["args"], dict):
-            return [f"its arguments are no JSON object, but {_json(given)}"]
-        if self.args == "ignore" or "args" not in wanted:
-            return []
-        found = []
-        for key, value in wanted["args"].items():
-            if key not in given:
-                found.append(f"{key} is missing")
-            elif not _same(value, given[key]):
-                found.append(f"{key} is {_json(given[key])}, not {_json(value)}")
-        if self.args == "exact":
-            found += [f"{key} was not expected" for key in given if key not in wanted["args"]]
-        return found
+    def _problems(self, expected: list[Json], made: list[Json]) -> Iterator[str]:
+        for number, call in enumerate(made, 1):
+            if call["name"] in self.forbidden:
+                yield f"Call {number}, {shown(call)}, is of a forbidden tool."
+        if self.args == "ignore":
+            expected = [{"name": call["name"]} for call in expected]
+        calls = Matching(expected, made, exact_args=self.args == "exact")
+        check = {"any": calls.in_any_order, "in_order": calls.in_order, "exact": calls.exactly}
+        yield from check[self.order]()
 
 
 def _calls_in(messages: Sequence[Json]) -> list[Json]:
@@ -202,21 +138,3 @@ def _expectation(written: Any) -> Json:
                 f'The call of {call["name"]} has {key!r:.40}. Put arguments in "args".'
             )
     return call
-
-
-def _same(one: object, other: object) -> bool:
-    """As JSON values. To Python, `True` is 1."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
-    if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(_same, one, other))
-    return one == other and isinstance(one, bool) == isinstance(other, bool)
-
-
-def _shown(call: Json) -> str:
-    return f"{call['name']}({_json(call['args']) if call.get('args') else ''})"
-
-
-def _json(value: object) -> str:
-    text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= 200 else f"{text[:199]}…"

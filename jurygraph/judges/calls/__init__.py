@@ -1,0 +1,1 @@
+"""Checks on an agent's tool calls."""
