@@ -10,12 +10,16 @@ from jurygraph.judges.base import Judge
 _log = logging.getLogger("jurygraph.judges")
 
 
-def warn_of_absent_fields(jury: Judge, cases: Iterable[Json]) -> None:
+def needs_of(judge: Judge) -> list[str]:
     """A built-in judge lists them in `needed_fields`, a key of the metadata as `metadata.KEY`."""
+    needed = getattr(judge, "needed_fields", ())
+    return [str(field) for field in dict.fromkeys(needed)] if isinstance(needed, tuple) else []
+
+
+def warn_of_absent_fields(jury: Judge, cases: Iterable[Json]) -> None:
     absent = defaultdict(list)
     for path, judge in jury.walk():
-        needed = getattr(judge, "needed_fields", ())
-        for field in dict.fromkeys(needed if isinstance(needed, tuple) else ()):
+        for field in needs_of(judge):
             absent[field].append("/".join(path) or judge.name)
     keys: dict[str, None] = {}
     for case in cases:

@@ -11,6 +11,7 @@ from jurygraph.judges.agent.judge import AgentJudge
 from jurygraph.judges.agent.toolbox import ToolLike, by_name
 from jurygraph.judges.base import Judge
 from jurygraph.judges.function import JudgeLike
+from jurygraph.judges.needs import needs_of
 from jurygraph.judges.workspace.paths import read_workspace
 from jurygraph.juries.composite import Composite
 from jurygraph.juries.jury import Jury
@@ -52,6 +53,13 @@ class Panel:
         for judge in self._judges():
             if isinstance(judge, AgentJudge):
                 judge.check_tools(self.tools, workspace=workspace is not None)
+            # It would err on every answer, or see too little, and an error can count as approval.
+            for field in needs_of(judge):
+                if field in ("messages", "images") or field.startswith("metadata."):
+                    raise InputError(
+                        f"Judge {judge.name!r} needs the {field}, which a review's cases don't "
+                        "have. Put the agent's final state to a jury instead: jury.vote(state)."
+                    )
 
     def _as_jury(self, judges: Any) -> Composite | None:
         if judges is None or isinstance(judges, Composite):

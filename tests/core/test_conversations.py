@@ -224,7 +224,7 @@ def test_no_text_or_name_can_forge_a_message(forged):
         assistant("b"),
     ]
     prompt = scripted()[0].prompt({"messages": messages})[-1].text
-    tag, mark = re.match(r"<(conversation\S*)>\n.*?(\[\w+\])", prompt).groups()
+    tag, mark = re.search(r"<(conversation\S*)>\n.*?(\[\w+\])", prompt).groups()
     roles = [line.split()[1].rstrip(":") for line in prompt.splitlines() if line.startswith(mark)]
     assert roles == ["user", "assistant", "tool", "assistant"]
     assert prompt.count(f"</{tag}>") == 1

@@ -1,6 +1,16 @@
 import pytest
 
-from jurygraph import AgentJudge, Case, Deliberation, InputError, Jury, LLMJudge, PairwiseJudge
+from jurygraph import (
+    AgentJudge,
+    Case,
+    Deliberation,
+    InputError,
+    Jury,
+    LLMJudge,
+    PairwiseJudge,
+    Review,
+)
+from jurygraph.judges import ToolCalls
 from jurygraph.testing import ScriptedModel
 from tests.chats import BOOKING, assistant, user
 from tests.models.test_pictures import JUDGES
@@ -113,3 +123,9 @@ def test_one_word_that_is_not_ready_made_gets_a_warning(criteria, advice, caplog
     for make in LLMJudge, AgentJudge, PairwiseJudge:
         make(criteria, model="openai:m")
     assert [advice in message for message in caplog.messages] == [True] * (3 if advice else 0)
+
+
+def test_a_review_refuses_a_judge_that_its_cases_could_never_satisfy():
+    for judge in ToolCalls(forbidden="refund"), scripted(sees=["messages"])[0]:
+        with pytest.raises(InputError, match="needs the messages"):
+            Review(ScriptedModel(), judges=[judge])
