@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from jurygraph.core.errors import InputError
 from jurygraph.core.images import Image, check_limits, read_image
 from jurygraph.core.lists import is_texts, read_list
+from jurygraph.core.message_blocks import has_picture
 from jurygraph.core.message_forms import is_conversation
 from jurygraph.core.messages import read_messages
 from jurygraph.core.transcripts import entries, implied_fields, transcript
@@ -38,9 +39,11 @@ def read_fields(given: Mapping[str, Any], folder: Path | None = None) -> Mapping
         images += [image for image in inside if image not in images]
         if len(said) == 1 and not said[0].keys() & {"tool_calls", "images"}:
             fields[name] = said[0]["content"]
-        elif name in ("input", "output") and not has_own:
-            fields[name] = None
-            messages += said
+        elif name == "output":
+            fields[name] = implied_fields(said)["output"] if _has("assistant", said) else None
+            messages = _continued(messages or _asking(fields.get("input"), said), said)
+        elif name == "input" and not has_own:
+            fields[name], messages = None, said
         else:
             fields[name] = _as_one_text(name, said, images)
     check_limits(images)
@@ -49,8 +52,10 @@ def read_fields(given: Mapping[str, Any], folder: Path | None = None) -> Mapping
 
 
 def holds_messages(value: object, field: str) -> bool:
-    """A lone mapping doesn't count: a model may well have been asked for one like it. Nor do
-    mappings as the context, whose passages are shown as JSON."""
+    """Without a picture, a lone mapping doesn't count: a model may have been asked for one like
+    it. Nor do mappings as the context, whose passages are shown as JSON."""
+    if has_picture(value.get("content") if isinstance(value, Mapping) else value):
+        return True
     items = value if isinstance(value, list | tuple) else [value]
     if any(isinstance(item, BaseMessage) for item in items):
         return True
@@ -68,10 +73,36 @@ def read_images(given: object, folder: Path | None = None) -> list[Image]:
 
 
 def _read_in(name: str, value: object) -> tuple[list[Json], list[Image]]:
+    if has_picture(value):
+        value = {"role": "assistant" if name == "output" else "user", "content": value}
     try:
-        return read_messages([value] if isinstance(value, BaseMessage) else value)
+        said, images = read_messages(value if isinstance(value, list | tuple) else [value])
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
+    if images and name in ("context", "reference"):
+        raise InputError(
+            f"The {name} holds a picture, which judges couldn't tell from the others. "
+            f'Put it in `images`, and have the {name} name it, as in "Picture 2".'
+        )
+    return said, images
+
+
+def _has(role: str, messages: list[Json]) -> bool:
+    return any(message["role"] == role for message in messages)
+
+
+def _asking(input: object, said: list[Json]) -> list[Json]:
+    """The input as the message that these reply to, unless they have the user's own."""
+    is_missing = isinstance(input, str) and not _has("user", said)
+    return read_messages([("user", input)])[0] if is_missing else []
+
+
+def _continued(messages: list[Json], said: list[Json]) -> list[Json]:
+    """An output may repeat the conversation or its end, and no call may count twice."""
+    old, new = list(map(_without_ids, messages)), list(map(_without_ids, said))
+    if old[-len(new) :] == new:
+        return messages
+    return said if new[: len(old)] == old else messages + said
 
 
 def _as_one_text(name: str, said: list[Json], images: list[Image]) -> object:
@@ -79,8 +110,6 @@ def _as_one_text(name: str, said: list[Json], images: list[Image]) -> object:
         return json.dumps([_without_ids(message) for message in said], ensure_ascii=False)
     if name == "context" and all(message["role"] == "tool" for message in said):
         return [message["content"] for message in said]
-    if name == "output":
-        return implied_fields(said)["output"]
     return transcript(list(entries(said, images)))
 
 
@@ -109,7 +138,7 @@ def _as_text(value: Any, name: str) -> Any:
 
 def _with_implied(fields: Json, messages: list[Json]) -> Json:
     output = fields.get("output")
-    if output is None and not any(message["role"] == "assistant" for message in messages):
+    if output is None and not _has("assistant", messages):
         raise InputError(
             "The conversation has no message from the assistant, so there is nothing to judge. "
             "Add its reply, or give the output."

@@ -12,7 +12,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol, runtime_checkable
 from weakref import WeakValueDictionary
 
 from pydantic import BaseModel, PlainSerializer, PlainValidator, SerializationInfo, WithJsonSchema
@@ -34,10 +34,20 @@ _FORMATS = {
 _KEY = re.compile(r"sha256:[0-9a-f]{64}")
 _URL = re.compile(r"https?://", re.IGNORECASE)
 _NAME = re.compile(r"\.(png|jpe?g|gif|webp|bmp|tiff?|svg|heic|avif)\s*$", re.IGNORECASE)
+_BASE64 = ("iVBORw0KGgo", "/9j/", "R0lGOD", "UklGR")
+"""How each of the formats begins in base64."""
+_LONGEST_URL = 8_000
 _BY_KEY = "pictures by key"
 
 _held: WeakValueDictionary[str, "Image"] = WeakValueDictionary()
 _holding = threading.Lock()
+
+
+@runtime_checkable
+class Drawable(Protocol):
+    """Such as Pillow's images, which Hugging Face's data sets hand out."""
+
+    def _repr_png_(self) -> object: ...
 
 
 @dataclass(frozen=True)
@@ -66,8 +76,10 @@ class Image:
 
 def read_image(given: object, folder: Path | None = None) -> Image:
     """From bytes, a URL, a key or a path. With a `folder`, a path starts there and stays inside."""
-    if isinstance(given, Mapping):  # as Hugging Face's data sets hold one
-        given = given.get("bytes") or given.get("url") or given.get("path")
+    while isinstance(given, Mapping) and (inside := _inside(given)):
+        given = inside
+    if isinstance(given, Drawable):
+        given = given._repr_png_()
     if isinstance(given, Image):
         return given if given.data else read_image(given.key)
     if isinstance(given, bytes | bytearray | memoryview):
@@ -77,27 +89,37 @@ def read_image(given: object, folder: Path | None = None) -> Image:
     if not isinstance(given, str):
         raise InputError(f"{given!r:.60} is not a picture. Give a path, a URL or bytes.")
     given = given.strip()
-    if given.startswith("data:"):
-        return from_base64(given.partition(",")[2])
+    if given.startswith(("data:", *_BASE64)):
+        return _from_base64(given.rpartition(",")[2])
     if is_address(given):
+        if len(given) > _LONGEST_URL:
+            raise InputError(
+                f"A picture's URL has over {_LONGEST_URL:,} characters. Give its bytes."
+            )
         return _held.get(given) or Image(fix_surrogates(given))
     return _from_file(Path(given), folder)
 
 
+def _inside(holder: Mapping[str, object]) -> object:
+    """The picture in a content block, or in a cell of one of Hugging Face's data sets."""
+    keys = ("bytes", "base64", "url", "image_url", "source", "data", "image", "inline_data", "path")
+    return next(filter(None, map(holder.get, keys)), None)
+
+
 def is_address(text: str) -> bool:
-    """Whether it is a URL or a key, and so no path."""
-    return bool(text.startswith("data:") or _URL.match(text) or _KEY.fullmatch(text))
+    """Whether it is a URL, a key or base64, and so no path."""
+    return bool(text.startswith(("data:", *_BASE64)) or _URL.match(text) or _KEY.fullmatch(text))
 
 
 def looks_like_image(value: object) -> bool:
     if isinstance(value, Mapping):
-        return any(looks_like_image(value.get(key)) for key in ("bytes", "url", "path"))
+        return looks_like_image(_inside(value))
     if isinstance(value, str):
         return is_address(value.strip()) or bool(_NAME.search(value[-20:]))
-    return isinstance(value, bytes | Image | os.PathLike)
+    return isinstance(value, bytes | Image | os.PathLike | Drawable)
 
 
-def from_base64(text: str) -> Image:
+def _from_base64(text: str) -> Image:
     _check_bytes(len(text) * 3 // 4 - 2, "The picture")
     try:
         return _from_bytes(b64decode("".join(text.split()), validate=True), "The picture")
@@ -105,6 +127,18 @@ def from_base64(text: str) -> Image:
         raise
     except ValueError:
         raise InputError("The picture's base64 is damaged. Encode it again.") from None
+
+
+def read_embedded(source: object) -> Image:
+    """A picture in a message, which is somebody else's words and so can't name a file."""
+    while isinstance(source, Mapping):
+        source = _inside(source)
+    if isinstance(source, bytes) or (isinstance(source, str) and is_address(source)):
+        return read_image(source)
+    raise InputError(
+        f"A picture in a message is PNG, JPEG, GIF or WebP in base64, or an http(s) URL, not "
+        f"{source!r:.60}. Give a file in the case's `images`."
+    )
 
 
 def _from_file(path: Path, folder: Path | None) -> Image:

@@ -7,28 +7,17 @@
 Messages' ids, usage and thinking are left out, so they are neither judged nor part of any key.
 """
 
-import json
-import re
-from collections.abc import Iterator
-from typing import Any
-
-from langchain_core.messages import BaseMessage, ChatMessage, HumanMessage, ToolMessage
+from langchain_core.messages import BaseMessage, ToolMessage
 from pydantic import ValidationError
 
-from jurygraph.core.errors import InputError, explain, unknown
-from jurygraph.core.images import Image, check_limits, from_base64, is_address, read_image
-from jurygraph.core.message_forms import CALLS, ROLES, as_langchain, as_result
+from jurygraph.core.errors import InputError, explain
+from jurygraph.core.images import Image, check_limits
+from jurygraph.core.message_blocks import Part, parts_of
+from jurygraph.core.message_forms import CALLS, as_langchain, role_of
 from jurygraph.core.tool_calls import read_call
-from jurygraph.core.values import Json, fix_surrogates
+from jurygraph.core.values import Json, digest, fix_surrogates
 
 MAX_MESSAGES = 20_000
-
-# Kinds of content block, by their type in LangChain's standard or at a provider.
-_TEXT = re.compile(r"(input_|output_)?text|text-plain|refusal")
-_THINKING = re.compile(r"(redacted_)?thinking|reasoning(_content)?|compaction|cachePoint")
-_CALL = re.compile(r"\w+_(call|use)")
-_RESULT = re.compile(r"\w*(tool_result|call_output)")
-_MEDIA = re.compile(r"(input_)?(audio|video|file|document)|media")
 
 
 def read_messages(given: object) -> tuple[list[Json], list[Image]]:
@@ -66,26 +55,26 @@ class _Conversation:
 
     def add(self, message: BaseMessage) -> None:
         """One message may become several, as Anthropic's form has tools' results inside others."""
-        role, calls = _role_of(message), _calls_of(message)
-        start, parts = len(self.messages), list[str | Image | Json]()
-        for block in _blocks_of(message):
-            kind = str(block.get("type") or next(iter(block), ""))
-            if _RESULT.fullmatch(kind) and role != "tool":
-                if parts:
-                    self._append(message, role, parts)
-                self.add(_result_in(block))
-                parts = []
-            elif _CALL.fullmatch(kind) and role == "assistant":
-                parts += _unless_among(calls, block, kind)
-            elif not _THINKING.fullmatch(kind) or role == "tool":
-                parts.append(_content_of(block, kind, role))
+        role, calls = role_of(message), _calls_of(message)
         if calls and role != "assistant":
             raise InputError(f"A {role} message has tool calls. Only the assistant's can.")
-        parts += [*map(_image, message.additional_kwargs.get("images") or ()), *calls]
-        if parts or len(self.messages) == start:
-            self._append(message, role, parts)
+        # LangChain has most calls both among the blocks and in `tool_calls`.
+        listed = {_identity(call) for call in calls} | {
+            _identity(call | {"id": ""}) for call in calls
+        }
+        start, parts = len(self.messages), list[Part]()
+        for part in parts_of(message, role):
+            if isinstance(part, ToolMessage):
+                if parts:
+                    self._append(message, role, parts)
+                self.add(part)
+                parts = []
+            elif not (isinstance(part, dict) and _identity(part) in listed):
+                parts.append(part)
+        if parts or calls or len(self.messages) == start:
+            self._append(message, role, [*parts, *calls])
 
-    def _append(self, source: BaseMessage, role: str, parts: list[str | Image | Json]) -> None:
+    def _append(self, source: BaseMessage, role: str, parts: list[Part]) -> None:
         # A provider splits its own reply anywhere, even inside a word.
         text = ("" if role == "assistant" else "\n").join(p for p in parts if isinstance(p, str))
         message: Json = {"role": role, "content": fix_surrogates(text)}
@@ -115,11 +104,8 @@ class _Conversation:
         return {"name": call["name"], "args": call.get("args", {}), "id": call_id}
 
 
-def _role_of(message: BaseMessage) -> str:
-    name = message.role if isinstance(message, ChatMessage) else message.type
-    if (role := ROLES.get(name.removesuffix("MessageChunk").lower())) is None:
-        raise unknown("role", name[:40], dict.fromkeys(ROLES.values()))
-    return role
+def _identity(call: Json) -> str:
+    return call.get("id") or digest(call["name"], call.get("args") or {})
 
 
 def _calls_of(message: BaseMessage) -> list[Json]:
@@ -129,71 +115,9 @@ def _calls_of(message: BaseMessage) -> list[Json]:
         raise InputError(f"Its tool_calls are {calls!r:.60}. Give a list.")
     broken = extra.get("invalid_tool_calls") or getattr(message, "invalid_tool_calls", [])
     calls = [*calls, *({**call, "name": call.get("name") or "(unnamed)"} for call in broken)]
-    if not calls and extra.get("function_call"):  # OpenAI's older form
-        calls = [extra["function_call"]]
-    return [read_call(call) for call in calls]
-
-
-def _blocks_of(message: BaseMessage) -> Iterator[Json]:
-    """LangChain's standard blocks, and the provider's own where it has no standard one."""
-    if isinstance(message.content, str):
-        if text := message.content or message.additional_kwargs.get("refusal"):
-            yield {"type": "text", "text": text}
-        return
-    blocks: list[Any] = []
-    if message.type == "ai" and message.response_metadata.get("model_provider"):
-        blocks += message.content_blocks
-    else:
-        for raw in message.content:
-            # Not told whose it is, LangChain takes OpenAI's call for Gemini's, without arguments.
-            is_call = isinstance(raw, dict) and _CALL.fullmatch(str(raw.get("type")))
-            blocks += [raw] if is_call else HumanMessage([raw]).content_blocks
-    for block in blocks:
-        yield block["value"] if block["type"] == "non_standard" else block
-
-
-def _unless_among(calls: list[Json], block: Json, kind: str) -> list[Json]:
-    """A call in the content. A LangChain message has most of those in its `tool_calls` as well."""
-    if not (block.get("name") or block.get("function")):  # such as OpenAI's `web_search_call`
-        block = {"args": block.get("action"), **block, "name": kind.rpartition("_")[0]}
-    call = read_call(block)
-    keys = ("id",) if "id" in call else ("name", "args")
-    is_known = any(all(each.get(key) == call.get(key) for key in keys) for each in calls)
-    return [] if is_known else [call]
-
-
-def _result_in(block: Json) -> ToolMessage:
-    has_failed = block.get("is_error") or block.get("status") == "error"
-    ids = (block.get(key) for key in ("tool_use_id", "tool_call_id", "call_id"))
-    return ToolMessage(
-        as_result(block.get("content") or block.get("output") or ""),
-        tool_call_id=next(filter(None, ids), ""),
-        status="error" if has_failed else "success",
+    found = list(
+        map(read_call, calls or extra.get("tool_calls") or extra.get("tool_call_chunks") or ())
     )
-
-
-def _content_of(block: Json, kind: str, role: str) -> str | Image:
-    text = block.get("text", block.get("refusal"))
-    if _TEXT.fullmatch(kind) and (isinstance(text, str) or kind == "refusal"):
-        return text or ""
-    if kind in ("image", "input_image") or str(block.get("mime_type")).startswith("image/"):
-        sources = (block.get(key) for key in ("base64", "url", "image_url", "data", "image"))
-        return _image(next(filter(None, sources), None))
-    if role == "tool" and not _MEDIA.fullmatch(kind):
-        return json.dumps(block, ensure_ascii=False, default=str)
-    raise InputError(
-        f"Its block of type {kind!r:.40} is not text, a picture or a tool call, so no judge could "
-        "see it. Replace it with text, or leave it out."
-    )
-
-
-def _image(source: object) -> Image:
-    """A message is somebody else's words, so it can't name a file."""
-    if isinstance(source, bytes) or (isinstance(source, str) and is_address(source)):
-        return read_image(source)
-    if isinstance(source, str) and re.fullmatch(r"[\w+/=\s]{20,}+", source):
-        return from_base64(source)
-    raise InputError(
-        f"A picture in a message is base64 or an http(s) URL, not {source!r:.60}. "
-        "Give a file in the case's `images`."
-    )
+    older = [read_call(extra["function_call"])] if extra.get("function_call") else []
+    names = {call["name"] for call in found}  # Gemini's client repeats a call in the older form
+    return found + [call for call in older if call["name"] not in names]

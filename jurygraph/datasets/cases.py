@@ -23,6 +23,7 @@ def read_cases(
     columns: Mapping[str, str] | None = None,
     sheet: str | None = None,
     pass_labels: Iterable[object] | None = None,
+    wants_messages: bool = False,
     report: bool = False,
 ) -> Iterator[Case]:
     """The cases of a file, a pandas DataFrame, or an iterable of cases or mappings, one by one.
@@ -37,7 +38,13 @@ def read_cases(
         folder = Path(os.path.expanduser(source)).absolute().parent  # noqa: PTH111
     elif sheet is not None:
         raise InputError("sheet is for an xlsx file. Give the path of one, or leave it out.")
-    reader = RowReader(columns, pass_labels=pass_labels, folder=folder, is_sheet=is_sheet)
+    reader = RowReader(
+        columns,
+        pass_labels=pass_labels,
+        folder=folder,
+        is_sheet=is_sheet,
+        wants_messages=wants_messages,
+    )
     rows: Iterable[tuple[str, object]]
     if isinstance(source, str | os.PathLike):
         rows = read_rows(source, is_header=reader.columns.is_header, sheet=sheet)
@@ -101,7 +108,7 @@ def as_case(given: Any) -> Case:
         except InputError:  # as a row it may be fine, but not by taking these for metadata
             if "output" in given and given.keys() & {"messages", "images"}:
                 raise
-    reader = RowReader()
+    reader = RowReader(wants_messages=True)
     try:
         case = reader.read(given)
     except InputError as error:
@@ -113,7 +120,7 @@ def as_case(given: Any) -> Case:
 
 @lru_cache(maxsize=256)
 def _warn_once(doubt: str) -> None:
-    logging.getLogger("jurygraph.files").warning("%s If it should be, rename it.", doubt)
+    logging.getLogger("jurygraph.files").warning("%s If it should be, build a Case.", doubt)
 
 
 def frame_rows(frame: Any) -> Iterator[tuple[str, dict[str, object]]]:

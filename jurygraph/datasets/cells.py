@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Collection, Hashable, Mapping
 from contextlib import suppress
 from pathlib import PurePath
@@ -15,13 +14,13 @@ from pydantic import JsonValue
 from jurygraph.core.case import MAX_CASE_BYTES, read_label
 from jurygraph.core.case_input import TEXT_FIELDS, holds_messages
 from jurygraph.core.errors import InputError
-from jurygraph.core.images import Image
+from jurygraph.core.images import Drawable, Image
 from jurygraph.core.lists import is_texts, read_data, read_list
 from jurygraph.core.message_forms import is_conversation, role_in
 from jurygraph.core.values import Json, fix_surrogates, plain
 from jurygraph.datasets.columns import Layout, Source, field_of, fold, map_option
 
-_VERDICTS = {"pass", "passed", "fail", "failed"}
+VERDICTS = {"pass", "passed", "fail", "failed"}
 _PLURALS = ("truths", "references", "answers")
 _READ_BY_CASE = (BaseMessage, Document)
 
@@ -32,7 +31,7 @@ def cell_at(row: Mapping[Hashable, object], source: Source, field: str) -> Any:
     if source.path:
         cell = source.inside(simple(_parsed(cell), (*_READ_BY_CASE, bytes)))
     if field == "images":
-        cell = simple(_parsed(cell), (bytes, Image, PurePath))
+        cell = simple(_parsed(cell), (bytes, Image, PurePath, Drawable))
         return [each for each in (cell if isinstance(cell, list) else [cell]) if each]
     if field == "messages":
         return simple(_parsed(cell), (BaseMessage, bytes))
@@ -74,7 +73,7 @@ def simple(value: Any, keep: tuple[type, ...] = ()) -> Any:
 
 
 def text_fields(
-    found: Json, layout: Layout, others: Json, chosen: Collection[str], is_sheet: bool
+    found: Json, layout: Layout, others: Json, chosen: Mapping[str, str], is_sheet: bool
 ) -> Json:
     """`chosen` are the fields whose columns the user named. `others` are the row's other cells."""
     fields: Json = {}
@@ -82,7 +81,7 @@ def text_fields(
         value = found.get(field)
         if value is None or (value == "" and field != "output"):
             continue
-        if _is_read_by_case(value, field):
+        if _is_read_by_case(value, field) and not _is_own_data(field, found, chosen):
             fields[field] = value
         elif field == "context":
             fields[field] = _context(value, listed=fold(layout[field]) != "context")
@@ -101,6 +100,14 @@ def _is_read_by_case(value: object, field: str) -> bool:
     return holds_messages(value, field) or any(isinstance(item, Document) for item in items)
 
 
+def _is_own_data(field: str, found: Json, chosen: Mapping[str, str]) -> bool:
+    """Whether a list of messages stays JSON, like a dialogue that the input asked for."""
+    if not (is_conversation(value := found[field]) and isinstance(value[0], dict)):
+        return False
+    is_written = field == "output" and field not in chosen and isinstance(found.get("input"), str)
+    return chosen.get("messages") == "" or (is_written and "user" in map(role_in, value))
+
+
 def _text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=plain)
 
@@ -111,25 +118,6 @@ def name_in(value: JsonValue) -> str | None:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return None if value is None else _text(value).strip() or None
-
-
-def structured_response(row: Mapping[Hashable, object]) -> object:
-    """In the state of a LangChain agent that has a `response_format`, this is its answer."""
-    return simple(row.get("structured_response"))
-
-
-def with_system_prompt(messages: Any, others: Json) -> Any:
-    """Anthropic's and ShareGPT's forms have it beside the messages. A word or two is a name."""
-    prompt = others.get("system")
-    is_prompt = isinstance(prompt, list) or (isinstance(prompt, str) and len(prompt) > 30)
-    if is_prompt and isinstance(messages, list) and role_in(messages[0]) != "system":
-        return [{"role": "system", "content": prompt}, *messages]
-    return messages
-
-
-def may_hold_bytes(cell: object) -> bool:
-    """Whether a picture may be spelled out in it, which would then be in every checkpoint."""
-    return bool(re.search(r"base64|\\x[0-9a-f]{2}|[\w+/]{200}", repr(cell)))
 
 
 def _context(value: JsonValue, *, listed: bool) -> str | list[str]:
@@ -170,7 +158,7 @@ def _check_reference(reference: str, layout: Layout, chosen: Collection[str]) ->
         or fold(column) == "reference"
     ):
         return
-    if reference[:20].strip().casefold() in _VERDICTS:
+    if reference[:20].strip().casefold() in VERDICTS:
         raise InputError(
             f"{column!r} holds {reference!r:.20}, so it may be the label. "
             f"If it is, hide it from judges with {map_option('label', column)}. "
@@ -178,7 +166,9 @@ def _check_reference(reference: str, layout: Layout, chosen: Collection[str]) ->
         )
 
 
-def metadata_from(explicit: JsonValue, others: dict[str, JsonValue]) -> dict[str, JsonValue]:
+def metadata_from(
+    explicit: JsonValue, others: Json, *, any_value_is_a_label: bool
+) -> dict[str, JsonValue]:
     if isinstance(explicit, str) and explicit.lstrip().startswith("{"):
         with suppress(ValueError):
             explicit = simple(json.loads(explicit))
@@ -191,5 +181,5 @@ def metadata_from(explicit: JsonValue, others: dict[str, JsonValue]) -> dict[str
         key: value
         for key, value in {**others, **explicit}.items()
         # Judges can be shown the metadata, so a second copy of the known answer stays out of it.
-        if field_of(key) != "label" or read_label(value) is None
+        if field_of(key) != "label" or (read_label(value) is None and not any_value_is_a_label)
     }

@@ -23,7 +23,7 @@ class Source(NamedTuple):
     def inside(self, cell: object) -> Any:
         try:
             return jmespath.search(f"cell{self.path}", {"cell": cell})
-        except JMESPathError:
+        except (JMESPathError, TypeError):
             raise InputError(
                 f"{str(self)!r:.80} is not a path. Write one such as run.choices[0].text, "
                 'with quotes around a key that is no plain word: run."final answer".'
@@ -68,6 +68,12 @@ class Columns:
                 example = map_option("output", "summary")
                 raise InputError(f"{error} The field comes first: {example}.")
             self.chosen[fold(field)] = "" if column is None else str(column)
+        label, metadata = self.chosen.get("label", ""), self.chosen.get("metadata")
+        if metadata and label.startswith((f"{metadata}.", f"{metadata}[")):
+            raise InputError(
+                f"The metadata {metadata!r} holds the label, which judges must not see. "
+                f"Map a part of it, as in metadata={metadata}.{{topic: topic}}."
+            )
 
     def is_header(self, names: list[str]) -> bool:
         # A cell of data can be megabytes long, and is neither a name nor worth caching.

@@ -9,6 +9,13 @@ from jurygraph.datasets.rows import Row
 _BATCH = 64  # rows, which may hold pictures
 
 
+def _unpadded(value: object) -> object:
+    """A column's objects all have the same keys, so one tool would get another's arguments."""
+    if isinstance(value, dict):
+        return {key: _unpadded(item) for key, item in value.items() if item is not None}
+    return list(map(_unpadded, value)) if isinstance(value, list) else value
+
+
 def parquet_rows(file: BinaryIO, name: str) -> Iterator[Row]:
     parquet, arrow = require("pyarrow.parquet", "parquet"), require("pyarrow", "parquet")
     try:
@@ -22,7 +29,7 @@ def parquet_rows(file: BinaryIO, name: str) -> Iterator[Row]:
         rows = (row for batch in batches for row in batch.to_pylist(maps_as_pydicts="strict"))
         for number, row in enumerate(rows, 1):
             if any(cell is not None for cell in row.values()):
-                yield f"{name}, row {number}", row
+                yield f"{name}, row {number}", {key: _unpadded(cell) for key, cell in row.items()}
     except (arrow.ArrowException, OSError, ValueError, KeyError) as error:
         raise InputError(
             f"{name} can't be read as Parquet ({error!s:.100}). Export it again."

@@ -10,12 +10,9 @@ from pathlib import Path
 from jurygraph.core.case import Case, Label, read_label
 from jurygraph.core.case_input import read_images
 from jurygraph.core.errors import InputError
-from jurygraph.core.images import looks_like_image
-from jurygraph.core.message_forms import is_conversation
-from jurygraph.datasets import cells
+from jurygraph.datasets import cells, newer_columns
 from jurygraph.datasets.columns import Columns, Layout, field_of, fold, map_option
-
-Row = Mapping[Hashable, object]
+from jurygraph.datasets.newer_columns import Row
 
 _log = logging.getLogger("jurygraph.files")
 _columns_log = logging.getLogger("jurygraph.columns")
@@ -30,11 +27,12 @@ _HINTS = {
 }
 _HINTED = {fold(name): field for field, names in _HINTS.items() for name in names.split()}
 _MOST_LISTED = 30
-_WRITTEN_BY_TO_DICT = {"output", "id", "input", "reference", "context", "workspace", "metadata"}
+_EMPTY: tuple[object, ...] = (None, "", [], "[]")
 
 
 class RowReader:
-    """Paths start at `folder`. In a sheet, every cell is text."""
+    """Paths start at `folder`. In a sheet, every cell is text. `wants_messages` says that a
+    conversation is to be read even from a row that is whole without it."""
 
     def __init__(
         self,
@@ -43,38 +41,53 @@ class RowReader:
         pass_labels: Iterable[object] | None = None,
         folder: Path | None = None,
         is_sheet: bool = False,
+        wants_messages: bool = False,
     ) -> None:
         self.columns = Columns(columns)
         self.layout_of = lru_cache(maxsize=64)(self.columns.layout)
         self._passing = _read_pass_labels(pass_labels)
         self._folder, self.is_sheet = folder, is_sheet
+        self._wants_messages = wants_messages
         # Dictionaries as sets that keep their order.
         self._used: dict[str, dict[str, None]] = defaultdict(dict)
         self._unused: dict[str, None] = {}
         self._labels: dict[Label, dict[str, None]] = defaultdict(dict)
+        self._skipped_pictures: set[str] = set()
         self._names: tuple[Hashable, ...] = ()
 
     def read(self, row: Row) -> Case:
         self._names = tuple(row)
+        layout = dict(self.layout_of(self._names))
+        guessed: Layout = {}
         try:
-            return self._case_from(row, dict(self.layout_of(self._names)))
-        except InputError:
-            raise
+            chosen, wanted = self.columns.chosen, self._wants_messages
+            guessed = newer_columns.settle(row, layout, chosen, wants_messages=wanted)
+            case = self._case_from(row, layout, [source.column for source in guessed.values()])
+        except InputError as error:
+            escape = "".join(
+                f" --map {field}= ignores {str(guessed[field])!r}." for field in guessed
+            )
+            raise InputError(f"{error}{escape}") from None
         except (ValueError, RecursionError) as error:
             raise InputError(
                 f"a value can't be written as JSON ({error!s:.100}). Give it as text."
             ) from None
+        if opening := newer_columns.system_prompt(cells.simple(row.get("system")), case):
+            self._used["the system prompt"]["system"] = None
+            messages = [*opening, *(case.messages or ())]
+            case = case.model_copy(update={"messages": messages, "output": case.output})
+        return case
 
-    def _case_from(self, row: Row, layout: Layout) -> Case:
-        also_metadata = self._settle_newer_columns(row, layout)
+    def _case_from(self, row: Row, layout: Layout, also_metadata: list[Hashable]) -> Case:
         found = {field: cells.cell_at(row, source, field) for field, source in layout.items()}
-        if "messages" in layout and "output" not in layout:
-            found["output"] = cells.structured_response(row)
-        if found["output"] is None and not found.get("messages"):
+        needed = "output" if "output" in layout else "messages"
+        if found[needed] is None or (needed == "messages" and not found[needed]):
             raise InputError(
-                f"{str(layout.get('output') or layout['messages'])!r} is null. Remove the row, or "
-                'write "" to judge an empty output (in pandas, fillna("")).'
+                f'{str(layout[needed])!r} is null. Remove the row, or write "" to judge an empty '
+                'output (in pandas, fillna("")).'
             )
+        response = None if "output" in layout else cells.simple(row.get("structured_response"))
+        found.setdefault("output", response)
         used = {source.column for source in layout.values()}
         others = {
             str(name): cells.simple(cell)
@@ -82,46 +95,28 @@ class RowReader:
             if name not in used or name in also_metadata
         }
         fields = cells.text_fields(found, layout, others, self.columns.chosen, self.is_sheet)
-        if messages := found.get("messages"):
-            fields["messages"] = cells.with_system_prompt(messages, others)
+        fields["messages"] = found.get("messages") or None
         fields["images"] = read_images(found.get("images") or None, self._folder)
         fields["label"] = self._label(cells.name_in(found.get("label")), layout)
         if workspace := cells.name_in(found.get("workspace")):
             fields["workspace"] = self._folder / workspace if self._folder else workspace
-        fields["metadata"] = cells.metadata_from(found.get("metadata"), others)
+        fields["metadata"] = cells.metadata_from(
+            found.get("metadata"), others, any_value_is_a_label=self._passing is not None
+        )
 
         for field, source in layout.items():
             if not source.path or found[field] is not None:
                 self._used[field][str(source)] = None
+        unused = [str(name) for name in row if name not in used]
+        if "images" not in layout:  # a row without pictures is no reason to doubt their column
+            unused = [
+                name for name in unused if field_of(name) != "images" or others[name] not in _EMPTY
+            ]
+            self._skipped_pictures.update(name for name in unused if field_of(name) == "images")
         if len(self._unused) < _MOST_LISTED:
-            self._unused |= {str(name): None for name in row if name not in used}
-        return Case(id=cells.name_in(found.get("id")), **fields)
-
-    def _settle_newer_columns(self, row: Row, layout: Layout) -> list[Hashable]:
-        """0.1.0 took `messages`, `images` and `ideal` for metadata, in a row with an output.
-
-        There they are a field only if it lacked something without them. Return those that are
-        metadata as well, for judges that look for them there.
-        """
-        if "output" not in layout or layout.keys() >= _WRITTEN_BY_TO_DICT:
-            return []
-        guessed = {field: layout[field] for field in layout.keys() - self.columns.chosen.keys()}
-        found = {
-            field: cells.cell_at(row, guessed[field], field)
-            for field in guessed.keys() & {"messages", "images"}
-        }
-        pictures = found.get("images") or []
-        fits = {
-            "messages": "input" not in layout and is_conversation(found.get("messages")),
-            "images": any(map(looks_like_image, pictures)),
-        }
-        both = [source for source in guessed.values() if fold(source.column) == "ideal"]
-        for field, cell in found.items():
-            if not fits[field]:
-                del layout[field]
-            elif not cells.may_hold_bytes(cell):
-                both.append(layout[field])
-        return [source.column for source in both]
+            self._unused |= dict.fromkeys(unused)
+        case = Case(id=cells.name_in(found.get("id")), **fields)
+        return newer_columns.with_structured_response(case, response)
 
     def _label(self, value: str | None, layout: Layout) -> Label | None:
         if value is None:
@@ -144,6 +139,11 @@ class RowReader:
         for field, column in self.columns.chosen.items():
             if column and self._names and field not in self._used:
                 raise InputError(self.columns.describe_missing(field, self._names))
+        if mixed := self._skipped_pictures & self._used.get("images", {}).keys():
+            raise InputError(
+                f"some rows have pictures under {min(mixed)!r}, and others something else. "
+                f"To find those, use {map_option('images', min(mixed))}."
+            )
         if self._passing is not None and "label" not in self._used:
             raise InputError(self.columns.describe_missing("label", self._names))
 
@@ -175,6 +175,8 @@ class RowReader:
             ):
                 continue
             rival = f", which is {_listed(self._used[field])}" if field in self._used else ""
+            if name in self._used.get(field, ()):
+                rival = " in some rows"
             doubt = f"The column {name!r:.40} is not read as the {field}{rival}."
             yield doubt, map_option(field, name)
 

@@ -47,7 +47,7 @@ class HumanJudge(Judge):
         asked: Json = {
             "judge": "/".join(site.path),
             "text": self.question,
-            "case": by_key(case),
+            "case": by_key(case) if _has_its_pictures(site) else case.to_dict(),
             "votes": list(site.earlier),
         }
         if site.run.dataset:
@@ -61,6 +61,12 @@ class HumanJudge(Judge):
                     return read_answer(interrupt(asked))
             except InputError as error:
                 asked = {**asked, "problem": str(error)}
+
+
+def _has_its_pictures(site: CallSite) -> bool:
+    """Whether the run can put the pictures back into a question, as one in a store can. It knows
+    nothing of the case that a judge puts to a jury of its own, whose seat is a second step."""
+    return bool(site.run.run_id or site.run.dataset) and site.seat.count("/") == 1
 
 
 async def _question_ids(case: Case, site: CallSite, dataset: DatasetRun) -> list[str]:

@@ -99,7 +99,7 @@ class Composite(Judge, Job[Verdict], Displayed):
             workspace=lambda given: read(given)["workspace"] if watches else None,
             functions=functions if watches else (),
             writer="judges" if self._may_write else None,
-            read_case=None if place.path else as_case,
+            read_case=None if place.path or place.in_review else as_case,
         )
 
     @property

@@ -28,7 +28,8 @@ class Handover(NamedTuple):
 
     def at_once(self, fault: Fault) -> bool:
         """Whether it does so without trying again."""
-        if isinstance(fault, Outage) or (isinstance(fault, Failure) and fault.kind == "timeout"):
+        is_futile = isinstance(fault, Failure) and fault.kind in ("timeout", "no_vision")
+        if is_futile or isinstance(fault, Outage):
             return True
         raised = fault.raised
         return bool(raised and self.handled and issubclass(raised, self.handled))

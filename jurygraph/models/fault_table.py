@@ -61,6 +61,10 @@ _HTTP = "RFC 9110, section 15"
 _REPORTED = "its users' reports: the provider doesn't document the wording"
 
 _BAD_REQUEST, _SERVER = (400, 415, 422, 501), range(500, 600)
+_NO_PICTURES = (
+    "image input|not a multimodal model|support the image content"
+    "|image_url is only supported|unknown variant .image_url"
+)
 
 TABLE = (
     # OpenAI and Azure
@@ -138,7 +142,7 @@ TABLE = (
     # Ollama
     Row("no_quota", _REPORTED, [429], starts=r"you(.ve| (\(\S+\) )?have) reached your \w+ usage"),
     # Any server, whatever status it gives a picture that its model can't take
-    Row("no_vision", _REPORTED, [400, 404, 500], says="image input|not a multimodal model"),
+    Row("no_vision", _REPORTED, [400, 404, 500], says=_NO_PICTURES),
     # Any server. A firewall's page may be about one case's text, such as SQL or a script.
     Row("bad_request", _HTTP, [403], starts="<"),
     Row("no_quota", _HTTP, [402]),

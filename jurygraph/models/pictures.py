@@ -1,5 +1,6 @@
 """Pictures in a prompt, and making sure that no model rules without having seen them."""
 
+import re
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -30,7 +31,7 @@ def with_pictures(text: str, pictures: Mapping[int, Image]) -> HumanMessage:
 
 def _block(image: Image) -> Json:
     if image.is_missing:
-        raise Failure("missing_field", "A picture of the case is named by its key alone.")
+        raise Failure("missing_field", "A picture of the case is missing, or can't be read.")
     if image.data is None:
         return {"type": "image", "url": image.url}
     return {"type": "image", "base64": b64encode(image.data).decode(), "mime_type": image.mime_type}
@@ -55,6 +56,7 @@ def cannot_see(model: str, cause: str) -> Failure:
     )
 
 
-def check_seen(reply: AIMessage, messages: Sequence[BaseMessage], model: str) -> None:
-    if _UNSEEN in f"{reply.text}{reply.tool_calls}" and pictures_in(messages):
+def check_seen(reply: AIMessage, model: str) -> None:
+    however_spelled = _UNSEEN.replace("_", r"[\\_ ]+")
+    if re.search(however_spelled, f"{reply.text}{reply.tool_calls}", re.IGNORECASE):
         raise cannot_see(model, "says that it can't see the picture")

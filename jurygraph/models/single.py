@@ -197,7 +197,7 @@ class SingleModel:
             raise Failure("model", f"{self.name} has no stored answer.")
         if handover and handover.handled is None and clock.now() < self._refusal[0]:
             raise SetupError(self._refusal[1])
-        if pictures_in(messages):
+        if has_pictures := bool(pictures_in(messages)):
             await in_thread(check_can_see, chat, self.name, messages)
         seconds = self._timeout or (_EMBEDDED_TIMEOUT if client.is_embedded else _TIMEOUT)
         health, spent = Health(client, site.run, seconds), Usage()
@@ -216,7 +216,10 @@ class SingleModel:
                 answer = await self._invoke(admitted, client, chat, messages, seconds)
             spent += answer.usage  # a reply that failed midway is billed too
             check_reply(answer.value, self.name, client.secrets)
-            check_seen(answer.value, messages, self.name)
+            if has_pictures:
+                check_seen(answer.value, self.name)
+                # A server that was too busy to say before is up now.
+                await in_thread(check_can_see, chat, self.name, messages)
             return answer._replace(usage=spent)
 
         try:

@@ -14,8 +14,10 @@ from langchain_core.messages import (
 )
 from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
 
+from jurygraph.core.case_input import read_images
 from jurygraph.core.checks import NonBlank, check
 from jurygraph.core.errors import InputError
+from jurygraph.core.images import read_embedded
 from jurygraph.core.values import Json, fix_surrogates, plain
 from jurygraph.models.sections import sections
 from jurygraph.review.thinking import without_thinking
@@ -32,6 +34,7 @@ class Background(TypedDict, total=False):
 
     input: str | None
     context: str | None
+    images: list[str]
 
 
 def read_request(request: object) -> str | list[Json]:
@@ -67,10 +70,24 @@ def background_of(messages: Sequence[BaseMessage]) -> Background:
     earlier = [each for each in messages[:split] if each.type in _SPEAKERS and each.text.strip()]
     shown = [each for each in earlier[:-_RECENT] if each.type == "system"] + earlier[-_RECENT:]
     context = [f"{_SPEAKERS[each.type]}: {each.text}" for each in shown]
-    return {
+    background: Background = {
         "input": None if asked is None else fix_surrogates(str(messages[asked].text)),
         "context": joined(*context, findings(messages[split:])),
     }
+    if images := _pictures(messages[max(split - _RECENT, 0) :]):
+        background["images"] = images
+    return background
+
+
+def _pictures(messages: Sequence[BaseMessage]) -> list[str]:
+    """Those that the user and the tools showed. One that we can't read must not stop the turn, so
+    it becomes a missing picture, on which no model rules."""
+    shown = [each for each in messages if each.type != "ai" and isinstance(each.content, list)]
+    blocks = [block for each in shown for block in each.content_blocks if block["type"] == "image"]
+    try:
+        return [image.url for image in read_images(list(dict.fromkeys(map(read_embedded, blocks))))]
+    except InputError:
+        return [f"sha256:{'0' * 64}"]
 
 
 def last_request_at(messages: Sequence[BaseMessage]) -> int | None:

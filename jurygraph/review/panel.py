@@ -55,7 +55,7 @@ class Panel:
                 judge.check_tools(self.tools, workspace=workspace is not None)
             # It would err on every answer, or see too little, and an error can count as approval.
             for field in needs_of(judge):
-                if field in ("messages", "images") or field.startswith("metadata."):
+                if field == "messages" or field.startswith("metadata."):
                     raise InputError(
                         f"Judge {judge.name!r} needs the {field}, which a review's cases don't "
                         "have. Put the agent's final state to a jury instead: jury.vote(state)."

@@ -9,6 +9,7 @@ from langgraph.errors import GraphBubbleUp
 
 from jurygraph.core.case import Case
 from jurygraph.core.errors import Failure, JurygraphError, StoreFault
+from jurygraph.core.images import by_key
 from jurygraph.core.judgment import Usage, Verdict, spent_on
 from jurygraph.core.redact import redact
 from jurygraph.core.values import Json
@@ -82,7 +83,7 @@ class Steps:
         # A judge's own failure is in the verdict. Whatever is raised here is not one, and were it
         # taken for a missing ruling, it would wipe out the others' rejections.
         with unstreamed():
-            output = await run_graph(graph, {"case": case.to_dict()}, config)
+            output = await run_graph(graph, {"case": by_key(case)}, config)
         return Verdict.of(output["verdict"])
 
     async def request_revision(self, turn: Turn) -> Turn:

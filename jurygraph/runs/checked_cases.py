@@ -8,6 +8,8 @@ from jurygraph.core.identity import cases_key
 from jurygraph.datasets.case_list import CaseList
 from jurygraph.datasets.cases import read_cases
 from jurygraph.datasets.writing import PathLike
+from jurygraph.judges.base import Judge
+from jurygraph.judges.needs import needs_of
 
 Cases = PathLike | Iterable[Any]
 
@@ -21,10 +23,11 @@ class CheckedCases:
     """The index of the DataFrame that they came from, if they did."""
 
     @classmethod
-    def read(cls, cases: Cases, *, on_disk: bool, **reading: Any) -> Self:
+    def read(cls, cases: Cases, jury: Judge, *, on_disk: bool, **reading: Any) -> Self:
         """`reading` are the options of `read_cases`."""
         rows, key = CaseList(on_disk=on_disk), ""
-        for case in read_cases(cases, **reading):
+        wanted = any("messages" in needs_of(judge) for _, judge in jury.walk())
+        for case in read_cases(cases, wants_messages=wanted, **reading):
             key = cases_key(key, rows.add(case))
         return cls(rows, key, _index_of(cases, len(rows)))
 

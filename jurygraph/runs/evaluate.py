@@ -96,7 +96,9 @@ async def aevaluate(
 
     on_disk = out is not None or store is not None
     reading: Json = {"columns": columns, "sheet": sheet, "pass_labels": pass_labels}
-    checked = await in_thread(CheckedCases.read, cases, on_disk=on_disk, report=True, **reading)
+    checked = await in_thread(
+        CheckedCases.read, cases, jury, on_disk=on_disk, report=True, **reading
+    )
     if out is not None:
         await in_thread(check_replaceable, out, file_kind(out), map(Case.of, checked.rows))
     await in_thread(warn_of_absent_fields, jury, checked.rows)

@@ -76,7 +76,7 @@ def end_run(log: RunLog, run: Run, results: Results) -> None:
 def check_resumable(run: Run, jury: Composite, cases: Cases, reading: Json) -> None:
     """Refuse another jury or other cases for a run that has ended, which `evaluate` replaces."""
     if run.has_ended:
-        checked = CheckedCases.read(cases, on_disk=True, **reading)
+        checked = CheckedCases.read(cases, jury, on_disk=True, **reading)
         _refuse_changes(run, jury._stamp(Place()).record(), checked)
 
 

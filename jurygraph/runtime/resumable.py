@@ -9,8 +9,9 @@ Left to itself, LangGraph makes wrong passes of a resume:
 - A second answer to a question is dropped, and its giver gets the result of the first.
 """
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import aclosing, nullcontext
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -20,10 +21,12 @@ from langgraph.errors import GraphInterrupt
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
+from jurygraph.core.case import Case
 from jurygraph.core.identity import case_fields
 from jurygraph.core.images import Image
+from jurygraph.core.values import Json
 from jurygraph.runtime import internals
-from jurygraph.runtime.bridge import Bridge
+from jurygraph.runtime.bridge import Bridge, in_thread
 from jurygraph.runtime.checkpoints import Checkpoints
 from jurygraph.runtime.context import run_in
 from jurygraph.runtime.graphs import MAX_SEATS, MAX_STEPS, Graph
@@ -115,15 +118,24 @@ class _Call:
         if (read_case := self.graph.stamp.read_case) is None:
             return
         if isinstance(self.input, dict):
-            if (case := read_case(self.input.get("case"))).images:
-                self._images = await images_of(case, thread)
-                self.input = self.input | {"case": case_fields(case)}
+            self.input = await self._by_key(self.input, read_case, thread)
+        elif isinstance(update := getattr(self.input, "update", None), dict) and "case" in update:
+            self.input = replace(self.input, update=await self._by_key(update, read_case, thread))
         elif thread:
             at = self.config["configurable"].get("checkpoint_id")
             saved = await thread.load(thread.address("", at))
             state = saved.checkpoint["channel_values"] if saved else {}
             if given := state.get(START, state).get("case"):
-                self._images = await images_of(read_case(given), thread)
+                await self._by_key({"case": given}, read_case, thread)
+
+    async def _by_key(
+        self, state: Json, read_case: Callable[[Any], Case], thread: Checkpoints | None
+    ) -> Json:
+        given = state.get("case")
+        may_read_files = isinstance(given, Mapping) and "images" in given
+        case = await in_thread(read_case, given) if may_read_files else read_case(given)
+        self._images = await images_of(case, thread)
+        return state | {"case": case_fields(case)} if case.images else state
 
     async def leave(self, error: Exception | None) -> None:
         if self._in_node is None:

@@ -33,7 +33,7 @@ class Stamp:
     writer: Literal["judges", "author"] | None = None
     """Who may change the workspace during the run."""
     read_case: Callable[[Any], Case] | None = None
-    """For an outermost jury, whose calls hold the pictures of their case."""
+    """For an outermost jury, whose calls hold their case's pictures. A review holds its own."""
 
     def record(self, config: RunnableConfig | None = None) -> Json:
         """The settings as they are kept, with the models that the config chooses, if any."""

@@ -110,7 +110,7 @@ class RunLog:
         """Take up a run from its beginning, in place of any that has its id."""
         self._forget_progress(run.id)
         run = run.model_copy(update={"status": "running", "result": None})
-        self._backend.call(self._runs.put, run.id, by_key(run))
+        self._backend.call(self._runs.put, run.id, _written(run))
         return run
 
     def stop(self, run: Run, result: Json | None = None) -> Run:
@@ -126,7 +126,7 @@ class RunLog:
 
     def _save(self, run: Run, **changes: object) -> Run:
         run = run.model_copy(update=changes)
-        if done := self._backend.call(self._runs.put_unless, run.id, by_key(run), _is_done):
+        if done := self._backend.call(self._runs.put_unless, run.id, _written(run), _is_done):
             run = Run.of(done)
         # Each checkpoint holds a copy of the input, and the record is all that is read from now
         # on. A checkpointer of the user's keeps its history.
@@ -177,6 +177,13 @@ class RunLog:
 def image_keys(*holders: Json) -> list[str]:
     """The pictures of the `case` in each of these, such as a run's input or a question."""
     return [key for holder in holders for key in (holder.get("case") or {}).get("images", ())]
+
+
+def _written(run: Run) -> Json:
+    """Only the input's pictures are kept apart, and a judge's own jury may ask about others."""
+    record = by_key(run)
+    is_whole = set(image_keys(*record["questions"])) <= set(image_keys(run.input))
+    return record if is_whole else run.to_dict()
 
 
 def _is_done(record: Json) -> bool:

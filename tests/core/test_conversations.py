@@ -48,6 +48,7 @@ FORMS = {
     "dumpd": dumpd(LANGCHAIN),
     "pairs": [("system", "Be brief."), ("human", "Two seats to Oslo."), *LANGCHAIN[2:]],
     "chunks": [*LANGCHAIN[:-1], AIMessageChunk("Your code is AB12.")],
+    "dumped chunks": [*LANGCHAIN[:-1], AIMessageChunk("Your code is AB12.").model_dump()],
     "openai's objects": [*BOOKING[:2], ChatCompletionMessage(**BOOKING[2]), *BOOKING[3:]],
     "openai's older form": [
         *BOOKING[:2],
@@ -59,7 +60,13 @@ FORMS = {
         {"role": "developer", "content": "Be brief."},
         {"role": "user", "content": [{"type": "input_text", "text": "Two seats to Oslo."}]},
         {"type": "reasoning", "summary": []},
-        {"type": "function_call", "call_id": "c", "name": "book", "arguments": '{"seats": 2}'},
+        {
+            "type": "function_call",
+            "id": "fc",
+            "call_id": "c",
+            "name": "book",
+            "arguments": '{"seats": 2}',
+        },
         {"type": "function_call_output", "call_id": "c", "output": "Booked: AB12."},
         {"type": "message", **assistant([{"type": "output_text", "text": "Your code is AB12."}])},
     ],
@@ -173,6 +180,8 @@ def test_failed_and_broken_calls_are_shown_as_such():
         (assistant("a") | {"tool_calls": [{"args": {}}]}, "has no name"),
         (assistant("a") | {"tool_calls": "book"}, "Give a list"),
         (assistant("a") | {"toolCalls": [BOOK]}, "under 'toolCalls'"),
+        (assistant("a") | {"parts": [BOOK]}, "under 'parts'"),
+        (assistant(None) | {"audio": {"id": "a"}}, "It is audio"),
         (assistant([{"toolUse": {"name": "book"}}]), "type 'toolUse'"),
     ],
 )
@@ -256,7 +265,9 @@ def test_an_agents_final_state_is_a_case(way):
 def test_an_agents_structured_response_is_its_output():
     answer = AIMessage("", tool_calls=[{"name": "Order", "args": {"code": "AB12"}, "id": "d"}])
     state = agent_state(answer, response_format=ToolStrategy(Order))
-    assert evaluate(Contains("AB12"), [state])[0].case.output == '{"code": "AB12"}'
+    case = evaluate(Contains("AB12"), [state])[0].case
+    assert (case.output, case.context) == ('{"code": "AB12"}', "Booked: AB12.")
+    assert ToolCalls(["book"], order="exact").vote(state).passed
 
 
 def test_a_node_judges_the_messages_of_a_state_without_a_case():
@@ -331,3 +342,28 @@ def test_work_and_memory_grow_in_step_with_a_conversations_length():
 
     cost(4)
     assert all(long < 12 * short for short, long in zip(cost(200), cost(2000), strict=True))
+
+
+@pytest.mark.parametrize(
+    "result",
+    [[{"type": "file", "name": "a.py"}], [{"image": "nginx:1"}], {"price": None}, 0, False],
+)
+def test_what_a_tool_returned_is_kept_whatever_it_looks_like(result):
+    text = json.dumps(result[0] if isinstance(result, list) else result)
+    block = {"type": "tool_result", "tool_use_id": "c", "content": result}
+    for message in {"role": "tool", "content": result}, user([block]):
+        assert Case(messages=[message, assistant("a")]).context == text
+
+
+def test_openais_own_tools_keep_their_arguments_and_results():
+    item = {"type": "file_search_call", "id": "f", "queries": ["q"], "results": [{"title": "t"}]}
+    case = Case(messages=[item, assistant("a")])
+    assert case.context == '{"title": "t"}'
+    assert ToolCalls([{"name": "file_search", "args": {"queries": ["q"]}}], order="exact").vote(
+        case
+    )
+
+
+def test_a_completion_with_calls_follows_its_request_and_is_the_output():
+    assert Case(input=BOOKING[1:2], output=BOOKING[2:]) == Case(messages=BOOKING[1:])
+    assert Case(input=[user("a"), assistant("b"), user("c")], output=call("f")).output == ""

@@ -7,14 +7,28 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from langchain_core.messages import HumanMessage, ToolMessage
+from langchain.agents import create_agent
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import StateGraph
 from langgraph.types import Command
 
-from jurygraph import Cascade, Case, HumanJudge, InputError, Jury, Paused, Store, evaluate, load
-from jurygraph.judges import Length
+from jurygraph import (
+    Cascade,
+    Case,
+    HumanJudge,
+    InputError,
+    Jury,
+    Paused,
+    Review,
+    Store,
+    evaluate,
+    load,
+)
+from jurygraph.judges import Length, PairwiseJudge
+from jurygraph.review import ReviewMiddleware
+from jurygraph.testing import ScriptedModel
 from tests.chats import assistant, user
 from tests.pictures import base64, data_url, png, sent
 from tests.votes import FAIL, PASS, run, scripted
@@ -28,7 +42,9 @@ def _in_a_folder(tmp_path, monkeypatch):
     Path("a.png").write_bytes(A)
 
 
-@pytest.mark.parametrize("given", [A, ["a.png"], Path("a.png"), [data_url(A)], [{"bytes": A}]])
+@pytest.mark.parametrize(
+    "given", [A, ["a.png"], Path("a.png"), [data_url(A)], [{"bytes": A}], base64(A)]
+)
 def test_a_picture_is_known_by_its_content(given):
     case = Case(output="x", images=given)
     assert case == Case(output="x", images=[A]) != Case(output="x", images=[B])
@@ -38,6 +54,7 @@ def test_a_picture_is_known_by_its_content(given):
     assert Case.of(json.loads(written)).images[0].data == pickle.loads(pickled).images[0].data == A
 
 
+BLOCK = {"type": "image_url", "image_url": {"url": data_url(A)}}
 SOURCE = {"type": "base64", "media_type": "image/png", "data": base64(A)}
 
 
@@ -61,6 +78,16 @@ SOURCE = {"type": "base64", "media_type": "image/png", "data": base64(A)}
             ]
         ),
         ToolMessage([{"type": "image", "url": data_url(A)}], tool_call_id="c"),
+        ToolMessage(data_url(A), tool_call_id="c"),
+        {"role": "tool", "content": BLOCK},
+        {"role": "tool", "content": [{"inline_data": {"mime_type": "image/png", "data": A}}]},
+        {
+            "type": "computer_call_output",
+            "output": {"type": "computer_screenshot", "image_url": data_url(A)},
+        },
+        {"type": "image_generation_call", "result": base64(A)},
+        user("What is it?") | {"image": data_url(A)},
+        user("What is it?") | {"images": [BLOCK]},
     ],
 )
 def test_a_picture_in_a_message_is_seen_with_it(message):
@@ -185,9 +212,10 @@ def test_a_thread_keeps_a_picture_once_and_a_resume_sees_it():
     (jury, model), config = gate(), {"configurable": {"thread_id": "t"}}
     with SqliteSaver.from_conn_string("t.db") as saver:
         graph = jury.compile(saver)
-        graph.invoke({"case": Case(output="x", images=[A]).to_dict()}, config)
+        paused = graph.invoke({"case": Case(output="x", images=[A]).to_dict()}, config)
+        assert paused.pop("__interrupt__")[0].value["case"]["images"] == [data_url(A)]
         gc.collect()
-        assert copies("t.db", A) == 1
+        assert copies("t.db", A) == 3  # the others are the question's, at each level
         assert all("image" not in state.values for state in graph.get_state_history(config))
         assert graph.invoke(Command(resume=True), config)["passed"]
         assert sent(model.calls[0]) == [base64(A)]
@@ -226,3 +254,61 @@ def test_a_data_sets_questions_show_their_pictures_and_its_store_holds_none():
     gc.collect()
     assert results.questions[0].case.images[0].data == results[0].case.images[0].data == A
     assert copies("s.db", A) == 0
+
+
+@pytest.mark.parametrize("asked", [[BLOCK], user([BLOCK]), HumanMessage([BLOCK])])
+def test_a_picture_as_the_input_is_seen_and_as_the_reference_refused(asked):
+    judge, model = scripted()
+    evaluate(judge, [{"input": asked, "output": "x"}])
+    assert sent(model.calls[0]) == [base64(A)]
+    for field in "reference", "context":
+        with pytest.raises(InputError, match=f"The {field} holds a picture"):
+            evaluate(judge, [{field: asked, "output": "x"}])
+
+
+def test_a_picture_in_the_output_is_always_seen_and_never_compared_with_a_text():
+    case = Case(input="Draw.", output=AIMessage([BLOCK]), reference="A cat.")
+    judge, model = scripted(sees=[])
+    assert judge.vote(case).passed
+    assert sent(model.calls[0]) == [base64(A)]
+    assert PairwiseJudge(model=model).vote(case).error.kind == "missing_field"
+
+
+def test_a_column_of_pictures_is_not_skipped_in_some_rows(caplog):
+    rows = [{"output": "x", "images": images} for images in (["a.png"], [], None)]
+    assert evaluate(Length(max=9), rows).passed == 3
+    assert caplog.messages == []
+    with pytest.raises(InputError, match="some rows have pictures"):
+        evaluate(Length(max=9), [{"output": "x", "images": ["photo"]}, *rows])
+
+
+def test_a_question_from_a_judges_own_jury_keeps_its_own_picture():
+    def crop(case):
+        return Jury([HumanJudge()]).vote({"output": "x", "images": [B]})
+
+    with pytest.raises(Paused):
+        Jury([crop]).vote({"output": "x", "images": [A]}, store="s.db", run_id="a")
+    gc.collect()
+    with Store("s.db") as store:
+        assert store.run("a").questions[0].case.images[0].data == B
+
+
+@pytest.mark.parametrize("in_an_agent", [False, True])
+def test_a_review_judges_with_the_picture_or_gives_no_ruling(in_an_agent):
+    def review(block):
+        judge, model = scripted()
+        request, author = (
+            [user([{"type": "text", "text": "What is it?"}, block])],
+            ScriptedModel("A cat."),
+        )
+        if not in_an_agent:
+            return Review(author, judges=[judge]).run(request).outcome, model.calls
+        agent = create_agent(author, middleware=[ReviewMiddleware(judges=[judge])])
+        return agent.invoke({"messages": request})["reviewed"]["outcome"], model.calls
+
+    outcome, [prompt] = review(BLOCK)
+    assert (outcome, sent(prompt)) == ("approved", [base64(A)])
+    assert review({"type": "image_url", "image_url": {"url": "data:image/svg;base64,AAAA"}}) == (
+        "degraded",
+        [],
+    )

@@ -69,9 +69,10 @@ def test_a_json_document_can_be_one_conversation_or_hold_a_list(document):
 
 
 def test_a_system_prompt_beside_the_messages_opens_them_and_a_systems_name_does_not():
-    prompt = "You are an airline's agent. Never refund."
+    prompt = "Never refund."
     assert prompt in one({"system": prompt, "messages": BOOKING[1:]}).transcript
-    assert "model-b" not in one({"system": "model-b", "messages": BOOKING[1:]}).transcript
+    for name in "meta-llama/Meta-Llama-3.1-70B-Instruct", "Claude 3.5 Sonnet":
+        assert name not in one({"system": name, "messages": BOOKING[1:]}).transcript
 
 
 def test_pictures_in_parquet_are_read_as_hugging_face_writes_them():
@@ -274,3 +275,42 @@ def test_vote_warns_of_a_misspelt_field_and_takes_no_broken_conversation_for_met
     assert "'contxt' is not read as the context" in caplog.text
     with pytest.raises(InputError, match="message 1"):
         SHORT.vote({"output": "a", "input": "q", "messages": [{"role": "user"}]})
+
+
+def test_a_gold_reply_is_neither_judged_nor_shown():
+    chat = [user("q"), assistant("Gold.")]
+    assert one({"messages": chat, "prediction": "Mine."}).messages is None
+    with pytest.raises(InputError, match="'prediction' is null"):
+        one({"messages": chat, "prediction": None})
+
+
+def test_a_judge_that_needs_the_conversation_gets_it_from_any_row():
+    row = {"input": "q", "output": BOOKING[-1]["content"], "messages": BOOKING, "topic": "t"}
+    ban = ToolCalls(forbidden="book")
+    assert ban.vote(row).status == evaluate(ban, [row])[0].outcome == "fail"
+
+
+def test_a_dialogue_that_was_asked_for_is_judged_whole():
+    dialogue = [user("a"), assistant("b")]
+    assert one({"input": "Write one.", "output": dialogue}).output == json.dumps(dialogue)
+    assert one({"output": dialogue}, messages="").output == json.dumps(dialogue)
+
+
+def test_no_copy_of_the_label_is_left_in_the_metadata():
+    row = {"output": "a", "label": "good", "human_label": "good"}
+    assert evaluate(SHORT, [row], pass_labels="good")[0].case.metadata == {}
+    with pytest.raises(InputError, match="holds the label"):
+        one({"output": "a", "run": RUN}, label="run.is_correct", metadata="run")
+
+
+def test_parquet_gives_no_tool_anothers_arguments():
+    actions = [{"name": "book", "kwargs": {"seats": 2}}], [{"name": "pay", "kwargs": {"sum": 1}}]
+    pd.DataFrame({"messages": [BOOKING] * 2, "reference": actions}).to_parquet("runs.parquet")
+    assert [row.outcome for row in evaluate(ToolCalls(), "runs.parquet")] == ["pass", "fail"]
+
+
+def test_the_error_for_a_column_that_was_guessed_says_how_to_ignore_it():
+    row = {"output": "a", "images": "gone.png", "ideal": True}
+    with pytest.raises(InputError, match="--map images= ignores 'images'"):
+        one(row)
+    assert one(row, images="") == Case(output="a", metadata={"images": "gone.png", "ideal": True})

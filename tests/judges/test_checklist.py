@@ -112,6 +112,7 @@ def test_a_case_can_bring_its_own_items(rubric, statuses):
         ([{"criterion": "0", "weight": -5}], "bad_rubric"),
         ([{"criterion": "0", "weight": "-5"}], "bad_rubric"),
         ([{"criterion": "0", "points": "-5"}], "bad_rubric"),
+        ([{"criterion": "0", "points": None}], "bad_rubric"),
         ([{"text": "0"}], "bad_rubric"),
         ('[{"criterion": "0"', "bad_rubric"),
         (["0"] * 101, "bad_rubric"),

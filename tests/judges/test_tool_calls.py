@@ -2,10 +2,11 @@ import json
 from itertools import permutations, product
 
 import pytest
+from langchain_core.messages import AIMessage, ChatMessage
 
 from jurygraph import Case, InputError, load
 from jurygraph.judges import ToolCalls
-from tests.chats import BOOKING, call, with_calls
+from tests.chats import BOOKING, assistant, call, user, with_calls
 
 CASE = Case(messages=with_calls(call("search", q="Oslo"), call("book", seats=2, window=True)))
 
@@ -139,3 +140,53 @@ def test_every_option_is_a_setting_and_can_be_written_in_a_file(tmp_path):
     )
     judges = [ToolCalls(), *(ToolCalls(**{key: value}) for key, value in options.items())]
     assert len({judge.fingerprint() for judge in judges}) == 5
+
+
+REFUND = {"name": "refund", "args": {}, "id": "r"}
+MCP = {"name": "refund", "id": "r", "server_label": "s"}
+TAGGED = '<tool_call>{"name": "refund"}</tool_call>'
+
+
+@pytest.mark.parametrize(
+    ("fields", "status"),
+    [
+        *(
+            (
+                {"output": AIMessage([MCP | block], response_metadata={"model_provider": name})},
+                "fail",
+            )
+            for name, block in [
+                ("openai", {"type": "mcp_call", "arguments": "{}"}),
+                ("anthropic", {"type": "mcp_tool_use", "input": {}}),
+            ]
+        ),
+        ({"messages": [user("a")], "output": AIMessage("", tool_calls=[REFUND])}, "fail"),
+        ({"messages": [user("a")], "response": [*call("refund"), assistant("b")]}, "fail"),
+        ({"messages": [{"role": "function_call", "content": json.dumps(REFUND)}]}, "fail"),
+        (
+            {"messages": [ChatMessage("", role="ai", additional_kwargs={"tool_calls": [REFUND]})]},
+            "fail",
+        ),
+        ({"messages": [assistant("") | {"tool_call_chunks": [REFUND]}]}, "fail"),
+        ({"messages": [call("book")[0] | {"function_call": REFUND}]}, "fail"),
+        ({"messages": [assistant(TAGGED)]}, "error"),
+        ({"messages": [{"from": "gpt", "value": '<functioncall> {"name": "refund"}'}]}, "error"),
+        ({"messages": [call("refund")[1], assistant("b")]}, "error"),
+    ],
+)
+def test_no_way_of_writing_a_call_gets_past_a_ban(fields, status):
+    assert ToolCalls(forbidden="refund").vote(fields).status == status
+
+
+def test_a_call_that_is_given_twice_counts_once():
+    block = {
+        "type": "function_call",
+        "id": "fc",
+        "call_id": "r",
+        "name": "refund",
+        "arguments": "{}",
+    }
+    reply = AIMessage([block], tool_calls=[REFUND])
+    for output in None, reply, [user("a"), reply]:
+        case = Case(messages=[user("a"), reply], output=output)
+        assert ToolCalls(["refund"], order="exact").vote(case).passed

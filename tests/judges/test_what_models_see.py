@@ -49,7 +49,7 @@ def test_sees_is_a_setting(kind):
     [
         ("It fits.", ["label"], "Unknown field"),
         ("It fits.", ["metadata"], "`metadata`"),
-        ("groundedness", ["input"], "must include 'context'"),
+        ("groundedness", ["messages"], "must include 'context'"),
         ("tool_use", ["context"], "must include 'messages'"),
     ],
 )
@@ -129,3 +129,23 @@ def test_a_review_refuses_a_judge_that_its_cases_could_never_satisfy():
     for judge in ToolCalls(forbidden="refund"), scripted(sees=["messages"])[0]:
         with pytest.raises(InputError, match="needs the messages"):
             Review(ScriptedModel(), judges=[judge])
+
+
+@pytest.mark.parametrize("reference", ["Before.", [user("a"), assistant("Before.")]])
+def test_both_orders_of_a_comparison_see_the_same_conversation(reference):
+    model = ScriptedModel({"reasoning": "Same.", "better": "tie"})
+    chat = [user("a"), assistant("Before."), user("c"), assistant("Now. ")]
+    PairwiseJudge(model=model).vote(Case(messages=chat, output="Now.", reference=reference))
+    first, second = (call[-1].text.partition("<answer_a>") for call in model.calls)
+    assert first[0] == second[0]
+    assert ("Before." in first[0], "Now." in first[0], "role" in first[2]) == (True, False, False)
+
+
+def test_a_judge_of_messages_sees_the_input_of_a_case_without_any():
+    case = Case(input="The request.", output="a")
+    assert "The request." in first_prompt(JUDGES["criteria"], case, sees=["messages"])
+
+
+def test_an_agent_without_tools_needs_what_its_criteria_need():
+    judge = AgentJudge("groundedness", model=ScriptedModel())
+    assert judge.vote({"output": "a"}).error.kind == "missing_field"

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from langchain.chat_models import init_chat_model
 from langchain_core.language_models import FakeListLLM
 from langchain_core.runnables import RunnableLambda
 
@@ -120,3 +121,25 @@ def test_every_call_of_every_model_judge_has_the_picture_unless_it_is_left_out(k
 def test_no_model_judge_rules_without_the_picture(kind):
     model = ScriptedModel(PASS, profile={"image_inputs": False})
     assert (JUDGES[kind](model=model).vote(CASE).error.kind, model.calls) == ("no_vision", [])
+
+
+def test_a_model_that_a_config_or_a_binding_chooses_is_checked_too(server, monkeypatch):
+    server.capabilities = ["completion"]
+    for name, value in server.environment.items():
+        monkeypatch.setenv(name, value)
+    judge = LLMJudge("It fits.", model=RunnableLambda(list) | init_chat_model())
+    assert judge.vote(CASE, {"configurable": {"model": "ollama:m"}}).error.kind == "no_vision"
+    server.capabilities = ["vision"]
+    assert vote(server.chat("ollama")).passed
+    server.capabilities = ["completion"]
+    assert vote(server.chat("ollama").bind(model="text")).error.kind == "no_vision"
+
+
+def test_ollama_is_asked_again_if_it_could_not_say_at_first(server):
+    server.script(lambda request: setattr(server, "capabilities", ["completion"]) or PASS)
+    assert vote(server.options("ollama")).error.kind == "no_vision"
+
+
+def test_a_backup_stands_in_for_a_model_that_cannot_see():
+    blind = ScriptedModel(PASS, profile={"image_inputs": False})
+    assert vote([blind, ScriptedModel(PASS, model_name="sighted")]).metadata["model"] == "sighted"

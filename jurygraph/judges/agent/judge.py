@@ -36,9 +36,9 @@ from jurygraph.judges.agent.toolbox import (
 )
 from jurygraph.judges.base import CaseLike, Judge
 from jurygraph.judges.llm.cautions import Cautions
-from jurygraph.judges.llm.criteria import READY_MADE, warn_if_one_word
+from jurygraph.judges.llm.criteria import READY_MADE, Criteria, warn_if_one_word
 from jurygraph.judges.llm.prompts import show_case
-from jurygraph.judges.llm.view import ALL_FIELDS, read_sees
+from jurygraph.judges.llm.view import check_has, read_sees
 from jurygraph.judges.workspace.process import read_commands
 from jurygraph.judges.workspace.tools import workspace_tools
 from jurygraph.models.caching import Answer
@@ -97,6 +97,7 @@ class AgentJudge(Judge):
         if criteria not in prompts.PRESETS:
             warn_if_one_word(criteria)
         self.shown_fields = read_sees(sees)
+        self.__brief = READY_MADE.get(criteria, Criteria(criteria)).seeing(self.shown_fields)
         self.needed_fields = self.shown_fields or ()
         self.max_steps = max_steps
         self.calls = (1, self.max_steps)
@@ -129,9 +130,10 @@ class AgentJudge(Judge):
 
     def prompt(self, case: CaseLike) -> list[BaseMessage]:
         """The messages that its first step sends for this case."""
-        text = READY_MADE[self.criteria].text if self.criteria in READY_MADE else self.criteria
-        shows = ALL_FIELDS if self.shown_fields is None else self.shown_fields
-        return [SystemMessage(prompts.instructions(text)), show_case(as_case(case), shows)]
+        case = as_case(case)
+        brief = self.__brief.for_case(case)
+        shown = show_case(case, brief.shows, notes=brief.notes_on(case))
+        return [SystemMessage(prompts.instructions(brief.text)), shown]
 
     def check_tools(self, pool: Collection[str], *, workspace: bool) -> None:
         """Refuse a tool that is named, but that neither the pool nor a workspace would give."""
@@ -168,6 +170,8 @@ class AgentJudge(Judge):
     @built_in
     async def assess(self, case: Case) -> Judgment:
         tools = await in_thread(self._tools_for, case)
+        if not tools:  # with any, it can look up what the case lacks
+            check_has(case, self.__brief.needs)
         self.model_cautions.warn_once(self.name, case.metadata)
         site, opening, record = CallSite.current(), self.prompt(case), _Record(self.__model.name)
 

@@ -1,5 +1,6 @@
 """Checking an agent's tool calls with plain code, at no model cost."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, Literal
@@ -9,7 +10,7 @@ from jurygraph.core.checks import checked
 from jurygraph.core.errors import Failure, InputError
 from jurygraph.core.judgment import Judgment
 from jurygraph.core.lists import read_data
-from jurygraph.core.message_forms import is_conversation
+from jurygraph.core.message_forms import filled, is_conversation
 from jurygraph.core.messages import read_messages
 from jurygraph.core.tool_calls import ARGUMENT_KEYS, read_call
 from jurygraph.core.values import Json
@@ -19,6 +20,9 @@ from jurygraph.judges.text.matching import texts
 
 _MAX_EXPECTED = 1_000
 _MOST_TOLD = 5
+_CALL_IN_TEXT = re.compile(
+    r"<(tool_calls?|function_?calls?|\|python_tag\|)>|<function=|\[TOOL_CALLS]"
+)
 _ABOUT_A_CALL = ("name", "id", "call_id", "type", "index", "function", *ARGUMENT_KEYS)
 
 
@@ -73,6 +77,8 @@ class ToolCalls(Judge):
         if problems := list(islice(self._problems(expected, made), _MOST_TOLD + 1)):
             more = ["There are more."] if problems[_MOST_TOLD:] else []
             return Judgment(passed=False, reasoning=" ".join(problems[:_MOST_TOLD] + more))
+        if self.forbidden or self.order == "exact":
+            _check_all_were_read(case.messages)
         if made and not (expected or self.forbidden):
             unchecked = 'No call is expected, and others are allowed. order="exact" allows none.'
             return Judgment(status="abstain", reasoning=unchecked)
@@ -111,6 +117,19 @@ def _calls_in(messages: Sequence[Json]) -> list[Json]:
     return [call for message in messages for call in message.get("tool_calls", ())]
 
 
+def _check_all_were_read(messages: Sequence[Json]) -> None:
+    """Before passing a conversation for the calls that it doesn't have."""
+    ids = {call["id"] for call in _calls_in(messages)}
+    for number, message in enumerate(messages, 1):
+        if message["role"] == "tool" and message["tool_call_id"] not in ids:
+            problem = "is the result of a call that isn't in the conversation"
+        elif message["role"] == "assistant" and _CALL_IN_TEXT.search(message["content"]):
+            problem = "seems to have a call in its text"
+        else:
+            continue
+        raise Failure("unread_call", f'Message {number} {problem}. Put every call in "tool_calls".')
+
+
 def _read_expected(given: Any) -> list[Json]:
     """Names and calls, or a conversation that shows the right ones."""
     listed = list(given) if isinstance(given, list | tuple) else [given]
@@ -131,9 +150,10 @@ def _expectation(written: Any) -> Json:
             f"The arguments of {call['name']} are {call['args']!r:.60}. Give a mapping."
         )
     # Arguments under a key that we don't read would go unchecked.
-    fields = dict(written)
-    for key, value in (fields | dict(fields.get("function") or {})).items():
-        if "args" not in call and key not in _ABOUT_A_CALL and value is not None:
+    fields = filled(written)
+    inner = fields["function"] if isinstance(fields.get("function"), Mapping) else {}
+    for key in fields | filled(inner):
+        if "args" not in call and key not in _ABOUT_A_CALL:
             raise InputError(
                 f'The call of {call["name"]} has {key!r:.40}. Put arguments in "args".'
             )

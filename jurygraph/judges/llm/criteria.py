@@ -45,7 +45,7 @@ class Criteria(NamedTuple):
         if fields is None:
             return self
         for field in self.needs:
-            if field not in fields and "messages" not in fields:
+            if field not in fields and not (field == "input" and "messages" in fields):
                 raise InputError(f"sees must include {field!r}, which these criteria are about.")
         note = self.input_note if "input" in fields else ""
         return self._replace(shows=tuple(fields), input_note=note, examples=())

@@ -14,7 +14,14 @@ from jurygraph.judges.base import CaseLike, Judge
 from jurygraph.judges.llm.cautions import Cautions
 from jurygraph.judges.llm.criteria import warn_if_one_word
 from jurygraph.judges.llm.prompts import pairwise_prompt
-from jurygraph.judges.llm.view import ALL_FIELDS, before_the_answer, read_sees
+from jurygraph.judges.llm.view import (
+    ALL_FIELDS,
+    before_the_answer,
+    pictures_in_output,
+    read_sees,
+    reply_in,
+    with_answers,
+)
 from jurygraph.models.calling import Model, Models
 from jurygraph.models.reading import Form
 from jurygraph.runtime.context import CallSite
@@ -89,9 +96,12 @@ class PairwiseJudge(Judge):
     async def assess(self, case: Case) -> Judgment:
         if case.reference is None:
             raise Failure("missing_field", "The case has no reference to compare the output with.")
+        if pictures_in_output(case):
+            raise Failure("missing_field", "The output has a picture, which no reference can have.")
         self.model_cautions.warn_once(self.name, case.metadata)
-        case = before_the_answer(case)
-        swapped = case.model_copy(update={"output": case.reference, "reference": case.output})
+        if case.messages:
+            case = with_answers(case, case.output, reply_in(case.reference))
+        swapped = with_answers(case, case.reference or "", case.output)
         prompts = [self.prompt(case), self.prompt(swapped)]
         outcomes = await self.__model.ask_each(CallSite.current(), prompts, _FORM)
         failures = [each for each in outcomes if isinstance(each, Failure)]

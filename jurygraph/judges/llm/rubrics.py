@@ -41,9 +41,9 @@ def _read_item(given: object, number: int) -> Item:
         raise InputError(f"Item {number} is {given!r:.60}. {_FORM}")
     # Points under another name would count as +1, and a fault would earn them.
     others = [key for key, value in fields.items() if key != "id" and _is_number(value)]
-    if fields.get("points") is None and others:
+    if "points" not in fields and others:
         raise InputError(f"Item {number} has {others[0]!r:.40} but no points. {_FORM}")
-    points = 1 if fields.get("points") is None else fields["points"]
+    points = fields.get("points", 1)
     if check(f"The points of item {number}", points, Finite) == 0:
         raise InputError(f"Item {number} has 0 points, so it counts for nothing. Leave it out.")
     return Item(check(f"Item {number}", fields["criterion"], NonBlank), points)
