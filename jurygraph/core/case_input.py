@@ -12,8 +12,8 @@ from pydantic import BaseModel
 from jurygraph.core.errors import InputError
 from jurygraph.core.images import Image, check_limits, read_image
 from jurygraph.core.lists import is_texts, read_list
-from jurygraph.core.message_blocks import has_picture
-from jurygraph.core.message_forms import is_conversation
+from jurygraph.core.message_blocks import has_call, has_picture
+from jurygraph.core.message_forms import is_conversation, is_message
 from jurygraph.core.messages import read_messages
 from jurygraph.core.transcripts import entries, implied_fields, transcript
 from jurygraph.core.values import Json, plain
@@ -27,10 +27,13 @@ def read_fields(given: Mapping[str, Any], folder: Path | None = None) -> Mapping
     images = read_images(fields.pop("images", None), folder)
     messages: list[Json] = []
     if has_own := fields.get("messages") is not None:
+        fields["output"] = as_reply(fields.get("output"))
         messages, inside = read_messages(fields["messages"])
         images += [image for image in inside if image not in images]
     for name in TEXT_FIELDS:
         value = fields.get(name)
+        if value is None or isinstance(value, str):
+            continue
         if not holds_messages(value, name):
             if isinstance(value, BaseModel | list | tuple | Mapping):
                 fields[name] = _as_text(value, name)
@@ -49,6 +52,15 @@ def read_fields(given: Mapping[str, Any], folder: Path | None = None) -> Mapping
     check_limits(images)
     fields |= {"messages": tuple(messages) or None, "images": tuple(images)}
     return with_references(_with_implied(fields, messages) if messages or has_own else fields)
+
+
+def as_reply(output: object) -> object:
+    """Beside a conversation, the output may be a provider's response: a message, or its blocks."""
+    if isinstance(output, Mapping) and is_message(output):
+        return [output]
+    if has_call(output) and not is_conversation(output):
+        return [{"role": "assistant", "content": output}]
+    return output
 
 
 def holds_messages(value: object, field: str) -> bool:

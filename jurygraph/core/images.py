@@ -129,12 +129,19 @@ def _from_base64(text: str) -> Image:
         raise InputError("The picture's base64 is damaged. Encode it again.") from None
 
 
+def is_embedded(source: object) -> bool:
+    """Whether it is a picture itself or its URL, as a message may hold."""
+    if isinstance(source, Mapping):
+        return is_embedded(_inside(source))
+    return isinstance(source, bytes) or (isinstance(source, str) and is_address(source))
+
+
 def read_embedded(source: object) -> Image:
-    """A picture in a message, which is somebody else's words and so can't name a file."""
+    """A message is somebody else's words, so it can't name a file."""
+    if is_embedded(source):
+        return read_image(source)
     while isinstance(source, Mapping):
         source = _inside(source)
-    if isinstance(source, bytes) or (isinstance(source, str) and is_address(source)):
-        return read_image(source)
     raise InputError(
         f"A picture in a message is PNG, JPEG, GIF or WebP in base64, or an http(s) URL, not "
         f"{source!r:.60}. Give a file in the case's `images`."

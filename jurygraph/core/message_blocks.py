@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
 
 from jurygraph.core.errors import InputError
-from jurygraph.core.images import Image, is_address, read_embedded
+from jurygraph.core.images import Image, is_address, is_embedded, read_embedded
 from jurygraph.core.message_forms import as_result, filled
 from jurygraph.core.tool_calls import ARGUMENT_KEYS, read_call
 from jurygraph.core.values import Json
@@ -25,6 +25,10 @@ _CALL = re.compile(r"\w+_(call|use)")
 _RESULT = re.compile(r"\w*(tool_result|call_output)")
 _PICTURE = re.compile(r"(input_)?image(_url)?|computer_screenshot|inline_data")
 _MEDIA = re.compile(rf"{_PICTURE.pattern}|(input_)?(audio|video|file|document)|media")
+_OF_A_PICTURE = {
+    *("type", "id", "url", "image_url", "base64", "data", "source", "source_type"),
+    *("mime_type", "mimeType", "detail", "cache_control", "extras"),
+}
 _RESULT_KEYS = ("content", "output", "outputs", "result", "results", "error")
 _ABOUT_A_CALL = ("type", "id", "call_id", "status", "index", *_RESULT_KEYS)
 
@@ -58,10 +62,23 @@ def parts_of(message: BaseMessage, role: str) -> Iterator[Part]:
 
 
 def has_picture(content: object) -> bool:
-    """Whether it is a list of content blocks with a picture among them."""
+    """Whether it is content blocks with a picture among them, and no data that names one."""
+    blocks = [filled(block) for block in content] if isinstance(content, list | tuple) else []
+    if not all(isinstance(block, dict) for block in blocks):
+        return False
+    pictures = [block for block in blocks if not _TEXT.fullmatch(str(block.get("type")))]
+    return bool(pictures) and all(
+        _PICTURE.fullmatch(str(block.get("type")))
+        and block.keys() <= _OF_A_PICTURE
+        and is_embedded(block)
+        for block in pictures
+    )
+
+
+def has_call(content: object) -> bool:
+    """Whether it is content blocks with a tool call among them."""
     return isinstance(content, list | tuple) and any(
-        isinstance(block, dict) and _PICTURE.fullmatch(str(block.get("type"))) and _is_block(block)
-        for block in content
+        isinstance(block, dict) and _CALL.fullmatch(str(block.get("type"))) for block in content
     )
 
 

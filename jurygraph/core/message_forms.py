@@ -158,7 +158,7 @@ def _check_hides_nothing(fields: Json) -> None:
         is_about_tools = re.match(
             "(tool|function).*(call|use|invocation)|parts$", key, re.IGNORECASE
         )
-        if is_about_tools and key not in _READ and value and isinstance(value, list | dict):
+        if is_about_tools and key not in _READ and value and not isinstance(value, int):
             raise InputError(f'It may have calls under {key!r:.40}. Put them under "tool_calls".')
     if fields.get("audio") and not fields.get("content"):
         raise InputError("It is audio, which no judge could hear. Give its transcript as content.")

@@ -86,7 +86,7 @@ def text_fields(
         elif field == "context":
             fields[field] = _context(value, listed=fold(layout[field]) != "context")
         else:
-            fields[field] = _text(value)
+            fields[field] = as_text(value)
     if isinstance(fields.get("reference"), str):
         _check_reference(fields["reference"], layout, chosen)
         # A cell can't hold a real list, so there only the column's name can tell one from a string.
@@ -108,7 +108,7 @@ def _is_own_data(field: str, found: Json, chosen: Mapping[str, str]) -> bool:
     return chosen.get("messages") == "" or (is_written and "user" in map(role_in, value))
 
 
-def _text(value: object) -> str:
+def as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=plain)
 
 
@@ -117,7 +117,7 @@ def name_in(value: JsonValue) -> str | None:
     # pandas turns a column of whole numbers into floats once one of them is missing.
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return None if value is None else _text(value).strip() or None
+    return None if value is None else as_text(value).strip() or None
 
 
 def _context(value: JsonValue, *, listed: bool) -> str | list[str]:
@@ -125,8 +125,8 @@ def _context(value: JsonValue, *, listed: bool) -> str | list[str]:
     if listed and (passages := _listed(value)) is not None:
         value = passages
     if isinstance(value, list):
-        return [_text(passage) for passage in value if passage is not None]
-    return _text(value)
+        return [as_text(passage) for passage in value if passage is not None]
+    return as_text(value)
 
 
 def _references(

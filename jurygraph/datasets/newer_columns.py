@@ -2,20 +2,21 @@
 
 import re
 from collections.abc import Collection, Hashable, Mapping
-from contextlib import suppress
 from typing import Any
 
 from jurygraph.core.case import Case
+from jurygraph.core.case_input import as_reply, holds_messages
 from jurygraph.core.errors import InputError
 from jurygraph.core.images import looks_like_image
 from jurygraph.core.message_forms import is_conversation, role_in
-from jurygraph.datasets.cells import VERDICTS, cell_at
+from jurygraph.datasets.cells import VERDICTS, as_text, cell_at
 from jurygraph.datasets.columns import Layout, fold
 
 Row = Mapping[Hashable, object]
 
 _WRITTEN_BY_TO_DICT = {"output", "id", "input", "reference", "context", "workspace", "metadata"}
-_NAME_OF_A_SYSTEM = re.compile(r"[\w./:@+()-]+( [\w./:@+()-]+){,2}(?<!\.)", re.ASCII)
+_NAME_OF_A_SYSTEM = re.compile(r"[!-~]+(?<!\.)|(?=.*\d)[A-Z]\S*( [A-Z\d(]\S*){1,2}(?<!\.)")
+"""One word, or such as `Claude 3.5 Sonnet`."""
 
 
 def settle(row: Row, layout: Layout, chosen: Collection[str], *, wants_messages: bool) -> Layout:
@@ -46,12 +47,21 @@ def settle(row: Row, layout: Layout, chosen: Collection[str], *, wants_messages:
 
 def _leads_to(messages: Any, output: object) -> bool:
     """Another reply at its end is likely to be the right one, which judges mustn't see."""
-    if role_in(messages[-1]) == "assistant":
-        with suppress(InputError):  # the row is refused later, with the message's position
-            return (
-                Case(messages=messages).output.strip() == Case.of({"output": output}).output.strip()
-            )
-    return True
+    if role_in(messages[-1]) != "assistant" or output is None:
+        return True
+    try:
+        case = Case(messages=messages)
+    except InputError:
+        return True  # the row is refused later, with the message's position
+    reply = as_reply(output)
+    if not holds_messages(reply, "output"):
+        reply = as_text(reply)
+    return _ending(case) == _ending(Case.of({"output": reply}))
+
+
+def _ending(case: Case) -> tuple[str, list[Any]]:
+    calls = case.messages[-1].get("tool_calls", ()) if case.messages else ()
+    return case.output.strip(), [(call["name"], call["args"]) for call in calls]
 
 
 def _may_hold_bytes(cell: object) -> bool:
@@ -65,17 +75,3 @@ def system_prompt(cell: object, case: Case) -> list[Any]:
         return []
     is_prompt = isinstance(cell, str) and cell.strip() and not _NAME_OF_A_SYSTEM.fullmatch(cell)
     return [("system", cell)] if is_prompt or (cell and isinstance(cell, list)) else []
-
-
-def with_structured_response(case: Case, response: object) -> Case:
-    """A LangChain agent may give its answer through a made-up tool, whose result repeats it. As
-    context, that would support any answer."""
-    messages = list(case.messages or ())
-    if len(messages) < 2 or messages[-1]["role"] != "tool" or not isinstance(response, dict):
-        return case
-    calls = messages[-2].get("tool_calls", ())
-    args = calls[0]["args"] if len(calls) == 1 else None
-    if not (args and isinstance(args, dict) and args.keys() <= response.keys()):
-        return case
-    reply = {"role": "assistant", "content": case.output}
-    return case.model_copy(update={"messages": [*messages[:-2], reply]})

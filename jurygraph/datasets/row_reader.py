@@ -8,9 +8,11 @@ from functools import lru_cache
 from pathlib import Path
 
 from jurygraph.core.case import Case, Label, read_label
-from jurygraph.core.case_input import read_images
+from jurygraph.core.case_input import as_reply, read_images
 from jurygraph.core.errors import InputError
+from jurygraph.core.values import Json
 from jurygraph.datasets import cells, newer_columns
+from jurygraph.datasets.agent_states import without_response_tool
 from jurygraph.datasets.columns import Columns, Layout, field_of, fold, map_option
 from jurygraph.datasets.newer_columns import Row
 
@@ -65,7 +67,7 @@ class RowReader:
             case = self._case_from(row, layout, [source.column for source in guessed.values()])
         except InputError as error:
             escape = "".join(
-                f" --map {field}= ignores {str(guessed[field])!r}." for field in guessed
+                f" --map {key}= ignores {str(each)!r}." for key, each in guessed.items()
             )
             raise InputError(f"{error}{escape}") from None
         except (ValueError, RecursionError) as error:
@@ -82,12 +84,16 @@ class RowReader:
         found = {field: cells.cell_at(row, source, field) for field, source in layout.items()}
         needed = "output" if "output" in layout else "messages"
         if found[needed] is None or (needed == "messages" and not found[needed]):
+            is_optional = needed == "output" and "messages" in layout
             raise InputError(
                 f'{str(layout[needed])!r} is null. Remove the row, or write "" to judge an empty '
                 'output (in pandas, fillna("")).'
+                + (" --map output= judges the conversation's last reply." if is_optional else "")
             )
         response = None if "output" in layout else cells.simple(row.get("structured_response"))
         found.setdefault("output", response)
+        if "output" in layout and found.get("messages"):
+            found["output"] = as_reply(found["output"])
         used = {source.column for source in layout.values()}
         others = {
             str(name): cells.simple(cell)
@@ -103,20 +109,22 @@ class RowReader:
         fields["metadata"] = cells.metadata_from(
             found.get("metadata"), others, any_value_is_a_label=self._passing is not None
         )
+        unused = {str(name): others[str(name)] for name in row if name not in used}
+        self._note(layout, found, unused)
+        case = Case(id=cells.name_in(found.get("id")), **fields)
+        return case if response is None else without_response_tool(case)
 
+    def _note(self, layout: Layout, found: Json, unused: Json) -> None:
         for field, source in layout.items():
             if not source.path or found[field] is not None:
                 self._used[field][str(source)] = None
-        unused = [str(name) for name in row if name not in used]
-        if "images" not in layout:  # a row without pictures is no reason to doubt their column
-            unused = [
-                name for name in unused if field_of(name) != "images" or others[name] not in _EMPTY
-            ]
-            self._skipped_pictures.update(name for name in unused if field_of(name) == "images")
-        if len(self._unused) < _MOST_LISTED:
-            self._unused |= dict.fromkeys(unused)
-        case = Case(id=cells.name_in(found.get("id")), **fields)
-        return newer_columns.with_structured_response(case, response)
+        for name, cell in unused.items():
+            if field_of(name) == "images" and "images" not in layout:
+                if cell in _EMPTY:  # a row without pictures is no reason to doubt their column
+                    continue
+                self._skipped_pictures.add(name)
+            if len(self._unused) < _MOST_LISTED:
+                self._unused[name] = None
 
     def _label(self, value: str | None, layout: Layout) -> Label | None:
         if value is None:
@@ -178,6 +186,8 @@ class RowReader:
             if name in self._used.get(field, ()):
                 rival = " in some rows"
             doubt = f"The column {name!r:.40} is not read as the {field}{rival}."
+            if field_of(name) == "messages":
+                doubt += " Beside an output, they must lead up to it, and fill a gap in the row."
             yield doubt, map_option(field, name)
 
 

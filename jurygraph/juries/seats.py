@@ -158,6 +158,8 @@ async def _vote(site: CallSite, judge: Judge, case: Case, place: Place) -> Judgm
         async with slot as site:
             with unstreamed() if judge.volatile else nullcontext():
                 judgment = await judge.rule_at(site, case, "/".join(place.path))
+                if place.in_review and judgment.error and judgment.error.kind == "no_vision":
+                    judgment = await _objection_to_the_text(site, judge, case, judgment)
         if judge.volatile and site.run.in_flight:
             # Its code may have caught the fault of a run that is ending, and ruled without a model.
             site.run.in_flight.check()
@@ -166,3 +168,13 @@ async def _vote(site: CallSite, judge: Judge, case: Case, place: Place) -> Judgm
         if not place.in_review or isinstance(error, StoreFault):
             raise
         return errored("setup" if isinstance(error, SetupError) else "exception", str(error))
+
+
+async def _objection_to_the_text(
+    site: CallSite, judge: Judge, case: Case, error: Judgment
+) -> Judgment:
+    """A review lets an error through, so any user could silence a judge by sending a picture.
+    What it can reject on the text alone, it still does. A blind pass stays an error."""
+    vote = await judge.rule_at(site, case.model_copy(update={"images": ()}), error.judge)
+    usage = error.usage + vote.usage
+    return (vote if vote.status == "fail" else error).model_copy(update={"usage": usage})

@@ -31,7 +31,7 @@ def with_pictures(text: str, pictures: Mapping[int, Image]) -> HumanMessage:
 
 def _block(image: Image) -> Json:
     if image.is_missing:
-        raise Failure("missing_field", "A picture of the case is missing, or can't be read.")
+        raise Failure("no_vision", "A picture of the case is missing, or can't be read.")
     if image.data is None:
         return {"type": "image", "url": image.url}
     return {"type": "image", "base64": b64encode(image.data).decode(), "mime_type": image.mime_type}

@@ -18,6 +18,7 @@ from jurygraph.core.case_input import read_images
 from jurygraph.core.checks import NonBlank, check
 from jurygraph.core.errors import InputError
 from jurygraph.core.images import read_embedded
+from jurygraph.core.message_blocks import has_picture
 from jurygraph.core.values import Json, fix_surrogates, plain
 from jurygraph.models.sections import sections
 from jurygraph.review.thinking import without_thinking
@@ -82,8 +83,16 @@ def background_of(messages: Sequence[BaseMessage]) -> Background:
 def _pictures(messages: Sequence[BaseMessage]) -> list[str]:
     """Those that the user and the tools showed. One that we can't read must not stop the turn, so
     it becomes a missing picture, on which no model rules."""
-    shown = [each for each in messages if each.type != "ai" and isinstance(each.content, list)]
-    blocks = [block for each in shown for block in each.content_blocks if block["type"] == "image"]
+    blocks: list[Any] = []
+    for message in messages:
+        if isinstance(message, ToolMessage):  # whose records may have a `type` too
+            blocks += [
+                block
+                for block in message.content
+                if isinstance(block, dict) and has_picture([block])
+            ]
+        elif isinstance(message, HumanMessage) and isinstance(message.content, list):
+            blocks += [block for block in message.content_blocks if block["type"] == "image"]
     try:
         return [image.url for image in read_images(list(dict.fromkeys(map(read_embedded, blocks))))]
     except InputError:

@@ -26,10 +26,18 @@ class CheckedCases:
     def read(cls, cases: Cases, jury: Judge, *, on_disk: bool, **reading: Any) -> Self:
         """`reading` are the options of `read_cases`."""
         rows, key = CaseList(on_disk=on_disk), ""
-        wanted = any("messages" in needs_of(judge) for _, judge in jury.walk())
+        wanted = any(_wants_messages(judge) for _, judge in jury.walk())
         for case in read_cases(cases, wants_messages=wanted, **reading):
             key = cases_key(key, rows.add(case))
         return cls(rows, key, _index_of(cases, len(rows)))
+
+
+def _wants_messages(judge: Judge) -> bool:
+    is_about_conduct = getattr(judge, "criteria", None) in (
+        "task_completion",
+        "instruction_following",
+    )
+    return is_about_conduct or "messages" in needs_of(judge)
 
 
 def _index_of(cases: Any, count: int) -> object:

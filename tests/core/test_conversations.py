@@ -20,6 +20,7 @@ from langchain_core.messages import (
     convert_to_messages,
     messages_to_dict,
 )
+from langchain_core.tools import StructuredTool
 from langgraph.graph import MessagesState, StateGraph
 from openai.types.chat import ChatCompletionMessage
 from pydantic import BaseModel
@@ -180,6 +181,7 @@ def test_failed_and_broken_calls_are_shown_as_such():
         (assistant("a") | {"tool_calls": [{"args": {}}]}, "has no name"),
         (assistant("a") | {"tool_calls": "book"}, "Give a list"),
         (assistant("a") | {"toolCalls": [BOOK]}, "under 'toolCalls'"),
+        (assistant("a") | {"function_calls": "refund(1)"}, "under 'function_calls'"),
         (assistant("a") | {"parts": [BOOK]}, "under 'parts'"),
         (assistant(None) | {"audio": {"id": "a"}}, "It is audio"),
         (assistant([{"toolUse": {"name": "book"}}]), "type 'toolUse'"),
@@ -262,8 +264,10 @@ def test_an_agents_final_state_is_a_case(way):
     assert evaluate(jury, [state]).passed == 1
 
 
-def test_an_agents_structured_response_is_its_output():
-    answer = AIMessage("", tool_calls=[{"name": "Order", "args": {"code": "AB12"}, "id": "d"}])
+@pytest.mark.parametrize("extra", [{}, {"ignored": 1}])
+def test_an_agents_structured_response_is_its_output(extra):
+    args = {"code": "AB12", **extra}
+    answer = AIMessage("", tool_calls=[{"name": "Order", "args": args, "id": "d"}])
     state = agent_state(answer, response_format=ToolStrategy(Order))
     case = evaluate(Contains("AB12"), [state])[0].case
     assert (case.output, case.context) == ('{"code": "AB12"}', "Booked: AB12.")
@@ -367,3 +371,18 @@ def test_openais_own_tools_keep_their_arguments_and_results():
 def test_a_completion_with_calls_follows_its_request_and_is_the_output():
     assert Case(input=BOOKING[1:2], output=BOOKING[2:]) == Case(messages=BOOKING[1:])
     assert Case(input=[user("a"), assistant("b"), user("c")], output=call("f")).output == ""
+
+
+def test_no_turns_structured_response_is_context_even_beside_a_real_call():
+    order = {"name": "Order", "args": {"code": "MADE UP"}, "id": "d"}
+    agent = create_agent(
+        ScriptedModel(
+            AIMessage("", tool_calls=[order]), AIMessage("", tool_calls=[order | {"id": "e"}, BOOK])
+        ),
+        [StructuredTool.from_function(lambda seats: "Booked.", name="book", description="Book.")],
+        response_format=ToolStrategy(Order),
+    )
+    first = agent.invoke({"messages": "a"})
+    state = agent.invoke({"messages": [*first["messages"], user("b")]})
+    case = evaluate(ToolCalls(["book"], order="exact"), [state])[0]
+    assert (case.outcome, case.case.context, case.case.input) == ("pass", "Booked.", "b")

@@ -20,6 +20,7 @@ from jurygraph import (
     HumanJudge,
     InputError,
     Jury,
+    LLMJudge,
     Paused,
     Review,
     Store,
@@ -308,7 +309,11 @@ def test_a_review_judges_with_the_picture_or_gives_no_ruling(in_an_agent):
 
     outcome, [prompt] = review(BLOCK)
     assert (outcome, sent(prompt)) == ("approved", [base64(A)])
-    assert review({"type": "image_url", "image_url": {"url": "data:image/svg;base64,AAAA"}}) == (
-        "degraded",
-        [],
-    )
+    assert review({"type": "image_url", "image_url": {"url": "gs://a/b.png"}})[0] == "degraded"
+
+
+@pytest.mark.parametrize("url", [data_url(A), "gs://a/b.png"])
+def test_a_picture_does_not_silence_a_reviews_judge_who_cannot_see(url):
+    judge = LLMJudge("It is polite.", model=ScriptedModel(FAIL, profile={"image_inputs": False}))
+    request = [user([{"type": "image_url", "image_url": {"url": url}}])]
+    assert Review(ScriptedModel("No."), judges=[judge]).run(request).outcome == "rejected"

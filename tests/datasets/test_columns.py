@@ -12,7 +12,7 @@ from jurygraph import Case, InputError, Jury, LLMJudge, evaluate
 from jurygraph.datasets.cases import read_cases
 from jurygraph.judges import Checklist, Equals, FileExists, Length, ToolCalls
 from jurygraph.testing import ScriptedModel, assert_passes
-from tests.chats import BOOKING, assistant, user
+from tests.chats import BOOKING, assistant, call, user
 from tests.datasets.test_cases import CASES, SAVE, TABLE, one
 from tests.pictures import data_url, png
 from tests.votes import run, scripted
@@ -69,7 +69,7 @@ def test_a_json_document_can_be_one_conversation_or_hold_a_list(document):
 
 
 def test_a_system_prompt_beside_the_messages_opens_them_and_a_systems_name_does_not():
-    prompt = "Never refund."
+    prompt = "Answer in French"
     assert prompt in one({"system": prompt, "messages": BOOKING[1:]}).transcript
     for name in "meta-llama/Meta-Llama-3.1-70B-Instruct", "Claude 3.5 Sonnet":
         assert name not in one({"system": name, "messages": BOOKING[1:]}).transcript
@@ -279,7 +279,8 @@ def test_vote_warns_of_a_misspelt_field_and_takes_no_broken_conversation_for_met
 
 def test_a_gold_reply_is_neither_judged_nor_shown():
     chat = [user("q"), assistant("Gold.")]
-    assert one({"messages": chat, "prediction": "Mine."}).messages is None
+    for mine in "Mine.", {"mine": 1}:
+        assert one({"messages": chat, "prediction": mine}).messages is None
     with pytest.raises(InputError, match="'prediction' is null"):
         one({"messages": chat, "prediction": None})
 
@@ -314,3 +315,21 @@ def test_the_error_for_a_column_that_was_guessed_says_how_to_ignore_it():
     with pytest.raises(InputError, match="--map images= ignores 'images'"):
         one(row)
     assert one(row, images="") == Case(output="a", metadata={"images": "gone.png", "ideal": True})
+
+
+def test_a_gold_call_is_not_taken_for_the_agents():
+    row = {"messages": [user("q"), call("book")[0]], "output": call("cancel")[:1]}
+    assert evaluate(ToolCalls(["book"]), [row]).failed == 1
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        [{"type": "text", "text": "a"}, {"type": "image", "source": "a.pdf", "text": "b"}],
+        [{"type": "heading"}, {"type": "image", "url": "https://a.invalid/a.png"}],
+        [{"type": "image", "url": "https://a.invalid/a.png", "title": "A cat"}],
+    ],
+)
+def test_data_that_mentions_a_picture_stays_json(data):
+    case = one({"answer": data, "contexts": data})
+    assert (case.output, case.images) == (json.dumps(data), ())

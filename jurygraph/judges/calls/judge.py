@@ -22,6 +22,8 @@ _MAX_EXPECTED = 1_000
 _MOST_TOLD = 5
 _CALL_IN_TEXT = re.compile(
     r"<(tool_calls?|function_?calls?|\|python_tag\|)>|<function=|\[TOOL_CALLS]"
+    r"""|["'](tool_calls["']: ?\[\s*\{|(tool_?use|function_?call)["'](?!: ?(null|None)))""",
+    re.IGNORECASE,
 )
 _ABOUT_A_CALL = ("name", "id", "call_id", "type", "index", "function", *ARGUMENT_KEYS)
 
@@ -78,7 +80,7 @@ class ToolCalls(Judge):
             more = ["There are more."] if problems[_MOST_TOLD:] else []
             return Judgment(passed=False, reasoning=" ".join(problems[:_MOST_TOLD] + more))
         if self.forbidden or self.order == "exact":
-            _check_all_were_read(case.messages)
+            _check_all_were_read(case.messages, case.output)
         if made and not (expected or self.forbidden):
             unchecked = 'No call is expected, and others are allowed. order="exact" allows none.'
             return Judgment(status="abstain", reasoning=unchecked)
@@ -117,17 +119,21 @@ def _calls_in(messages: Sequence[Json]) -> list[Json]:
     return [call for message in messages for call in message.get("tool_calls", ())]
 
 
-def _check_all_were_read(messages: Sequence[Json]) -> None:
+def _check_all_were_read(messages: Sequence[Json], output: str) -> None:
     """Before passing a conversation for the calls that it doesn't have."""
-    ids = {call["id"] for call in _calls_in(messages)}
+
+    def unread(problem: str) -> Failure:
+        return Failure("unread_call", f'{problem}. Put every call in a message\'s "tool_calls".')
+
+    ids: set[str] = set()
     for number, message in enumerate(messages, 1):
+        ids.update(call["id"] for call in message.get("tool_calls", ()))
         if message["role"] == "tool" and message["tool_call_id"] not in ids:
-            problem = "is the result of a call that isn't in the conversation"
-        elif message["role"] == "assistant" and _CALL_IN_TEXT.search(message["content"]):
-            problem = "seems to have a call in its text"
-        else:
-            continue
-        raise Failure("unread_call", f'Message {number} {problem}. Put every call in "tool_calls".')
+            raise unread(f"Message {number} is the result of a call that doesn't come before it")
+        if message["role"] == "assistant" and _CALL_IN_TEXT.search(message["content"]):
+            raise unread(f"Message {number} seems to have a call in its text")
+    if _CALL_IN_TEXT.search(output):
+        raise unread("The output seems to have a call in its text")
 
 
 def _read_expected(given: Any) -> list[Json]:

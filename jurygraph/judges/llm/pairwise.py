@@ -99,7 +99,7 @@ class PairwiseJudge(Judge):
         if pictures_in_output(case):
             raise Failure("missing_field", "The output has a picture, which no reference can have.")
         self.model_cautions.warn_once(self.name, case.metadata)
-        if case.messages:
+        if reply_in(case.output) == case.output:  # unless both are written dialogues
             case = with_answers(case, case.output, reply_in(case.reference))
         swapped = with_answers(case, case.reference or "", case.output)
         prompts = [self.prompt(case), self.prompt(swapped)]
