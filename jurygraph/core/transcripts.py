@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from jurygraph.core.images import Image
@@ -36,14 +37,37 @@ def answer_at(messages: Sequence[Json], output: str | None = None) -> int:
 
 def implied_fields(messages: Sequence[Json], output: str | None = None) -> dict[str, str | None]:
     """The output, the input and the context of a case that gives only its messages."""
-    at = answer_at(messages, output)
+    structured = _structured_response(messages)
+    at = answer_at(messages, structured if output is None else output)
     asked = [each["content"] for each in messages[:at] if each["role"] == "user"]
-    found = [each["content"] for each in messages if each["role"] == "tool"]
+    found = [each["content"] for each in messages if each["role"] == "tool" and not is_echo(each)]
     return {
-        "output": messages[at]["content"] if at < len(messages) else "",
+        "output": messages[at]["content"] if at < len(messages) else structured or "",
         "input": asked[-1] if asked else None,
         "context": "\n\n".join(found) if found else None,
     }
+
+
+def is_echo(message: Json) -> bool:
+    """Whether a LangChain agent only repeats here the answer that it gave through a made-up tool.
+    As context, that would support any answer."""
+    text: str = message["content"]
+    return message["role"] == "tool" and text.startswith("Returning structured response")
+
+
+def last_echo(messages: Sequence[Json]) -> Json | None:
+    """The one among the results that a conversation ends with."""
+    results = takewhile(lambda message: message["role"] == "tool", reversed(messages))
+    return next(filter(is_echo, results), None)
+
+
+def _structured_response(messages: Sequence[Json]) -> str | None:
+    if echo := last_echo(messages):
+        for message in reversed(messages):
+            for call in message.get("tool_calls", ()):
+                if call["id"] == echo["tool_call_id"]:
+                    return _json(call["args"])
+    return None
 
 
 def entries(messages: Sequence[Json], images: Sequence[Image]) -> Iterator[Entry]:

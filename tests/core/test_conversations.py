@@ -272,6 +272,13 @@ def test_an_agents_structured_response_is_its_output(extra):
     case = evaluate(Contains("AB12"), [state])[0].case
     assert (case.output, case.context) == ('{"code": "AB12"}', "Booked: AB12.")
     assert ToolCalls(["book"], order="exact").vote(state).passed
+    alone = Case(messages=state["messages"])
+    assert (json.loads(alone.output), alone.input, alone.context) == (
+        args,
+        case.input,
+        case.context,
+    )
+    assert Case.of(alone.to_dict()) == alone
 
 
 def test_a_node_judges_the_messages_of_a_state_without_a_case():

@@ -21,6 +21,8 @@ from langgraph.store.memory import InMemoryStore
 
 from jurygraph import (
     Cascade,
+    Checklist,
+    HumanJudge,
     InputError,
     Judgment,
     Jury,
@@ -30,7 +32,10 @@ from jurygraph import (
     evaluate,
     load,
 )
+from jurygraph.judges import ToolCalls
 from jurygraph.testing import ScriptedModel
+from tests.chats import BOOKING
+from tests.pictures import base64, png
 from tests.postgres import Postgres, free_port, sql
 from tests.servers import Fault
 from tests.votes import PASS
@@ -159,6 +164,16 @@ def test_what_cannot_work_is_refused_before_any_call(cluster, server, tmp_path, 
     monkeypatch.setattr("ray.nodes", lambda: [{"Alive": True, "NodeManagerHostname": "other"}])
     refused(r"SQLite file.*postgresql://", judge, store=tmp_path / "runs.db")
     assert not server.requests
+
+
+@services
+def test_conversations_and_pictures_reach_the_workers_and_come_back_in_questions(cluster, server):
+    cases = [{"messages": BOOKING, "images": [png(seed)]} for seed in range(3)]
+    checklist = Checklist(["It fits."], model=server.options("ollama"))
+    results = evaluate(Cascade([ToolCalls(["book"]), checklist, HumanJudge()]), cases, **RAY)
+    sent = [request.body["messages"][-1]["images"] for request in server.requests]
+    assert sorted(sent) == sorted([base64(png(seed))] for seed in range(3))
+    assert [each.case.images[0].data for each in results.questions] == list(map(png, range(3)))
 
 
 @services
