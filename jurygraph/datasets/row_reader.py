@@ -109,7 +109,7 @@ class RowReader:
         fields["metadata"] = cells.metadata_from(
             found.get("metadata"), others, any_value_is_a_label=self._passing is not None
         )
-        unused = {str(name): others[str(name)] for name in row if name not in used}
+        unused = {name: cell for name, cell in others.items() if name not in also_metadata}
         self._note(layout, found, unused)
         case = Case(id=cells.name_in(found.get("id")), **fields)
         return case if response is None else without_response_tool(case)
