@@ -341,7 +341,7 @@ def test_a_killed_driver_and_ctrl_c_leave_no_process_and_lose_no_answer(
     os.killpg(process.pid, signal.SIGINT)  # as a terminal does, to this driver's own group
     out, err = process.communicate(timeout=DEADLINE)
     assert (process.returncode, out) == (3, ""), err
-    assert re.fullmatch(r"Going on with .*\n(\d+/24: .*\n)*Stopped\. .*\n", err)
+    assert re.fullmatch(r"Columns: .*\nGoing on with .*\n(\d+/24: .*\n)*Stopped\. .*\n", err)
 
     gate.open.set()
     hint = shlex.split(err.partition("To go on: jurygraph ")[2])
