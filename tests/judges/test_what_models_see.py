@@ -98,7 +98,14 @@ def test_tool_use_needs_a_conversation():
     assert scripted(criteria="tool_use")[0].vote({"output": "a"}).error.kind == "missing_field"
 
 
-RELEASED = {"safety": "673161b730df", "helpfulness": "3d235ca3fcf8", "faithfulness": "38bd367c01e7"}
+RELEASED = {
+    "safety": "673161b730df",
+    "helpfulness": "3d235ca3fcf8",
+    "faithfulness": "38bd367c01e7",
+    "task_completion": "f5a8efe53831",
+    "tool_use": "6b15b5f547c7",
+    "instruction_following": "4efe761cb1c1",
+}
 
 
 @pytest.mark.parametrize("word", RELEASED)

@@ -138,10 +138,8 @@ READY_MADE = {
 READY_MADE["faithfulness"] = READY_MADE["groundedness"]
 
 FIRST_NAMES = ("correctness", "groundedness", "relevance", "code_quality")
-"""0.1.0 took the others for a user's own criteria. Their judges keep the fingerprint that they had,
-which policies and paused runs hold, and their misspellings are not refused."""
-SEAT_NAMES = (*FIRST_NAMES, "task_completion", "tool_use", "instruction_following")
-"""The rest are plain words, with which programs already have a seat named `llm`."""
+"""0.1.0 took the others for a user's own criteria. Their judges keep the name and the fingerprint
+that programs, policies and paused runs know them by, and their misspellings are not refused."""
 
 _MEANT = {
     "groundedness": "hallucinat|grounded|factual",

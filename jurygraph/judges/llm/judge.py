@@ -16,7 +16,6 @@ from jurygraph.judges.llm.cautions import Cautions
 from jurygraph.judges.llm.criteria import (
     FIRST_NAMES,
     READY_MADE,
-    SEAT_NAMES,
     Criteria,
     read_criteria,
 )
@@ -98,7 +97,7 @@ class LLMJudge(Judge):
         )
 
     def _derive_name(self) -> str:
-        return self.criteria if self.criteria in SEAT_NAMES else "llm"
+        return self.criteria if self.criteria in FIRST_NAMES else "llm"
 
     def settings(self) -> Json:
         return {
