@@ -81,6 +81,8 @@ def _floor(procedure: Procedure, needs: Needs, lowest: list[int]) -> Prices:
     """A lower bound: the seats agree, each at its lowest price."""
 
     def settled(status: Status, size: int) -> bool:
+        if procedure.races(needs):  # a call that is cancelled was still made
+            return False
         votes = dict.fromkeys(procedure.seats[:size], SUPPOSED[status])
         return not procedure.next_seats(votes, needs._replace(sure=False))
 

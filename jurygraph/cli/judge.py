@@ -15,6 +15,7 @@ from jurygraph.cli.common import DEFAULT_STORE, JsonOption, ModelOption, StoreOp
 if TYPE_CHECKING:
     from jurygraph.core.judgment import Usage
     from jurygraph.runs.results import Results
+    from jurygraph.runtime.place import OnChange
     from jurygraph.storage.store import Store
 
 MaxCalls = Annotated[int | None, Option(metavar="N", help="Stop, resumably, after N model calls.")]
@@ -113,7 +114,14 @@ def judge(
         _finish(kept, command, results, as_json)
 
 
-def resume(store: "Store", run_id: str, command: Command, budget: Budget, as_json: bool) -> None:
+def resume(
+    store: "Store",
+    run_id: str,
+    command: Command,
+    budget: Budget,
+    on_change: "OnChange",
+    as_json: bool,
+) -> None:
     """Finish a run, asking the person for what it waits for."""
     import asyncio
 
@@ -124,7 +132,7 @@ def resume(store: "Store", run_id: str, command: Command, budget: Budget, as_jso
         _check(command, store.name)
         offered: set[str] = set()
         while True:
-            results = _run(store, command, budget, run_id=run_id)
+            results = _run(store, command, budget, run_id=run_id, on_change=on_change)
             # By id, as twin rows ask the same question.
             questions = {each.id: each for each in results.questions if each.id not in offered}
             offered.update(questions)
@@ -182,6 +190,7 @@ def _run(
     *,
     run_id: str | None = None,
     fresh: bool = False,
+    on_change: "OnChange" = "refuse",
 ) -> "Results":
     import asyncio
 
@@ -195,7 +204,7 @@ def _run(
     if command["model"] and not used:
         say("--model has no effect here: it is for judges that name no model.", style="yellow")
     if run_id:
-        check_resumable(store.run(run_id), jury, command["cases"], _reading(command))
+        check_resumable(store.run(run_id), jury, command["cases"], _reading(command), on_change)
     started: str | None = None
 
     def on_event(event: dict[str, Any]) -> None:
@@ -207,6 +216,7 @@ def _run(
         progress(event)
 
     options = {**command["evaluate"], **budget, "run_id": run_id, "fresh": fresh}
+    options["on_change"] = on_change
     try:
         with RunProgress() as progress:
             return asyncio.run(

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
@@ -12,7 +12,7 @@ from jurygraph.cli.judge import MaxCalls, MaxCost, MaxTokens
 
 if TYPE_CHECKING:
     from jurygraph.runs.results import Results
-    from jurygraph.storage.run_log import Run
+    from jurygraph.storage.run_log import Run, RunStatus
     from jurygraph.storage.store import Store
 
 RunArgument = Annotated[str, Argument(help="A run's id, as `jurygraph runs` lists it.")]
@@ -20,6 +20,11 @@ RunArgument = Annotated[str, Argument(help="A run's id, as `jurygraph runs` list
 
 def runs(
     store: StoreOption = DEFAULT_STORE,
+    status: Annotated[
+        Literal["running", "stopped", "paused", "incomplete", "done"] | None,
+        Option(help="Only the runs with this status."),
+    ] = None,
+    limit: Annotated[int | None, Option(metavar="N", min=1, help="Only the newest N.")] = None,
     delete: Annotated[
         list[str] | None,
         Option(metavar="RUN", help="Delete this run. Model answers stay, for other runs."),
@@ -34,23 +39,25 @@ def runs(
     # The default store is made by the first run, so its absence is no mistake.
     if delete or store != DEFAULT_STORE or Path(store).exists():
         with common.open_store(store, create=False) as kept:
-            _delete(kept, delete or [], delete_older_than)
-            found, name = [_brief(run) for run in kept.runs()], kept.name
+            _delete(kept, delete or [], delete_older_than, status)
+            found, name = [_brief(run) for run in kept.runs(status=status, limit=limit)], kept.name
     if as_json:
         common.print_json(found)
     elif found:
         _print_runs(found)
     else:
-        say(f"No runs are recorded in {name}.")
+        say(f"No {f'{status} ' if status else ''}runs are recorded in {name}.")
 
 
-def _delete(store: "Store", named: list[str], older_than: float | None) -> None:
+def _delete(
+    store: "Store", named: list[str], older_than: float | None, status: "RunStatus | None"
+) -> None:
     for run_id in named:  # a mistyped id deletes none of them
         store.log.check_exists(run_id)
     old = []
     if older_than is not None:
         limit = datetime.now().timestamp() - older_than * 86_400
-        old = [run.id for run in store.runs() if run.started < limit]
+        old = [run.id for run in store.runs(status=status) if run.started < limit]
     for run_id in dict.fromkeys(named + old):
         store.delete(run_id)
         say(f"Deleted run {run_id}.")
@@ -144,6 +151,10 @@ def resume(
     max_calls: MaxCalls = None,
     max_tokens: MaxTokens = None,
     max_cost: MaxCost = None,
+    on_change: Annotated[
+        Literal["refuse", "rejudge"],
+        Option(help="If the jury has changed: rejudge asks the changed seats again."),
+    ] = "refuse",
     as_json: JsonOption = False,
 ) -> None:
     """Resume a run that stopped, or that waits for you."""
@@ -163,8 +174,10 @@ def resume(
                 f"Run {run} needs its files in {command['folder']}. Restore that folder."
             )
         if record.kind == "evaluate":
-            judge.resume(kept, run, command, budget, as_json)
-        elif any(limit is not None for limit in budget.values()):
-            raise InputError("The --max-… limits are for runs of `jurygraph judge`. Drop them.")
+            judge.resume(kept, run, command, budget, on_change, as_json)
+        elif on_change == "rejudge" or any(limit is not None for limit in budget.values()):
+            raise InputError(
+                "The --max-… limits and --on-change are for runs of `jurygraph judge`. Drop them."
+            )
         else:
             decide.resume(kept, run, command, as_json)

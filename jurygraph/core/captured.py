@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from jurygraph.core.closures import is_a_librarys, is_ours, package, read_by
+from jurygraph.core.meaning import by_meaning
 from jurygraph.core.values import Json, digest, plain
 
 A_JUDGE = "settings()"
@@ -114,7 +115,7 @@ def _parts(whole: Part) -> Iterator[Part]:
     elif _is_data(value):
         yield from _parts_of_data(whole)
     elif isinstance(value, KnownBySettings):
-        yield whole.child(A_JUDGE, digest(plain(value.settings())))
+        yield whole.child(A_JUDGE, digest(plain(by_meaning(value.settings()))))
         yield whole.child("functions", [model.functions for model in value.called_models])
         yield from _attributes(whole._replace(in_a_service=True))
     elif not whole.in_a_service and not is_ours(kind) and package(kind) != "logging":

@@ -18,6 +18,7 @@ from urllib.parse import urlsplit
 
 from jurygraph.core.captured import captured
 from jurygraph.core.images import by_key
+from jurygraph.core.meaning import CodeHash, aligned, meaning_of, with_meanings
 from jurygraph.core.redact import is_secret
 from jurygraph.core.values import Json, Value, differences, digest, plain
 
@@ -32,7 +33,7 @@ GIVEN_NAME = f"{DETAIL}name"
 
 _RECORD = "record"
 """Marks recorded settings that have their details, and their secrets hashed."""
-_CHOSEN = "the config's choice of model"
+CHOSEN = "the config's choice of model"
 _FORMAT_1_FIELDS = {
     "output",
     "id",
@@ -108,7 +109,9 @@ def describe_code(function: Callable[..., object]) -> Json:
         bound += _defaults_and_closure(inner)
     # Not `isinstance`, which asks the value for its `__class__` and so can run a proxy's code.
     constants = [value for value in bound if issubclass(type(value), str | int | float)]
-    return {"function": inner.__name__, "code": digest(source or "", constants)[:12]}
+    hashed = CodeHash(digest(source or "", constants)[:12])
+    hashed.meaning = meaning_of(inner, source, constants)
+    return {"function": inner.__name__, "code": hashed}
 
 
 def _defaults_and_closure(function: FunctionType) -> list[object]:
@@ -185,17 +188,22 @@ def record(settings: Settings, choices: Sequence[object] = ()) -> Json:
 
     `choices` are the models that the call's config chose.
     """
-    chosen = {_CHOSEN: f"#{digest(choices)[:12]}"} if choices else {}
-    return {**plain(_with_models(settings, _sealed)), **chosen, _RECORD: 2}
+    chosen = {CHOSEN: f"#{digest(choices)[:12]}"} if choices else {}
+    return {**plain(_with_models(with_meanings(settings), _sealed)), **chosen, _RECORD: 2}
 
 
 def changes(recorded: Settings, now: Settings) -> list[str]:
-    """How two records differ. Format 1's is compared in what it recorded."""
+    """How two records differ."""
+    return differences(*comparable(recorded, now))
+
+
+def comparable(recorded: Settings, now: Settings) -> tuple[Json, Json]:
+    """Two records, without what is no change. Format 1's is compared in what it recorded."""
     if _RECORD not in recorded:
         recorded = record(recorded)
         now = _as_in_format_1(now)
-        now = {name: value for name, value in now.items() if name != _CHOSEN}
-    return differences(recorded, now)
+        now = {name: value for name, value in now.items() if name != CHOSEN}
+    return aligned(recorded, now)
 
 
 # Models and answers

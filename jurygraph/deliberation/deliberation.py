@@ -103,6 +103,11 @@ class Deliberation(Job[Decision]):
         return self._setup.stamp
 
     def _build(self, place: Place) -> Builder:
+        if place.on_change == "rejudge":
+            raise InputError(
+                "A deliberation can't be rejudged, as each juror has heard the others. Restore its "
+                "settings, or start a new run."
+            )
         return build(self._setup)
 
     def _read(self, output: Json) -> Decision:

@@ -80,7 +80,9 @@ class DeliberationJudge(Judge):
         return graph.set_entry_point("hearing").set_finish_point("hearing").compile(name=self.name)
 
     def _runnable(self, place: Place) -> Runnable[_State, _State]:
-        seat = JurySeat(key=identify(self, place), path=place.path, in_review=place.in_review)
+        seat = JurySeat(
+            key=identify(self.settings(), place), path=place.path, in_review=place.in_review
+        )
         setup = replace(self._setup, seat=seat)
         phases = Resumable.of(build(setup).compile(name=self.name), setup.stamp)
 

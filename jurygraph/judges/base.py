@@ -22,6 +22,7 @@ from jurygraph.core.redact import redact
 from jurygraph.core.values import Json
 from jurygraph.datasets.cases import as_case
 from jurygraph.judges.subclasses import check_subclass, missing_init
+from jurygraph.runtime import telemetry
 from jurygraph.runtime.bridge import block
 from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.deadline import deadline
@@ -139,7 +140,11 @@ class Judge(KnownBySettings):
         site = CallSite.current()
 
         async def rule(case: Case) -> Judgment:
-            return await self.rule_at(site, case)
+            with telemetry.span_of("judge", self.name, (), None) as span:
+                with telemetry.as_current(span):
+                    judgment = await self.rule_at(site, case)
+                telemetry.record(span, self.name, judgment.to_dict(), vars(case))
+            return judgment
 
         return await RunnableLambda(rule, name=self.name).ainvoke(as_case(case).blind(), config)
 

@@ -39,10 +39,18 @@ class Stage:
 class Cascade(Composite):
     """Stages that run in order until one ends the run. The last one reached decides.
 
+    `timeout` is in seconds for all stages together. After it, a judge yet to vote is an error.
+
     >>> Cascade([checks, Stage(panel, stop_on="sure"), HumanJudge()])
     """
 
-    def __init__(self, stages: Seating[Stage | JudgeLike], *, name: str | None = None) -> None:
+    def __init__(
+        self,
+        stages: Seating[Stage | JudgeLike],
+        *,
+        timeout: float | None = None,
+        name: str | None = None,
+    ) -> None:
         rules: list[StopOn] = []
 
         def judge_of(stage: Stage | JudgeLike) -> JudgeLike:
@@ -55,7 +63,7 @@ class Cascade(Composite):
             judges = {seat: judge_of(stage) for seat, stage in stages.items()}
         elif isinstance(stages, Iterable):
             judges = map(judge_of, stages)
-        super().__init__(judges, name)
+        super().__init__(judges, name, timeout)
         stop_on = dict(zip(self.seats, rules, strict=True))
         for seat, judge in self.seats.items():
             if stop_on[seat] == "sure":

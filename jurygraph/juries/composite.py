@@ -3,14 +3,17 @@
 import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, Self
 
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langgraph.channels import LastValue
+from langgraph.config import get_config
 from langgraph.graph import START, StateGraph
 
 from jurygraph.core.case import Case, check_size
+from jurygraph.core.checks import Positive, check, checked
 from jurygraph.core.closures import words_in
 from jurygraph.core.display import Displayed
 from jurygraph.core.errors import InputError
@@ -21,16 +24,20 @@ from jurygraph.datasets.cases import as_case
 from jurygraph.judges.base import CaseLike, Judge
 from jurygraph.judges.function import code_of
 from jurygraph.judges.human import HumanJudge
-from jurygraph.juries.seats import Judges, name_seats, node_name, seat_node
-from jurygraph.juries.state import Input, Output, SeatInput, SeatOutput, VoteState, votes_in
+from jurygraph.juries.asking import Seat
+from jurygraph.juries.hearing import Hearing, hearing
+from jurygraph.juries.rejudging import Rejudging
+from jurygraph.juries.seats import Judges, name_seats, node_name
+from jurygraph.juries.state import Input, Output, SeatInput, VoteState, votes_in
+from jurygraph.runtime import telemetry
 from jurygraph.runtime.graphs import Builder, Graph
 from jurygraph.runtime.job import Job
 from jurygraph.runtime.nodes import PureNode
-from jurygraph.runtime.place import Place
-from jurygraph.runtime.stamps import Stamp
+from jurygraph.runtime.place import OnChange, Place
+from jurygraph.runtime.stamps import STANDING_KEY, Stamp
 from jurygraph.runtime.user_code import built_in
 from jurygraph.storage.store import StoreLike
-from jurygraph.voting.procedure import Needs, Procedure
+from jurygraph.voting.procedure import Needs, Procedure, Votes
 
 
 class _StampChannel(LastValue[Json]):
@@ -64,9 +71,14 @@ class Composite(Judge, Job[Verdict], Displayed):
     _kind = "vote"
     volatile = False
 
-    def __init__(self, judges: Judges, name: str | None) -> None:
+    def __init__(self, judges: Judges, name: str | None, timeout: float | None) -> None:
         super().__init__(name=name, timeout=None)
         self.seats = name_seats(judges)
+        self.__timeout = check("timeout", timeout, Positive | None)
+
+    @property
+    def _has_timeout(self) -> bool:
+        return self.__timeout is not None
 
     @abstractmethod
     def _connect(self, graph: Builder, needs: Needs) -> None:
@@ -100,6 +112,7 @@ class Composite(Judge, Job[Verdict], Displayed):
             functions=functions if watches else (),
             writer="judges" if self._may_write else None,
             read_case=None if place.path or place.in_review else as_case,
+            rejudging=Rejudging(read) if place.on_change == "rejudge" else None,
         )
 
     @property
@@ -126,8 +139,11 @@ class Composite(Judge, Job[Verdict], Displayed):
         fingerprints = {seat: judge.fingerprint() for seat, judge in self.seats.items()}
         needs = Needs(score=place.reads_score, sure=place.reads_sure, lenient=place.lenient)
 
-        def check(state: VoteState) -> None:
+        def check_stamp(state: VoteState) -> None:
             stamp.check(state["stamp"])
+
+        def is_settled(votes: Votes) -> bool:
+            return not self.voting_procedure.next_seats(votes, needs)
 
         def open_case(state: Json) -> Json:
             case = _as_judged(state.get("case"))
@@ -136,32 +152,44 @@ class Composite(Judge, Job[Verdict], Displayed):
                 check_size(case)
             # A thread that is invoked again still holds the votes on its previous case.
             reset: Json = {"votes": None, "passed": False, "verdict": {}}
+            if not place.path:  # a nested jury gets its part as input
+                standing = get_config()["configurable"][STANDING_KEY]
+                if standing or state.get("standing"):
+                    reset["standing"] = standing.votes if standing else {}
             return {"case": case, "stamp": stamp.write(state)} | reset
 
         def give_verdict(state: VoteState) -> Json:
-            check(state)
+            check_stamp(state)
             verdict = self.voting_procedure.verdict(self.name, votes_in(state)).to_dict()
             verdict["metadata"]["fingerprints"] = dict(fingerprints)
+            name = place.path[-1] if place.path else self.name
+            telemetry.record(Hearing.current().span, name, verdict, state["case"])
             ended = state["stamp"] | {"ended": True}
             return {"passed": verdict["passed"], "verdict": verdict, "stamp": ended}
 
-        graph: Builder = StateGraph(
-            VoteState,
-            input_schema=SeatInput if place.path else Input,
-            output_schema=SeatOutput if place.path else Output,
-        )
-        graph.channels["stamp"] = _StampChannel(stamp)
+        given = SeatInput if place.path else Input
+        graph: Builder = StateGraph(VoteState, input_schema=given, output_schema=Output)
+        if not stamp.rejudging:
+            graph.channels["stamp"] = _StampChannel(stamp)
         graph.add_node("open", PureNode(open_case))
+        race = is_settled if self.voting_procedure.races(needs) else None
         for seat, judge in self.seats.items():
             read = self.voting_procedure.needs_from(seat, needs)
             path = (*place.path, seat)
-            inner = replace(place, path=path, reads_score=read.score, reads_sure=read.sure)
-            graph.add_node(node_name(seat), seat_node(judge, inner, check))
+            inner = replace(
+                place, path=path, reads_score=read.score, reads_sure=read.sure, on_change="refuse"
+            )
+            graph.add_node(node_name(seat), Seat(judge, inner, check_stamp, race).node())
         graph.add_node("verdict", PureNode(give_verdict))
         graph.add_edge(START, "open")
         self._connect(graph, needs)
         graph.set_finish_point("verdict")
         return graph
+
+    def _each_call(
+        self, place: Place, given: RunnableConfig, around: RunnableConfig
+    ) -> AbstractContextManager[RunnableConfig]:
+        return hearing(self.name, self.__timeout, place, given, around)
 
     def graph_at(self, place: Place) -> Graph:
         return self._compile(place)
@@ -204,21 +232,26 @@ class Composite(Judge, Job[Verdict], Displayed):
         held = as_case(case)
         return await self._arun(_request(held), config, store, run_id)
 
+    @checked
     def as_node(
-        self, *, case: Callable[[Any], CaseLike] | None = None, key: str = "verdict"
+        self,
+        *,
+        case: Callable[[Any], CaseLike] | None = None,
+        key: str = "verdict",
+        on_change: OnChange = "refuse",
     ) -> Runnable[Any, Json]:
         """A node for your own graph, which shares its checkpointer, callbacks and tracing.
 
         `case` makes the case from your state (by default it is `state["case"]`, or else the
         conversation in `state["messages"]`), and the verdict is written to `key`, as plain JSON.
-        A case that changed during a pause is judged anew.
+        A case that changed during a pause is judged anew. `on_change` is as for `resume`.
         """
         if case is not None and (not callable(case) or inspect.iscoroutinefunction(case)):
             raise InputError(
                 f"case must be a sync function of your state, not {case!r:.60}. "
                 'For example: case=lambda state: Case(output=state["draft"]).'
             )
-        graph = self.compile()
+        graph = self.compile(on_change=on_change)
 
         def request(state: object) -> Json:
             return {"case": as_case((case or _case_in)(state)).blind().to_dict()}

@@ -1,9 +1,10 @@
 """A jury: its seats vote side by side, and a strategy counts the votes."""
 
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, Self, TypedDict, Unpack
+from typing import Any, Literal, Self, TypedDict, Unpack
 
 from jurygraph.core.checks import PositiveWhole, checked
+from jurygraph.core.errors import InputError
 from jurygraph.core.values import Json
 from jurygraph.judges.function import JudgeLike, as_judge
 from jurygraph.juries.composite import Composite
@@ -28,7 +29,8 @@ class JuryOptions(TypedDict, total=False):
     quorum: int | None
     veto: Collection[str]
     on_error: OnError
-    early_stop: bool
+    early_stop: bool | Literal["race"]
+    timeout: float | None
     name: str | None
 
 
@@ -38,7 +40,9 @@ class Jury(Composite):
     `judges` is a list, or a mapping that names the seats. A fail from a seat in `veto` fails the
     jury. With fewer than `quorum` seats voting (by default, more than half), it abstains.
     `on_error` says what a judge's error counts as. With `early_stop`, seats are asked only
-    until the outcome is settled. A calibrated `Policy` as the strategy replaces all of these.
+    until the outcome is settled; with `"race"`, all at once, and the rest are then cancelled. A
+    calibrated `Policy` as the strategy replaces all of these. After `timeout` seconds, the seats
+    that haven't voted are errors.
 
     >>> jury = Jury([is_short, LLMJudge("groundedness", model=model)], strategy="all_must_pass")
     >>> jury.vote(Case(output="…", context="…")).passed
@@ -53,10 +57,11 @@ class Jury(Composite):
         quorum: int | None = None,
         veto: Collection[str] = (),
         on_error: OnError = "unknown",
-        early_stop: bool = False,
+        early_stop: bool | Literal["race"] = False,
+        timeout: float | None = None,
         name: str | None = None,
     ) -> None:
-        super().__init__(judges, name)
+        super().__init__(judges, name, timeout)
         if isinstance(strategy, FittedPolicy):
             given = {
                 "weights": bool(weights),
@@ -64,6 +69,8 @@ class Jury(Composite):
                 "veto": bool(veto),
                 "on_error": on_error != "unknown",
             }
+            if early_stop == "race":
+                raise InputError("A policy asks one judge at a time, so it can't race. Drop that.")
             options = [option for option, is_given in given.items() if is_given]
             fingerprints = {seat: judge.fingerprint() for seat, judge in self.seats.items()}
             self.voting_procedure = PolicyRules.of_jury(fingerprints, strategy, options)

@@ -1,25 +1,15 @@
-"""Seating judges: their names, and the graph node that asks each."""
+"""Seating judges: their names, their nodes' names, and what their answers are filed under."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
-from contextlib import nullcontext
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from typing import Any, TypeVar
 
-from langchain_core.runnables import Runnable
-
-from jurygraph.core.case import Case
 from jurygraph.core.checks import NonBlank, check
-from jurygraph.core.errors import Incomplete, InputError, SetupError, StoreFault
-from jurygraph.core.identity import case_fields, inner_case_key, seat_key
-from jurygraph.core.judgment import Judgment, errored
-from jurygraph.core.values import Json
+from jurygraph.core.errors import InputError
+from jurygraph.core.identity import seat_key
 from jurygraph.judges.base import Judge
 from jurygraph.judges.function import JudgeLike, as_judge
-from jurygraph.juries.state import VoteState
-from jurygraph.runtime.context import CallSite, holding
 from jurygraph.runtime.graphs import MAX_SEATS
-from jurygraph.runtime.nodes import Node, unstreamed
 from jurygraph.runtime.place import Place
 
 MAX_DEPTH = 16
@@ -71,110 +61,11 @@ def node_name(seat: str) -> str:
     return re.sub(pattern, lambda hit: f"%{ord(hit[0]):02X}", seat)
 
 
-def seat_node(judge: Judge, place: Place, check: Callable[[VoteState], None]) -> Runnable[Any, Any]:
-    """The node that asks `judge` and files its vote under the last name in `place.path`."""
-    name, path = place.path[-1], list(place.path)
-
-    def start(state: VoteState, site: CallSite) -> list[Json]:
-        check(state)
-        site.run.emit("judge_started", judge=name, path=path, case=state["case"].get("id"))
-        return [*state.get("earlier", ()), *state["votes"].values()]
-
-    def finish(vote: Json, case_id: str | None, site: CallSite) -> Json:
-        site.run.emit("judge_finished", judge=name, path=path, case=case_id, status=vote["status"])
-        return {"votes": {name: {**vote, "judge": name}}}
-
-    if (subgraph := judge.graph_at(place)) is not None:
-
-        async def enter(state: VoteState, site: CallSite) -> Json:
-            return {"case": state["case"], "earlier": start(state, site)}
-
-        async def leave(output: Json, site: CallSite) -> Json:
-            return finish(output["verdict"], output.get("case", {}).get("id"), site)
-
-        # In a pipe, unlike in a wrapper object, LangGraph finds the subgraph and draws it.
-        return Node(enter) | subgraph | Node(leave)
-
-    identity = identify(judge, place)
-
-    async def ask(state: VoteState, outer: CallSite) -> Json:
-        earlier, case = start(state, outer), Case.of(state["case"])
-        site = replace(
-            outer,
-            seat=outer.seat + identity,
-            volatile=outer.volatile or judge.volatile,
-            case_id=case.id,
-            path=place.path,
-            earlier=earlier,
-        )
-        try:
-            vote = await _remembered_vote(site, judge, case, place, is_inner=bool(outer.seat))
-            return finish(vote, case.id, site)
-        except SetupError as error:
-            in_flight = site.run.in_flight
-            if in_flight is None or outer.seat:  # a judge may catch its own jury's fault
-                raise
-            raise await in_flight.drain(error) from None
-
-    return Node(ask)
-
-
-def identify(judge: Judge, place: Place) -> str:
+def identify(settings: Mapping[str, Any], place: Place) -> str:
     """What a seat's stored answers are filed under: the judge, and which of its twins it is.
 
     Not its name or position, so that renaming, moving or reweighting a seat costs no call.
     """
-    kind = seat_key(judge.settings())
+    kind = seat_key(settings)
     place.twins[kind] += 1
     return f"/{kind}-{place.twins[kind]}"
-
-
-async def _remembered_vote(
-    site: CallSite, judge: Judge, case: Case, place: Place, *, is_inner: bool
-) -> Json:
-    """A data set run has no checkpoints, so the store remembers what a build or a function said."""
-    run = site.run
-    if not (run.dataset and run.answers and judge.volatile):
-        return (await _vote(site, judge, case, place)).to_dict()
-    key = f"vote-{run.dataset.row}{site.seat}"
-    if is_inner:  # a judge may ask its own jury about many cases, and about one many times
-        key += f"-{inner_case_key(case_fields(case))}"
-        site.asked[key] += 1
-        key += f"-{site.asked[key]}"
-    if kept := await run.answers.recall(key, run=run.run_id):
-        return dict(kept)
-    vote = (await _vote(site, judge, case, place)).to_dict()
-    # A function may have turned its own model's refused call into a pass or a fail.
-    was_refused = run.meter and run.meter.refused
-    if vote["status"] != "error" and not was_refused:
-        await run.answers.keep(key, vote, run=run.run_id)
-    return vote
-
-
-async def _vote(site: CallSite, judge: Judge, case: Case, place: Place) -> Judgment:
-    # A model call takes its own slot. Users' code may call models too, which must not stream.
-    slot = nullcontext(site) if judge.called_models else holding(site, "slot", site.run.slots)
-    try:
-        async with slot as site:
-            with unstreamed() if judge.volatile else nullcontext():
-                judgment = await judge.rule_at(site, case, "/".join(place.path))
-                if place.in_review and judgment.error and judgment.error.kind == "no_vision":
-                    judgment = await _objection_to_the_text(site, judge, case, judgment)
-        if judge.volatile and site.run.in_flight:
-            # Its code may have caught the fault of a run that is ending, and ruled without a model.
-            site.run.in_flight.check()
-        return judgment
-    except (SetupError, Incomplete) as error:
-        if not place.in_review or isinstance(error, StoreFault):
-            raise
-        return errored("setup" if isinstance(error, SetupError) else "exception", str(error))
-
-
-async def _objection_to_the_text(
-    site: CallSite, judge: Judge, case: Case, error: Judgment
-) -> Judgment:
-    """A review lets an error through, so any user could silence a judge by sending a picture.
-    What it can reject on the text alone, it still does. A blind pass stays an error."""
-    vote = await judge.rule_at(site, case.model_copy(update={"images": ()}), error.judge)
-    usage = error.usage + vote.usage
-    return (vote if vote.status == "fail" else error).model_copy(update={"usage": usage})

@@ -23,13 +23,10 @@ class Output(TypedDict):
 
 
 class SeatInput(Input):
-    """A nested jury also gets the votes so far, to show to a person in one of its seats."""
-
     earlier: NotRequired[list[Json]]
-
-
-class SeatOutput(Input, Output):
-    """A nested jury hands the case back, for the id in its seat's last event."""
+    """The votes cast above a nested jury, to show to a person in one of its seats."""
+    standing: NotRequired[Json]
+    """After a change to the jury, the votes that still hold, as a tree of seat names."""
 
 
 class VoteState(SeatInput, Output):

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig, RunnableLambda
+from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.errors import GraphBubbleUp
@@ -33,7 +34,9 @@ from jurygraph.models.retrying import retrying
 from jurygraph.runtime import clock
 from jurygraph.runtime.bridge import in_thread
 from jurygraph.runtime.context import CallSite, RunContext
+from jurygraph.runtime.cutoff import cutoff_in
 from jurygraph.runtime.deadline import deadline
+from jurygraph.runtime.user_code import is_on_lasting_loop
 
 T = TypeVar("T")
 
@@ -90,7 +93,7 @@ class SingleModel:
         if isinstance(self._from, Client):
             return self._from
         is_runs_loop = run.dataset is not None and run.dataset.thread == threading.get_ident()
-        return await self._from.client(for_many_calls=is_runs_loop)
+        return await self._from.client(for_many_calls=is_runs_loop or is_on_lasting_loop())
 
     async def ask(
         self,
@@ -237,10 +240,12 @@ class SingleModel:
         seconds: float,
     ) -> Answer[AIMessage]:
         """One try under its deadline, with whatever the client raises turned into our own."""
+        cutoff = cutoff_in(var_child_runnable_config.get() or {})
+        wanted_for = min(seconds, cutoff.left + 0.1) if cutoff else seconds
         try:
             async with deadline(seconds, may_block=client.description.has_own_code) as limit:
                 with site.under(limit).entered():
-                    reply = await client.invoke(chat, messages, seconds)
+                    reply = await client.invoke(chat, messages, wanted_for)
         except (GraphBubbleUp, JurygraphError, Failure):
             raise
         except Exception as error:

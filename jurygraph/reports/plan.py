@@ -59,7 +59,7 @@ def traits(judge: Shape) -> str:
         if judge["on_error"] != "unknown":
             said.append(f"errors count as {judge['on_error']}")
         if judge["early_stop"]:
-            said.append("early stop")
+            said.append("race" if judge["early_stop"] == "race" else "early stop")
     if judge.get("weight", 1) != 1:
         said.append(f"weight {judge['weight']:g}")
     if judge.get("veto"):

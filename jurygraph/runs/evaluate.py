@@ -10,7 +10,7 @@ from typing import Any, Literal
 from langchain_core.runnables import RunnableConfig
 
 from jurygraph.core.case import Case
-from jurygraph.core.checks import NonBlank, PositiveWhole, checked
+from jurygraph.core.checks import NonBlank, PositiveWhole, check, checked
 from jurygraph.core.errors import InputError, require, unknown
 from jurygraph.core.values import Json
 from jurygraph.datasets.overwriting import check_replaceable
@@ -29,6 +29,7 @@ from jurygraph.runs.worker import JudgedCase, Worker
 from jurygraph.runtime.bridge import blocking_twin, in_thread
 from jurygraph.runtime.context import DatasetRun, Event, RunContext
 from jurygraph.runtime.lifecycle import opened, record_stop
+from jurygraph.runtime.place import OnChange
 from jurygraph.storage.store import Store, StoreLike
 
 StartWorker = Callable[
@@ -49,6 +50,7 @@ async def aevaluate(
     run_id: str | None = None,
     fresh: bool = False,
     answers: Mapping[str, Any] | None = None,
+    on_change: OnChange = "refuse",
     concurrency: int = 8,
     max_calls: int | None = None,
     max_tokens: int | None = None,
@@ -63,7 +65,8 @@ async def aevaluate(
 
     With a `store`, each model answer is kept as it arrives, and the same call again finishes
     what is missing and retries errors; `fresh` asks anew. Judges that run code run again, unless
-    `run_id` names an unfinished run. `answers` are people's, by the ids of
+    `run_id` names an unfinished run. If its jury has changed, `on_change="rejudge"` asks the
+    changed seats again. `answers` are people's, by the ids of
     `Results.questions`. `concurrency` bounds the judges at work at once, and the `max_…` limits
     are on what this call spends. `columns` maps fields of a case to columns or to paths inside
     them, `sheet` names a workbook's, and `pass_labels` are the labels that mean a pass. `out` is a
@@ -76,6 +79,7 @@ async def aevaluate(
     if not isinstance(jury, Composite):
         jury = Jury([jury])
     config = config or {}
+    check("on_change", on_change, OnChange)
     limits = Limits(
         concurrency=concurrency,
         max_calls=max_calls,
@@ -111,7 +115,7 @@ async def aevaluate(
         async with opened(store) as kept:
             for question, answer in sorted((answers or {}).items()):
                 await keep_answer(kept, question, answer)
-            results = await evaluation.judge_in(kept, run_id, fresh)
+            results = await evaluation.judge_in(kept, run_id, fresh, on_change)
     if out is not None:
         await in_thread(results.save, out)
     return results
@@ -132,16 +136,26 @@ class _Evaluation:
     on_event: Callable[[Event], None] | None
     on_disk: bool
 
-    async def judge_in(self, store: Store, run_id: str | None, fresh: bool) -> Results:
+    async def judge_in(
+        self, store: Store, run_id: str | None, fresh: bool, on_change: OnChange
+    ) -> Results:
         """Judge the cases in a run that the store has a record of."""
         run, resumed = await in_thread(
-            begin_run, store.log, self.jury, self.cases, self.config, run_id=run_id, fresh=fresh
+            begin_run,
+            store.log,
+            self.jury,
+            self.cases,
+            self.config,
+            run_id=run_id,
+            fresh=fresh,
+            on_change=on_change,
         )
         context = RunContext(
             answers=store.answers,
             run_id=run.id,
             since=run.input["since"],
             attempt=run.input.get("attempt", ""),  # format 1 had none
+            renewed=run.input.get("renewed", {}),
         )
         try:
             results = await self.judge(context, resumed=resumed)

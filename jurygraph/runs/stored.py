@@ -1,22 +1,26 @@
 """What a store keeps of a data set run: its record, people's answers and its results."""
 
 import time
+from collections.abc import Mapping
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
 from jurygraph.core.checks import NonBlank, check
 from jurygraph.core.errors import InputError
-from jurygraph.core.identity import run_key
+from jurygraph.core.identity import changes, run_key
 from jurygraph.core.judgment import Cause, Verdict
 from jurygraph.core.values import Json
 from jurygraph.datasets.results import Result
 from jurygraph.judges.human import read_answer
 from jurygraph.juries.composite import Composite
+from jurygraph.juries.rejudging import SeatPath, leaves, unchanged_seats
+from jurygraph.juries.seats import identify
 from jurygraph.runs.checked_cases import Cases, CheckedCases
 from jurygraph.runs.results import Results
 from jurygraph.runs.worker import result_key
 from jurygraph.runtime.bridge import block
-from jurygraph.runtime.place import Place
+from jurygraph.runtime.place import OnChange, Place
 from jurygraph.runtime.stamps import refuse_changes
 from jurygraph.storage.run_log import Run, RunLog, new_run_id
 from jurygraph.storage.store import Store
@@ -30,6 +34,7 @@ def begin_run(
     *,
     run_id: str | None,
     fresh: bool,
+    on_change: OnChange,
 ) -> tuple[Run, bool]:
     """Record the run. Return it, and whether it takes up an unfinished one.
 
@@ -51,8 +56,11 @@ def begin_run(
     # A run that reached its end with errors is over: were it resumed, one case that can never be
     # judged would freeze what the builds and tests said of all the others.
     if before and not before.has_ended and not fresh:
-        _refuse_changes(before, settings, cases)
+        _refuse_changes(before, settings, cases, on_change)
         given = before.input if is_named else before.input | {"attempt": attempt}
+        if changed := _changed_keys(before.settings, settings, stamp.settings):
+            renewed = before.input.get("renewed", {}) | dict.fromkeys(changed, attempt)
+            given = {**given, "renewed": renewed}
         return log.begin(before.model_copy(update={"settings": settings, "input": given})), True
 
     since = before.input["since"] if before else 0.0
@@ -61,6 +69,25 @@ def begin_run(
     given = {"cases": cases.key, "total": len(cases.rows), "since": since, "attempt": attempt}
     run = Run(id=run_id, kind="evaluate", name=jury.name, settings=settings, input=given)
     return (log.restart(run) if before else log.begin(run)), False
+
+
+def _changed_keys(recorded: Json, now: Json, settings: Mapping[str, Any]) -> list[str]:
+    """What the changed seats' votes are filed under. That key alone won't tell them from the old
+    ones: it leaves out a threshold, and passes to a seat's twin when the seat is removed."""
+    if not changes(recorded, now):
+        return []
+    unchanged = unchanged_seats(recorded, now)
+    then, twins = _twins(recorded), _twins(now)
+    return [
+        key
+        for path, key in _twins(settings).items()
+        if path not in unchanged or then[path].split("-")[1] != twins[path].split("-")[1]
+    ]
+
+
+def _twins(settings: Mapping[str, Any]) -> dict[SeatPath, str]:
+    place = Place()
+    return {path: identify(each, place) for path, each in leaves(settings)}
 
 
 def end_run(log: RunLog, run: Run, results: Results) -> None:
@@ -73,15 +100,18 @@ def end_run(log: RunLog, run: Run, results: Results) -> None:
         log.finish(run, summary, is_final=not results.errors)
 
 
-def check_resumable(run: Run, jury: Composite, cases: Cases, reading: Json) -> None:
+def check_resumable(
+    run: Run, jury: Composite, cases: Cases, reading: Json, on_change: OnChange
+) -> None:
     """Refuse another jury or other cases for a run that has ended, which `evaluate` replaces."""
     if run.has_ended:
         checked = CheckedCases.read(cases, jury, on_disk=True, **reading)
-        _refuse_changes(run, jury._stamp(Place()).record(), checked)
+        _refuse_changes(run, jury._stamp(Place()).record(), checked, on_change)
 
 
-def _refuse_changes(run: Run, settings: Json, cases: CheckedCases) -> None:
-    refuse_changes(run.settings, settings, f"Run {run.id!r}")
+def _refuse_changes(run: Run, settings: Json, cases: CheckedCases, on_change: OnChange) -> None:
+    if on_change == "refuse":
+        refuse_changes(run.settings, settings, f"Run {run.id!r}")
     if run.input["cases"] != cases.key:
         raise InputError(
             f"Run {run.id!r} was started on other cases. Restore them, or start a new run: "

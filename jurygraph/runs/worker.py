@@ -19,7 +19,7 @@ from jurygraph.core.judgment import Cause, Usage, Verdict
 from jurygraph.core.question import Question
 from jurygraph.core.values import Json
 from jurygraph.datasets.results import Result
-from jurygraph.judges.base import Judge
+from jurygraph.judges.base import Judge, call_range
 from jurygraph.juries.composite import Composite
 from jurygraph.juries.seats import identify
 from jurygraph.runs.budget import Budget, CaseMeter, Limits
@@ -62,6 +62,7 @@ class Worker:
         self._run = replace(
             run, slots=Slots(limits.concurrency), in_flight=in_flight, dataset=self._dataset
         )
+        self._turns = Slots(_cases_at_once(jury, limits.concurrency))
 
     async def prepare(self) -> None:
         """Build every model, so that a missing key or extra shows before anything is paid for."""
@@ -146,7 +147,8 @@ class Worker:
             "max_concurrency": MAX_SEATS,
             "configurable": configurable,
         }
-        output: Json = await self._jury._graph.ainvoke({"case": case}, config)
+        async with self._turns:
+            output: Json = await self._jury._graph.ainvoke({"case": case}, config)
         return output
 
     async def _is_left_out(self, number: int, case: Json) -> bool:
@@ -180,7 +182,7 @@ class Worker:
         for _, judge in self._jury.walk():
             if judge.called_models and not judge.volatile:
                 is_graph = judge.graph_at(Place()) is not None  # which files its answers itself
-                seats.append(("" if is_graph else identify(judge, place), judge))
+                seats.append(("" if is_graph else identify(judge.settings(), place), judge))
         return seats
 
     def _waiting(self, questions: list[Question]) -> Verdict:
@@ -199,6 +201,15 @@ class Worker:
     def _unfinished(self, kind: str, message: str, **fields: Any) -> Verdict:
         cause = Cause(kind=kind, message=message)
         return Verdict(judge=self._jury.name, status="error", error=cause, **fields)
+
+
+def _cases_at_once(jury: Composite, concurrency: int) -> int:
+    """A jury's `timeout` mustn't run out while its judges wait for other cases' slots."""
+    judges = [judge for _, judge in jury.walk()]
+    if not any(isinstance(judge, Composite) and judge._has_timeout for judge in judges):
+        return concurrency
+    seats = (judge for judge in judges if not judge.seats)
+    return max(1, concurrency // sum(max(1, call_range(judge)[0]) for judge in seats))
 
 
 def result_key(number: int) -> str:

@@ -57,7 +57,7 @@ class Bridge(threading.Thread):
     def complete(self, work: Coroutine[Any, Any, T]) -> T:
         """Wait for the work's result. If the caller is given up on, the work is cancelled."""
         given_up = _given_up.get()
-        with _stopping_inner_calls():
+        with stopping_inner_calls():
             future = self.submit(work)
             either: list[Future[Any]] = [future, given_up] if given_up else [future]
             # An endless wait sleeps through a Ctrl-C that the system hands to another thread.
@@ -93,7 +93,7 @@ def block(work: Coroutine[Any, Any, T]) -> T:
 
 
 @contextmanager
-def _stopping_inner_calls() -> Iterator[None]:
+def stopping_inner_calls() -> Iterator[None]:
     """Blocking code can't be cancelled, but its sync calls of ours can. Left running, they would
     go on paying for model calls, and LangGraph's threads would keep the process from exiting."""
     given_up: Future[None] = Future()
@@ -137,7 +137,7 @@ async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwar
     Not a pool: a pool queues the 20th judge behind the first few, and at exit waits for a judge
     that hangs, which its deadline has long given up on.
     """
-    with _stopping_inner_calls():
+    with stopping_inner_calls():
         return await asyncio.wrap_future(start_thread(function, *args, **kwargs))
 
 

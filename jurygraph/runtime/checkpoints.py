@@ -32,6 +32,23 @@ class Checkpoints:
             return None
         return await sync_or_async(self.saver.get_tuple, self.saver.aget_tuple, address)
 
+    async def with_subgraphs(self, top: CheckpointTuple) -> list[CheckpointTuple]:
+        """This checkpoint, and the latest of each subgraph that its next step has begun."""
+
+        async def alist(thread: RunnableConfig) -> list[CheckpointTuple]:
+            return [each async for each in self.saver.alist(thread)]
+
+        thread: RunnableConfig = {"configurable": {"thread_id": self.thread_id}}
+        listed = await sync_or_async(lambda thread: list(self.saver.list(thread)), alist, thread)
+        namespace = top.config["configurable"]["checkpoint_ns"]
+        latest = {
+            each.config["configurable"]["checkpoint_ns"]: each
+            for each in sorted(listed, key=lambda each: each.checkpoint["id"])
+            if each.metadata.get("parents", {}).get(namespace) == top.checkpoint["id"]
+        }
+        # Read anew, for the answers that have been claimed since.
+        return [await self.load(top.config) or top, *latest.values()]
+
     async def write(self, address: RunnableConfig, task: str, key: str, value: object) -> None:
         saver = self.saver
         await sync_or_async(saver.put_writes, saver.aput_writes, address, [(key, value)], task)

@@ -66,6 +66,8 @@ class RunContext:
     run_id: str | None = None
     attempt: str = ""
     """New for each call that doesn't resume a run by its id. What code said holds for one."""
+    renewed: Mapping[str, str] = field(default_factory=dict)
+    """The same for single seats, by their keys, once the jury has changed during a data set run."""
     since: float = 0.0
     """Model answers stored before this time are asked for anew."""
     slots: Slots | None = None

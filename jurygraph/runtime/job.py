@@ -3,14 +3,15 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Generic, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
-from jurygraph.core.checks import NonBlank, PositiveWhole, check
+from jurygraph.core.checks import NonBlank, PositiveWhole, check, checked
 from jurygraph.core.errors import InputError
 from jurygraph.core.question import Paused, Question
 from jurygraph.core.values import Json, Value, differences
@@ -20,7 +21,7 @@ from jurygraph.runtime.context import RUN_KEY, RunContext, callers_own, run_in
 from jurygraph.runtime.graphs import Builder, Graph
 from jurygraph.runtime.lifecycle import opened, record_stop
 from jurygraph.runtime.nodes import run_graph
-from jurygraph.runtime.place import Place
+from jurygraph.runtime.place import OnChange, Place
 from jurygraph.runtime.resumable import Resumable
 from jurygraph.runtime.stamps import Stamp, refuse_changes
 from jurygraph.storage.backends import Saver
@@ -59,14 +60,26 @@ class Job(ABC, Generic[R]):
         """False for a result that the same call should try again rather than hand back."""
         return True
 
+    def _each_call(
+        self, place: Place, given: RunnableConfig, around: RunnableConfig
+    ) -> AbstractContextManager[RunnableConfig]:
+        """Lasts as long as one call of the graph, and gives the config for that call."""
+        return nullcontext(given)
+
+    @checked
     def compile(
-        self, checkpointer: Saver | None = None, *, store: StoreLike | None = None
+        self,
+        checkpointer: Saver | None = None,
+        *,
+        store: StoreLike | None = None,
+        on_change: OnChange = "refuse",
     ) -> Graph:
         """An ordinary LangGraph graph, with plain JSON in and out.
 
         With `store`, model answers are kept there and reused. A host app's store never is.
+        `on_change` is as for `resume`.
         """
-        graph = self._compile(Place(), checkpointer)
+        graph = self._compile(Place(on_change=on_change), checkpointer)
         if store is None:
             return graph
         if not isinstance(store, Store):
@@ -75,7 +88,7 @@ class Job(ABC, Generic[R]):
 
     def _compile(self, place: Place, checkpointer: Saver | None = None) -> Graph:
         graph = self._build(place).compile(checkpointer, name=self.name)
-        return Resumable.of(graph, self._stamp(place))
+        return Resumable.of(graph, self._stamp(place), partial(self._each_call, place))
 
     @cached_property
     def _graph(self) -> Graph:
@@ -84,6 +97,7 @@ class Job(ABC, Generic[R]):
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_graph"}
 
+    @checked
     def resume(
         self,
         run_id: str,
@@ -91,9 +105,14 @@ class Job(ABC, Generic[R]):
         config: RunnableConfig | None = None,
         *,
         store: StoreLike,
+        on_change: OnChange = "refuse",
     ) -> R:
-        """Resume a run that was paused or cut short. `answers` are by question id."""
-        return self._run(None, config, store, run_id, answers)
+        """Resume a run that was paused or cut short. `answers` are by question id.
+
+        If the judges have changed since, it is refused. With `on_change="rejudge"`, the changed
+        seats are asked again, and the other votes and people's answers stand.
+        """
+        return self._run(None, config, store, run_id, answers, on_change)
 
     async def aresume(
         self,
@@ -102,9 +121,11 @@ class Job(ABC, Generic[R]):
         config: RunnableConfig | None = None,
         *,
         store: StoreLike,
+        on_change: OnChange = "refuse",
     ) -> R:
         """The async twin of `resume`."""
-        return await self._arun(None, config, store, run_id, answers)
+        check("on_change", on_change, OnChange)
+        return await self._arun(None, config, store, run_id, answers, on_change)
 
     def _run(
         self,
@@ -113,11 +134,12 @@ class Job(ABC, Generic[R]):
         store: StoreLike | None,
         run_id: str | None,
         answers: Mapping[str, object] | None = None,
+        on_change: OnChange = "refuse",
     ) -> R:
         if store is not None and run_id is None:
             run_id = new_run_id()
         try:
-            return block(self._arun(given, config, store, run_id, answers))
+            return block(self._arun(given, config, store, run_id, answers, on_change))
         except KeyboardInterrupt as interrupt:
             # Ctrl-C is raised in this thread, where the run can't add its note.
             if store is not None and not hasattr(interrupt, "__notes__"):
@@ -131,6 +153,7 @@ class Job(ABC, Generic[R]):
         store: StoreLike | None,
         run_id: str | None,
         answers: Mapping[str, object] | None = None,
+        on_change: OnChange = "refuse",
     ) -> R:
         """Run the graph on what is `given`. With None, resume a stored run."""
         config = _checked(config)
@@ -143,13 +166,16 @@ class Job(ABC, Generic[R]):
             return self._read(output)
 
         run_id = new_run_id() if run_id is None else check("run_id", run_id, NonBlank)
+        graph = self._graph if on_change == "refuse" else self.compile(on_change=on_change)
         async with opened(store) as kept:
-            begun, answered = await in_thread(self._begin, kept.log, run_id, given, config, answers)
+            begun, answered = await in_thread(
+                self._begin, kept.log, run_id, given, config, answers, on_change
+            )
             if begun.result is not None:
                 return self._read(begun.result)
             try:
                 with kept.backend.reporting_faults():
-                    run = await self._advance(kept, begun, config, answered, bool(answers))
+                    run = await self._advance(graph, kept, begun, config, answered, bool(answers))
             except (Exception, asyncio.CancelledError, KeyboardInterrupt, SystemExit) as error:
                 run = await record_stop(kept, begun, error)
                 # Another caller may have finished it, and deleted the checkpoints under this one.
@@ -169,6 +195,7 @@ class Job(ABC, Generic[R]):
         given: Json | None,
         config: RunnableConfig,
         answers: Mapping[str, object] | None,
+        on_change: OnChange,
     ) -> tuple[Run, Json]:
         """Record the run as running. Return it, and the answers to its open questions."""
         settings = self._stamp(Place()).record(config)
@@ -177,7 +204,8 @@ class Job(ABC, Generic[R]):
         else:
             about = {"id": run_id, "kind": self._kind, "name": self.name}
             run = log.find_or_add(Run.of({**about, "settings": settings, "input": given}))
-        self._refuse_another(run, settings, given)
+        is_taken_over = on_change == "rejudge" and run.status != "done"
+        self._refuse_another(run, run.settings if is_taken_over else settings, given)
         run = run.model_copy(update={"settings": settings})
         if not isinstance(answers, Mapping | None):
             waiting = ", ".join(question.id for question in run.questions)
@@ -202,7 +230,13 @@ class Job(ABC, Generic[R]):
             )
 
     async def _advance(
-        self, store: Store, run: Run, config: RunnableConfig, answered: Json, is_answering: bool
+        self,
+        graph: Graph,
+        store: Store,
+        run: Run,
+        config: RunnableConfig,
+        answered: Json,
+        is_answering: bool,
     ) -> Run:
         """Run the graph from where it stands, and record the pause or the end that it comes to."""
         context = replace(
@@ -211,7 +245,7 @@ class Job(ABC, Generic[R]):
         # Keys of an enclosing graph are dropped: a stored run is a thread of its own.
         configurable = {**callers_own(config), "thread_id": run.id, RUN_KEY: context}
         config = {**config, "configurable": configurable}
-        graph = self._graph.copy({"checkpointer": store.checkpointer})
+        graph = graph.copy({"checkpointer": store.checkpointer})
         start: Json | Command[str] | None = run.input
         if await in_thread(store.checkpointer.get_tuple, config):
             start = Command(resume=answered) if answered else None

@@ -8,13 +8,20 @@ from typing import Any, cast
 from weakref import WeakValueDictionary
 
 from langchain_core.callbacks import BaseCallbackManager
-from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, ensure_config
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.constants import TAG_NOSTREAM
 
 from jurygraph.core.values import Json
 from jurygraph.runtime import internals
-from jurygraph.runtime.bridge import CLEAN_UP_WITHIN, Bridge, block, current_bridge, start_thread
+from jurygraph.runtime.bridge import (
+    CLEAN_UP_WITHIN,
+    Bridge,
+    block,
+    current_bridge,
+    start_thread,
+    stopping_inner_calls,
+)
 from jurygraph.runtime.concurrency import Slots
 from jurygraph.runtime.context import CallSite, run_in
 from jurygraph.runtime.graphs import Graph
@@ -59,6 +66,17 @@ class PureNode(Runnable[Any, Any]):
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         return self.invoke(input, config)
+
+
+def with_subgraph(node: Node, subgraph: Graph) -> Runnable[Any, Any]:
+    """A node that runs `subgraph`, made such that LangGraph draws that and shows its state."""
+
+    # LangGraph looks for it among the variables that a function names.
+    def run(state: object, config: RunnableConfig) -> Any:
+        assert subgraph
+        return node.invoke(state, config)
+
+    return RunnableLambda(run, node.ainvoke, name=node.name)
 
 
 @contextmanager
@@ -106,13 +124,15 @@ async def run_graph(
     if (bridge := current_bridge()) is None:
         return cast(Json, await graph.ainvoke(input, config, **options))
     config = with_bridge(config, bridge)
-    running = asyncio.wrap_future(start_thread(lambda: graph.invoke(input, config, **options)))
-    running.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
     try:
-        return cast(Json, await asyncio.shield(running))
+        with stopping_inner_calls():
+            thread = start_thread(lambda: graph.invoke(input, config, **options))
+            running = asyncio.wrap_future(thread)
+            running.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
+            return cast(Json, await asyncio.shield(running))
     except asyncio.CancelledError:
-        if bridge.is_closed:  # Ctrl-C: its nodes are cancelled too, and it records where they were
-            await asyncio.wait([running], timeout=CLEAN_UP_WITHIN)
+        # Its nodes are cancelled too, and it records where they were.
+        await asyncio.wait([running], timeout=CLEAN_UP_WITHIN if bridge.is_closed else 0.1)
         raise
 
 

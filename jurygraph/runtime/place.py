@@ -2,6 +2,10 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Literal
+
+OnChange = Literal["refuse", "rejudge"]
+"""What becomes of an unfinished run whose judges have changed."""
 
 
 @dataclass(frozen=True)
@@ -15,5 +19,6 @@ class Place:
     """In a review nothing may block the turn, so a set-up fault is one more `error`."""
     lenient: bool = False
     """Whoever gives no ruling counts as approving, so a gate stops a cascade only by failing."""
+    on_change: OnChange = "refuse"
     twins: Counter[str] = field(default_factory=Counter)
     """Shared by the whole tree: how many identical judges have been seated so far."""

@@ -10,7 +10,7 @@ Left to itself, LangGraph makes wrong passes of a resume:
 """
 
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import aclosing, nullcontext
+from contextlib import AbstractContextManager, aclosing, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -34,44 +34,50 @@ from jurygraph.runtime.images import images_of
 from jurygraph.runtime.nodes import bridge_in, with_bridge
 from jurygraph.runtime.resume_in_node import CallInNode
 from jurygraph.runtime.resume_thread import input_to_resume_with
-from jurygraph.runtime.stamps import Stamp
+from jurygraph.runtime.stamps import STANDING_KEY, Stamp
+
+EachCall = Callable[[RunnableConfig, RunnableConfig], AbstractContextManager[RunnableConfig]]
+"""From a call's own config, and that merged with the enclosing node's, to the one it runs with."""
 
 
 class Resumable(CompiledStateGraph[Any, Any, Any, Any]):
-    def __init__(self, *, stamp: Stamp, **attributes: Any) -> None:
+    def __init__(self, *, stamp: Stamp, each_call: EachCall | None, **attributes: Any) -> None:
         super().__init__(**attributes)
-        self.stamp = stamp
+        self.stamp, self.each_call = stamp, each_call
 
     @classmethod
-    def of(cls, graph: Graph, stamp: Stamp) -> Graph:
+    def of(cls, graph: Graph, stamp: Stamp, each_call: EachCall | None = None) -> Graph:
         attributes = {key: value for key, value in vars(graph).items() if key != "__orig_class__"}
+        resumable = cls(stamp=stamp, each_call=each_call, **attributes)
         # Left alone, LangGraph gives sync nodes only a handful of threads.
-        return cls(stamp=stamp, **attributes).with_config(max_concurrency=MAX_SEATS)
+        return resumable.with_config(max_concurrency=MAX_SEATS)
 
     def stream(self, input: Any, config: Any = None, **options: Any) -> Iterator[Any]:
         outer = bridge_in(config)
         with nullcontext(outer) if outer else Bridge() as bridge:
             call = _Call(self, input, with_bridge(config, bridge))
-            bridge.submit(call.enter()).result()
-            try:
-                yield from super().stream(call.input, call.config, **options)
-            except Exception as error:
-                bridge.submit(call.leave(error)).result()
-                raise
-            bridge.submit(call.leave(None)).result()
+            with call.lasting():
+                bridge.submit(call.enter()).result()
+                try:
+                    yield from super().stream(call.input, call.config, **options)
+                except Exception as error:
+                    bridge.submit(call.leave(error)).result()
+                    raise
+                bridge.submit(call.leave(None)).result()
 
     async def astream(self, input: Any, config: Any = None, **options: Any) -> AsyncIterator[Any]:
         call = _Call(self, input, config)
-        await call.enter()
-        chunks: Any = super().astream(call.input, call.config, **options)
-        try:
-            async with aclosing(chunks):
-                async for chunk in chunks:
-                    yield chunk
-        except Exception as error:
-            await call.leave(error)
-            raise
-        await call.leave(None)
+        with call.lasting():
+            await call.enter()
+            chunks: Any = super().astream(call.input, call.config, **options)
+            try:
+                async with aclosing(chunks):
+                    async for chunk in chunks:
+                        yield chunk
+            except Exception as error:
+                await call.leave(error)
+                raise
+            await call.leave(None)
 
 
 class _Call:
@@ -84,12 +90,23 @@ class _Call:
             **(config or {}),
             "recursion_limit": MAX_STEPS,
         }
+        # An enclosing jury's standing votes are about its own case.
+        self.config["configurable"] = {**self.config.get("configurable", {}), STANDING_KEY: None}
+        self._configurable = internals.configurable_of(graph, self.config)
         self._in_node: CallInNode | None = None
         self._images: list[Image] = []
 
+    @contextmanager
+    def lasting(self) -> Iterator[None]:
+        each_call = self.graph.each_call
+        around: RunnableConfig = {"configurable": self._configurable}
+        with each_call(self.config, around) if each_call else nullcontext(self.config) as config:
+            self.config = config
+            self._configurable |= config.get("configurable", {})
+            yield
+
     async def enter(self) -> None:
-        graph = self.graph
-        configurable = internals.configurable_of(graph, self.config)
+        graph, configurable = self.graph, self._configurable
         saver: Any = configurable.get(internals.CHECKPOINTER, graph.checkpointer)
         has_saver = isinstance(saver, BaseCheckpointSaver) and graph.checkpointer is not False
         if not (has_saver and "thread_id" in configurable):
@@ -101,7 +118,8 @@ class _Call:
         if self.input is None or isinstance(self.input, Command):
             self.config = merged
             # A stored run has checked its input and its answers itself.
-            if run_in(merged).run_id is None and not configurable.get("checkpoint_ns"):
+            is_checked = run_in(merged).run_id is not None and not graph.stamp.rejudging
+            if not (is_checked or configurable.get("checkpoint_ns")):
                 self.input = await input_to_resume_with(
                     checkpoints, graph.stamp, self.input, merged
                 )

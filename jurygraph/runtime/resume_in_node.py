@@ -24,7 +24,7 @@ from jurygraph.runtime.checkpoints import (
 )
 from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.graphs import Graph
-from jurygraph.runtime.stamps import Stamp
+from jurygraph.runtime.stamps import STANDING_KEY, Stamp
 from jurygraph.runtime.surroundings import Surroundings
 
 _log = logging.getLogger("jurygraph.judges")
@@ -83,17 +83,24 @@ class CallInNode:
         configurable[internals.SCRATCHPAD] = own
 
     async def _can_go_on(self, saved: CheckpointTuple) -> bool:
-        answers = {}
+        answers, state = {}, saved.checkpoint["channel_values"]
+        is_to_rejudge = self.stamp.is_to_rejudge(state, self.config)
         self.was_waiting = bool(open_questions(saved))
         if self.was_waiting:
-            # First, as a new start under another jury might never ask that person.
-            self.stamp.check(saved.checkpoint["channel_values"]["stamp"])
+            if not is_to_rejudge:  # first, as a new start might never ask that person
+                self.stamp.check(state["stamp"])
             by_id = self.configurable.get(internals.ANSWERS_BY_ID) or {}
             answers = addressed(saved, by_id=by_id, bare=self.node.get_null_resume(False))
         if not (change := self._change_of_case(saved)):
             await self.checkpoints.claim(saved, answers)
             self.said = dict(written(saved, _SAID)) | _by_gist(saved, answers)
-            if change := self._change_of_values(saved):
+            change = self._change_of_values(saved, is_to_rejudge or self.stamp.adapts)
+            if self.stamp.rejudging and state.get("stamp") and (change or is_to_rejudge):
+                self.configurable[STANDING_KEY] = await self.stamp.standing(
+                    self.checkpoints, saved, self.config, people_only=bool(change)
+                )
+                change = change or "its judges changed"
+            if change:
                 self.configurable[_STANDING] = dict(self.said)
         if change and self.was_waiting:
             _log.warning("%s starts anew: %s during the pause.", self.name, change)
@@ -144,12 +151,13 @@ class CallInNode:
         file = self.around.changed_file(noted[0])
         return file and f"{file} changed"
 
-    def _change_of_values(self, saved: CheckpointTuple) -> str | None:
+    def _change_of_values(self, saved: CheckpointTuple, has_new_code: bool) -> str | None:
         if not (noted := written(saved, _SURROUNDINGS) or written(saved, _CRASHED)):
             now = self.configurable[_VALUES]
             return None if saved.metadata.get(_VALUES, now) == now else "its judges' data changed"
-        changed = self.around.changed_values(noted[0])
-        if self.was_waiting and (judges := [name for name in changed if A_JUDGE in name]):
+        changed = self.around.changed_values(noted[0], has_new_code=has_new_code)
+        judges = [name for name in changed if A_JUDGE in name]
+        if judges and self.was_waiting and not (self.stamp.rejudging or self.stamp.adapts):
             raise RefusedResume(
                 f"This thread was started under other settings: {judges[0]} changed. "
                 "Restore them to go on, or start a new run."

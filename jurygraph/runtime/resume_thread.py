@@ -18,13 +18,16 @@ from jurygraph.runtime.checkpoints import (
     questions,
     written,
 )
-from jurygraph.runtime.stamps import Stamp
+from jurygraph.runtime.stamps import STANDING_KEY, Stamp
 
 
 async def input_to_resume_with(
     checkpoints: Checkpoints, stamp: Stamp, given: Command[Any] | None, config: RunnableConfig
 ) -> Json | Command[Any] | None:
-    """What was given, unless the state's input was edited: that is a new run, from the start."""
+    """What was given, or the input for a new start: if that was edited, or the jury has changed.
+
+    The votes that stand in the second case go into the config.
+    """
     checkpoint_id = config["configurable"].get("checkpoint_id")
     saved = await checkpoints.load(checkpoints.address("", checkpoint_id))
     if saved is None:
@@ -38,6 +41,9 @@ async def input_to_resume_with(
         return request
     if command.resume is not None:
         await _check_answer(checkpoints, saved, command.resume, bool(state.get(stamp.result)))
+    if stamp.is_to_rejudge(state, config):
+        config["configurable"][STANDING_KEY] = await stamp.standing(checkpoints, saved, config)
+        return request
     return given
 
 

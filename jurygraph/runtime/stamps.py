@@ -3,14 +3,24 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from langchain_core.runnables import RunnableConfig, ensure_config
+from langgraph.checkpoint.base import CheckpointTuple
 
 from jurygraph.core import identity
 from jurygraph.core.case import Case
 from jurygraph.core.errors import InputError, RefusedResume
 from jurygraph.core.values import FORMAT, Json, check_format, digest
+from jurygraph.runtime.checkpoints import Checkpoints
+
+STANDING_KEY = "__jurygraph_standing_votes"
+
+
+class Standing(NamedTuple):
+    """Votes on their way to a run's first node, in a form that no client of a server can send."""
+
+    votes: Json
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +44,10 @@ class Stamp:
     """Who may change the workspace during the run."""
     read_case: Callable[[Any], Case] | None = None
     """For an outermost jury, whose calls hold their case's pictures. A review holds its own."""
+    rejudging: Callable[[list[CheckpointTuple], Json, bool], Json] | None = None
+    """For a jury that goes on after a change: which of the votes in its checkpoints stand."""
+    adapts: bool = False
+    """For a review that goes on after a change: its drafts stand, and its panel rejudges."""
 
     def record(self, config: RunnableConfig | None = None) -> Json:
         """The settings as they are kept, with the models that the config chooses, if any."""
@@ -58,8 +72,27 @@ class Stamp:
     def check(self, kept: Json) -> None:
         """Refuse to go on from a checkpoint that a different jury, or a later release, wrote."""
         check_format(kept.get("format"), "This checkpoint", FORMAT)
-        if kept["settings"] != (now := self.record()):
+        if not self.adapts and kept["settings"] != (now := self.record()):
             refuse_changes(kept["settings"], now, "This thread", RefusedResume)
+
+    def is_to_rejudge(self, state: Json, config: RunnableConfig) -> bool:
+        """Whether the run in `state` is another jury's, and this one is to take it over."""
+        if not (self.rejudging and (kept := state.get("stamp"))):
+            return False
+        check_format(kept.get("format"), "This checkpoint", FORMAT)
+        return bool(identity.changes(kept["settings"], self.record(config)))
+
+    async def standing(
+        self,
+        thread: Checkpoints,
+        saved: CheckpointTuple,
+        config: RunnableConfig,
+        *,
+        people_only: bool = False,
+    ) -> Standing:
+        assert self.rejudging is not None
+        checkpoints = await thread.with_subgraphs(saved)
+        return Standing(self.rejudging(checkpoints, self.record(config), people_only))
 
     def given_in(self, state: Json) -> Json:
         return {key: state[key] for key in self.inputs if key in state}
@@ -72,6 +105,7 @@ class Stamp:
         if (
             state.get(self.result)
             and kept
+            and not self.rejudging
             and identity.changes(kept["settings"], self.record(config))
         ):
             return False  # an unfinished run is refused instead, as someone may have answered it
@@ -85,5 +119,6 @@ def refuse_changes(before: Any, now: Any, what: str, kind: type[InputError] = In
         more = f"; and {len(changes) - 8} more" if len(changes) > 8 else ""
         raise kind(
             f"{what} was started under other settings: {'; '.join(changes[:8])}{more}. "
-            "Restore them to go on, or start a new run."
+            "Restore them to go on, or start a new run. If it is unfinished, "
+            'on_change="rejudge" (--on-change rejudge) asks its changed judges again.'
         )

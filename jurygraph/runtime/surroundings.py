@@ -49,9 +49,17 @@ class Surroundings:
         file = self.workspace and changed_file(self.workspace, record["files"], self._files)
         return f"{file} in {self.workspace}" if file else None
 
-    def changed_values(self, record: Json) -> list[str]:
+    def changed_values(self, record: Json, *, has_new_code: bool) -> list[str]:
+        """With new code, a function that is gone is no change of data."""
+        names = sorted(record["values"].keys() - _judges_own)
+        now = {name: hashed for name, (hashed, _) in self._captured.items()}
+        if has_new_code:
+            functions = {_function_in(name) for name in now}
+            names = [name for name in names if _function_in(name) in functions]
         return [
-            name.rpartition("#")[0]
-            for name in sorted(record["values"].keys() - _judges_own)
-            if name not in self._captured or self._captured[name][0] != record["values"][name]
+            name.rpartition("#")[0] for name in names if now.get(name) != record["values"][name]
         ]
+
+
+def _function_in(name: str) -> str:
+    return name.rpartition(" in ")[2].partition("#")[0].rpartition(".")[2]

@@ -16,6 +16,8 @@ from jurygraph.storage.backends import Backend, Saver
 from jurygraph.storage.images import StoredImages
 from jurygraph.storage.records import COMMANDS, RUNS, Records, work_of
 
+RunStatus = Literal["running", "stopped", "paused", "incomplete", "done"]
+
 
 class Run(Value):
     """The record of one run. `running` is also what a run that was killed is left as."""
@@ -23,7 +25,7 @@ class Run(Value):
     id: str
     kind: Literal["vote", "decide", "review", "evaluate"]
     name: str
-    status: Literal["running", "stopped", "paused", "incomplete", "done"] = "running"
+    status: RunStatus = "running"
     started: float = Field(default_factory=time.time)
     settings: Json
     input: Json
@@ -54,10 +56,12 @@ class RunLog:
         self._commands = Records(backend, COMMANDS)
         self.images = StoredImages(backend)
 
-    def all(self) -> list[Run]:
+    def all(self, status: RunStatus | None = None, limit: int | None = None) -> list[Run]:
         """Newest first."""
-        runs = map(self._read, self._backend.call(self._runs.values))
-        return sorted(runs, key=lambda run: -run.started)
+        records = self._backend.call(self._runs.values)
+        chosen = [record for record in records if status in (None, record["status"])]
+        chosen.sort(key=lambda record: -record["started"])
+        return [self._read(record) for record in chosen[:limit]]
 
     def find(self, run_id: str) -> Run | None:
         record = self._backend.call(self._runs.get, run_id)
@@ -84,7 +88,7 @@ class RunLog:
             raise self._unknown(run_id)
 
     def _unknown(self, run_id: str) -> InputError:
-        newest = [run.id for run in self.all()[:10]]
+        newest = [run.id for run in self.all(limit=10)]
         return unknown(f"run in {self._backend.name}:", run_id, newest)
 
     def delete(self, run_id: str) -> None:

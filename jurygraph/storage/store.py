@@ -1,5 +1,6 @@
 """The store: what models answered, where runs are, and a record of each run."""
 
+import asyncio
 import os
 import re
 from pathlib import Path
@@ -7,11 +8,12 @@ from typing import Self
 
 from langgraph.store.base import BaseStore
 
+from jurygraph.core.checks import PositiveWhole, check
 from jurygraph.core.errors import InputError, require
 from jurygraph.storage.answers import AnswerCache
 from jurygraph.storage.backends import Backend, Saver
 from jurygraph.storage.base_store import BaseStoreBackend
-from jurygraph.storage.run_log import Run, RunLog
+from jurygraph.storage.run_log import Run, RunLog, RunStatus
 from jurygraph.storage.sqlite import SqliteBackend
 
 # Also what was meant as one: it must not become the name of a file, password and all.
@@ -25,7 +27,7 @@ class Store:
     among many runs, or to list and delete them.
 
     >>> with Store("runs.db") as store:
-    ...     paused = [run.id for run in store.runs() if run.status == "paused"]
+    ...     paused = store.runs(status="paused", limit=20)
     """
 
     def __init__(
@@ -50,9 +52,17 @@ class Store:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def runs(self) -> list[Run]:
-        """Every recorded run, newest first."""
-        return self.log.all()
+    def runs(self, *, status: RunStatus | None = None, limit: int | None = None) -> list[Run]:
+        """The recorded runs, newest first: all, or those with this `status`, up to `limit`."""
+        if status is not None:
+            check("status", status, RunStatus)
+        return self.log.all(status, check("limit", limit, PositiveWhole | None))
+
+    async def aruns(
+        self, *, status: RunStatus | None = None, limit: int | None = None
+    ) -> list[Run]:
+        """The async twin of `runs`."""
+        return await asyncio.to_thread(self.runs, status=status, limit=limit)
 
     def run(self, run_id: str) -> Run:
         """The record of one run."""

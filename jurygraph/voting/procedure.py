@@ -67,6 +67,10 @@ class Procedure(ABC):
         """Whether it hears every seat in one wave, whatever they say."""
         return False
 
+    def races(self, needs: Needs) -> bool:
+        """Whether a wave ends as soon as `next_seats` wants no more."""
+        return False
+
     @property
     def order(self) -> list[str]:
         """The seats that it may ask, first to last."""

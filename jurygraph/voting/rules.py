@@ -58,7 +58,7 @@ class Rules(Procedure):
         quorum: int | None = None,
         veto: Collection[str] = (),
         on_error: OnError = "unknown",
-        early_stop: bool = False,
+        early_stop: bool | Literal["race"] = False,
         one_question: bool = False,
     ) -> None:
         self.seats = list(seats)
@@ -76,6 +76,8 @@ class Rules(Procedure):
             self._check_reachable("k", strategy.k)
         if on_error not in get_args(OnError):
             raise unknown("on_error", on_error, get_args(OnError))
+        if isinstance(early_stop, str) and early_stop != "race":
+            raise InputError(f'early_stop must be True, False or "race", not {early_stop!r:.40}.')
         if early_stop and self.runs_user_code:
             raise InputError(
                 "A strategy of your own can't stop early, as nobody can tell when its outcome "
@@ -137,7 +139,7 @@ class Rules(Procedure):
             "strategy": self.strategy.settings(),
             "quorum": self.quorum if self.strategy.needs_quorum else None,
             "on_error": self.on_error,
-            "early_stop": not self.asks_at_once(needs),
+            "early_stop": "race" if self.races(needs) else not self.asks_at_once(needs),
         }
 
     def describe_seat(self, seat: str) -> Json:
@@ -155,6 +157,9 @@ class Rules(Procedure):
         # An early stop keeps the status of the full vote, but not its score.
         return not self.early_stop or needs.score
 
+    def races(self, needs: Needs) -> bool:
+        return self.early_stop == "race" and not self.asks_at_once(needs)
+
     def is_sure(self, judgment: Judgment) -> bool:
         """A jury is sure when every seat was heard, and all gave the same ruling."""
         if not isinstance(judgment, Verdict) or judgment.skipped or judgment.status not in _EITHER:
@@ -163,7 +168,7 @@ class Rules(Procedure):
         return len({vote.status for vote in votes}) == 1 and not any(vote.error for vote in votes)
 
     def next_seats(self, votes: Votes, needs: Needs = STATUS_ONLY) -> list[str]:
-        """Under early stop, the fewest unasked seats that could settle the outcome."""
+        """Under early stop, the fewest seats that could settle the outcome. A race asks all."""
         unasked = [seat for seat in self.seats if seat not in votes]
         if self.asks_at_once(needs):
             return unasked
@@ -179,6 +184,8 @@ class Rules(Procedure):
             wave = unasked[:size]
             return any(settled(supposed) for supposed in _hopes(wave, with_dissent=needs.sure))
 
+        if self.races(needs):
+            return [] if could_settle(0) else unasked
         for size in (0, 1):  # by far the most common, and cheaper to try than to search for
             if could_settle(size):
                 return unasked[:size]

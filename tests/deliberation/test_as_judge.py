@@ -95,7 +95,7 @@ def test_a_set_up_fault_raises_except_in_a_review():
     broken = judge([SetupError("bad key")] * 3)
     with pytest.raises(SetupError, match=r"Judge 'deep': Juror \d: bad key"):
         Jury({"deep": broken}).vote(CASE)
-    in_review = Jury([broken])._build(Place(in_review=True)).compile()
+    in_review = Jury([broken]).graph_at(Place(in_review=True))
     vote = in_review.invoke({"case": CASE.to_dict()})["verdict"]["individual"][0]
     assert vote["error"]["kind"] == "setup"
 

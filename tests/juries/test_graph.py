@@ -5,6 +5,7 @@ import json
 import warnings
 from dataclasses import dataclass
 from typing import TypedDict
+from unittest.mock import ANY
 
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
@@ -65,7 +66,7 @@ def test_streams_show_every_level_and_every_judges_events():
     about = {"judge": "a", "path": ["mid", "low", "a"], "case": "7"}
     assert [event for event in events if event["judge"] == "a"] == [
         {"event": "judge_started", **about},
-        {"event": "judge_finished", **about, "status": "pass"},
+        {"event": "judge_finished", **about, "status": "pass", "duration": ANY},
     ]
 
 

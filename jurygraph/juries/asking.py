@@ -1,0 +1,171 @@
+"""The graph node that asks one seat, and files its vote."""
+
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.runnables import Runnable
+from langgraph.config import get_config
+
+from jurygraph.core.case import Case
+from jurygraph.core.errors import Incomplete, SetupError, StoreFault
+from jurygraph.core.identity import case_fields, inner_case_key
+from jurygraph.core.judgment import Judgment, errored
+from jurygraph.core.values import Json
+from jurygraph.judges.base import Judge
+from jurygraph.judges.human import HumanJudge
+from jurygraph.juries.hearing import Hearing
+from jurygraph.juries.race import Race, cast_before_a_resume, step_of
+from jurygraph.juries.seats import identify
+from jurygraph.juries.state import VoteState
+from jurygraph.runtime import telemetry
+from jurygraph.runtime.context import CallSite, holding
+from jurygraph.runtime.cutoff import GivenUp, until
+from jurygraph.runtime.job import Job
+from jurygraph.runtime.nodes import Node, run_graph, unstreamed, with_subgraph
+from jurygraph.runtime.place import Place
+from jurygraph.runtime.user_code import on_lasting_loop
+from jurygraph.voting.procedure import Votes
+
+
+class Seat:
+    """`is_settled` is given in a race: whether these votes make the other seats needless."""
+
+    def __init__(
+        self,
+        judge: Judge,
+        place: Place,
+        check: Callable[[VoteState], None],
+        is_settled: Callable[[Votes], bool] | None,
+    ) -> None:
+        self.judge, self.place, self.name = judge, place, place.path[-1]
+        self._check, self._is_settled = check, is_settled
+        self._subgraph = judge.graph_at(place)
+        self._is_jury = isinstance(judge, Job)
+        self._identity = identify(judge.settings(), place) if self._subgraph is None else ""
+        self._calls_models = any(each.called_models for _, each in judge.walk())
+
+    def node(self) -> Runnable[Any, Any]:
+        node = Node(self.ask)
+        return node if self._subgraph is None else with_subgraph(node, self._subgraph)
+
+    async def ask(self, state: VoteState, site: CallSite) -> Json:
+        self._check(state)
+        hearing, started = Hearing.current(), time.monotonic()
+        about = {"judge": self.name, "path": list(self.place.path), "case": state["case"].get("id")}
+        site.run.emit("judge_started", **about)
+
+        hear = self._hear if self._is_settled is None else self._race
+        asking = hear(state, site, hearing)
+        if self._calls_models and (self._is_settled or hearing.cutoff):
+            # There a sync caller's models are awaited too, and only such a call can be hung up on.
+            asking = on_lasting_loop(asking)
+        vote = await asking
+
+        status = vote["status"] if vote else "skipped"
+        site.run.emit("judge_finished", **about, status=status, duration=time.monotonic() - started)
+        return {"votes": {self.name: vote}} if vote else {}
+
+    async def _race(self, state: VoteState, site: CallSite, hearing: Hearing) -> Json | None:
+        assert self._is_settled is not None
+        config = get_config()
+        race = hearing.races.setdefault(step_of(config)[1], Race(self._is_settled))
+        race.count(state["votes"] | await cast_before_a_resume(config))
+        return await race.run(self.name, self._hear(state, site, hearing))
+
+    async def _hear(self, state: VoteState, site: CallSite, hearing: Hearing) -> Any:
+        if self._is_jury:  # which has its own span, and counts those who voted in time
+            return await self._vote(state, site)
+        if standing := state.get("standing", {}).get(self.name):
+            return {**standing, "judge": self.name}
+        # To pause takes no time, and an answer that a person has given must not be dropped.
+        cutoff = None if isinstance(self.judge, HumanJudge) else hearing.cutoff
+        with (
+            telemetry.span_of("judge", self.name, self.place.path, hearing.span) as span,
+            telemetry.as_current(span),
+        ):
+            try:
+                vote = await until(self._vote(state, site), cutoff)
+            except GivenUp:
+                assert cutoff is not None
+                late = f"No ruling within the {cutoff.timeout:g} s of the jury's `timeout`."
+                vote = errored("timeout", late, judge=self.name).to_dict()
+            telemetry.record(span, self.name, vote, state["case"])
+            return vote
+
+    async def _vote(self, state: VoteState, outer: CallSite) -> Json:
+        earlier = [*state.get("earlier", ()), *state["votes"].values()]
+        if self._subgraph is not None:
+            given = {"case": state["case"], "earlier": earlier}
+            if standing := state.get("standing", {}).get(self.name):
+                given["standing"] = standing
+            output = await run_graph(self._subgraph, given, get_config())
+            return {**output["verdict"], "judge": self.name}
+        case = Case.of(state["case"])
+        site = replace(
+            outer,
+            seat=outer.seat + self._identity,
+            volatile=outer.volatile or self.judge.volatile,
+            case_id=case.id,
+            path=self.place.path,
+            earlier=earlier,
+        )
+        try:
+            vote = await self._remembered_vote(site, case, is_inner=bool(outer.seat))
+        except SetupError as error:
+            in_flight = site.run.in_flight
+            if in_flight is None or outer.seat:  # a judge may catch its own jury's fault
+                raise
+            raise await in_flight.drain(error) from None
+        return {**vote, "judge": self.name}
+
+    async def _remembered_vote(self, site: CallSite, case: Case, *, is_inner: bool) -> Json:
+        """A data set run has no checkpoints, so its store remembers what code said."""
+        run = site.run
+        if not (run.dataset and run.answers and self.judge.volatile):
+            return (await self._rule(site, case)).to_dict()
+        key = f"vote-{run.dataset.row}{site.seat}"
+        key += run.renewed.get(f"/{site.seat.split('/')[1]}", "")
+        if is_inner:  # a judge may ask its own jury about many cases, and about one many times
+            key += f"-{inner_case_key(case_fields(case))}"
+            site.asked[key] += 1
+            key += f"-{site.asked[key]}"
+        if kept := await run.answers.recall(key, run=run.run_id):
+            return dict(kept)
+        vote = (await self._rule(site, case)).to_dict()
+        # A function may have turned its own model's refused call into a pass or a fail.
+        was_refused = run.meter and run.meter.refused
+        if vote["status"] != "error" and not was_refused:
+            await run.answers.keep(key, vote, run=run.run_id)
+        return vote
+
+    async def _rule(self, site: CallSite, case: Case) -> Judgment:
+        judge, place = self.judge, self.place
+        # A model call takes its own slot. Users' code may call models too, which must not stream.
+        slot = nullcontext(site) if judge.called_models else holding(site, "slot", site.run.slots)
+        try:
+            async with slot as site:
+                with unstreamed() if judge.volatile else nullcontext():
+                    judgment = await judge.rule_at(site, case, "/".join(place.path))
+                    if place.in_review and judgment.error and judgment.error.kind == "no_vision":
+                        judgment = await _objection_to_the_text(site, judge, case, judgment)
+            if judge.volatile and site.run.in_flight:
+                # Its code may have caught the fault of a run that is ending, and ruled regardless.
+                site.run.in_flight.check()
+            return judgment
+        except (SetupError, Incomplete) as error:
+            if not place.in_review or isinstance(error, StoreFault):
+                raise
+            return errored("setup" if isinstance(error, SetupError) else "exception", str(error))
+
+
+async def _objection_to_the_text(
+    site: CallSite, judge: Judge, case: Case, error: Judgment
+) -> Judgment:
+    """A review lets an error through, so any user could silence a judge by sending a picture.
+    What it can reject on the text alone, it still does. A blind pass stays an error."""
+    vote = await judge.rule_at(site, case.model_copy(update={"images": ()}), error.judge)
+    usage = error.usage + vote.usage
+    return (vote if vote.status == "fail" else error).model_copy(update={"usage": usage})
