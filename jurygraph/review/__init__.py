@@ -1,20 +1,22 @@
 """Review: a panel checks an answer, and sends it back, before anyone sees it."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from jurygraph.review.graph import Review
-from jurygraph.review.result import Reviewed, Round
+from jurygraph.review.result import Rejected, Reviewed, Round
 
 if TYPE_CHECKING:
+    from jurygraph.review.guard import ToolGuard
     from jurygraph.review.middleware import ReviewMiddleware
 
-__all__ = ["Review", "ReviewMiddleware", "Reviewed", "Round"]
+__all__ = ["Rejected", "Review", "ReviewMiddleware", "Reviewed", "Round", "ToolGuard"]
+
+# Loaded only when they are asked for, as they import all of LangChain's agents.
+_HOMES = {"ReviewMiddleware": "middleware", "ToolGuard": "guard"}
 
 
 def __getattr__(name: str) -> object:
-    if name != "ReviewMiddleware":
+    if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    # Only when it is asked for, as it imports all of LangChain's agents.
-    from jurygraph.review.middleware import ReviewMiddleware
-
-    return ReviewMiddleware
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -11,16 +11,18 @@ from langchain_core.messages import (
     SystemMessage,
     ToolMessage,
     messages_from_dict,
-    messages_to_dict,
 )
 
-from jurygraph.core.values import Json, plain
+from jurygraph.core.values import Json, digest, fix_surrogates, plain
+from jurygraph.review import agent_turn
 from jurygraph.review.agent_turn import AgentTurn, State, state_of
-from jurygraph.review.conversation import Background, background_of, revision_messages
+from jurygraph.review.cases import CaseFields, as_in_format_1, asked_in, fields_of, results_in
+from jurygraph.review.conversation import as_json, revision_messages
 from jurygraph.review.thinking import has_thinking, without_thinking
-from jurygraph.review.turn import last_feedback
+from jurygraph.review.turn import to_fix
 
 _STAND_IN = "jurygraph-held-"
+_REVISION = "jurygraph-revision-"
 
 
 def stand_in() -> AIMessage:
@@ -29,9 +31,19 @@ def stand_in() -> AIMessage:
 
 
 def stand_in_removals(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
-    return [
-        RemoveMessage(each.id) for each in messages if each.id and each.id.startswith(_STAND_IN)
-    ]
+    return [RemoveMessage(str(each.id)) for each in messages if _has_id(each, _STAND_IN)]
+
+
+def without_stand_ins(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    return [each for each in messages if not _has_id(each, _STAND_IN)]
+
+
+def _has_id(message: BaseMessage, *starts: str) -> bool:
+    return (message.id or "").startswith(starts)
+
+
+def ends_with_an_answer(messages: Sequence[BaseMessage]) -> bool:
+    return bool(messages) and messages[-1].type != "human" and not _has_id(messages[-1], _STAND_IN)
 
 
 def as_held(messages: Sequence[BaseMessage]) -> list[Json]:
@@ -39,7 +51,7 @@ def as_held(messages: Sequence[BaseMessage]) -> list[Json]:
     intact = [
         each if plain(each.content) == each.content else without_thinking(each) for each in messages
     ]
-    return list(plain(messages_to_dict(intact)))
+    return as_json(intact)
 
 
 def held_messages(turn: AgentTurn) -> list[BaseMessage]:
@@ -50,8 +62,44 @@ def held_messages(turn: AgentTurn) -> list[BaseMessage]:
     return held if is_empty else bare
 
 
-def background(turn: AgentTurn, messages: Sequence[BaseMessage]) -> Background:
-    return background_of([SystemMessage(turn.get("system", "")), *messages])
+def having_seen(
+    turn: AgentTurn, system: SystemMessage | None, sent: Sequence[BaseMessage]
+) -> AgentTurn:
+    prompt = fix_surrogates(str(system.text)) if system else ""
+    asked = asked_in(_the_threads_own(sent), turn.get("asked"))
+    return agent_turn.model_replied(turn, system=prompt, asked=asked)
+
+
+def fields_in(
+    turn: AgentTurn, messages: Sequence[BaseMessage], *, whole: bool = False
+) -> CaseFields:
+    """For an answer that follows these messages."""
+    shown = [SystemMessage(turn.get("system", "")), *_the_threads_own(messages)]
+    if "asked" not in turn:
+        return as_in_format_1(shown)
+    return fields_of(shown, turn["asked"], whole=whole)
+
+
+def fields_for(
+    turn: AgentTurn, messages: Sequence[BaseMessage], *, whole: bool, held: bool = False
+) -> CaseFields:
+    """For the answer that the thread ends with, or that is `held`. Those from the model's call
+    stand, unless the messages have been edited since, as during a pause."""
+    end = len(messages)
+    if not held:  # a structured answer is a call and its echo
+        end -= 2 if messages[-1].type == "tool" and not results_in(messages[-1:]) else 1
+    if turn.get("thread") == key_of(messages[:end]):
+        return turn["case"]
+    return fields_in(turn, messages[:end], whole=whole)
+
+
+def key_of(messages: Sequence[BaseMessage]) -> str:
+    return digest(plain([each.content for each in without_stand_ins(messages)]))
+
+
+def _the_threads_own(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """A background review may sit inside one that revises, and so see its feedback."""
+    return [each for each in messages if not _has_id(each, _STAND_IN, _REVISION)]
 
 
 def for_model(turn: AgentTurn, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
@@ -70,7 +118,10 @@ def _with_feedback(turn: AgentTurn, messages: Sequence[BaseMessage]) -> list[Bas
         each.model_copy(update={"content": unedited[each.id]}) if each.id in unedited else each
         for each in messages[at:]
     ]
-    return [*messages[:at], *revision_messages(turn["answer"], last_feedback(turn)), *since]
+    revision = revision_messages(turn["answer"], to_fix(turn["rounds"][-1]))
+    for message in revision:
+        message.id = f"{_REVISION}{message.type}"
+    return [*messages[:at], *revision, *since]
 
 
 def keep_unedited(turn: AgentTurn, messages: Sequence[BaseMessage]) -> AgentTurn:
@@ -89,11 +140,15 @@ def is_unanswered(turn: AgentTurn, messages: Sequence[BaseMessage]) -> bool:
 
 def calls_alone(message: BaseMessage) -> BaseMessage:
     """What a revision says and thinks beside its tool calls is about the feedback."""
+    return without_thinking(without_words(message))
+
+
+def without_words(message: BaseMessage) -> BaseMessage:
     if isinstance(message, ToolMessage):
         return message
     blocks = message.content if isinstance(message.content, list) else []
     kept = [block for block in blocks if isinstance(block, dict) and block.get("type") != "text"]
-    return without_thinking(message.model_copy(update={"content": kept or ""}))
+    return message.model_copy(update={"content": kept or ""})
 
 
 def _place_of_draft(turn: AgentTurn, messages: Sequence[BaseMessage]) -> int:

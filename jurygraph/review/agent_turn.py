@@ -4,9 +4,10 @@
     start            (a new request)                   DRAFTING
     model_replied    any                               DRAFTING
     hold             DRAFTING                          AWAITING_REVIEW
+    reviewed         AWAITING_REVIEW                   REVIEWED
     fail_revision    DRAFTING                          REVISION_FAILED
-    send_back        AWAITING_REVIEW, REVISION_FAILED  DRAFTING
-    conclude         AWAITING_REVIEW, REVISION_FAILED  READY_TO_RELEASE
+    send_back        those three                       DRAFTING
+    conclude         those three                       READY_TO_RELEASE
     release          READY_TO_RELEASE                  RELEASED
     close            any                               CLOSED
 
@@ -16,7 +17,7 @@ Other middleware may end the turn, or send the agent back to its model, in any s
 from enum import StrEnum
 
 from jurygraph.core.values import Json
-from jurygraph.review.conversation import Background
+from jurygraph.review.cases import Asked, CaseFields
 from jurygraph.review.turn import Turn, new_turn
 
 
@@ -25,6 +26,7 @@ class State(StrEnum):
 
     DRAFTING = "draft"
     AWAITING_REVIEW = "review"
+    REVIEWED = "reviewed"
     REVISION_FAILED = "failure"
     READY_TO_RELEASE = "release"
     RELEASED = "released"
@@ -36,6 +38,11 @@ class AgentTurn(Turn, total=False):
     """The `State`."""
     system: str
     """The agent's system prompt, which isn't among its messages."""
+    asked: Asked
+    """A turn that 0.1.0 began has none."""
+    is_roster_due: bool
+    thread: str
+    """A hash of the agent's messages when `case` was made, which tells if they are edited."""
     held: list[Json] | None
     """The latest draft's messages, which the user hasn't seen."""
     after: str | None
@@ -54,22 +61,24 @@ def state_of(turn: AgentTurn) -> State:
     return State(turn["due"])
 
 
-def start(case: Background, earlier: AgentTurn | None) -> AgentTurn:
-    turn: AgentTurn = {**new_turn(case), **AgentTurn(due=State.DRAFTING.value, held=None)}
+def start(earlier: AgentTurn | None) -> AgentTurn:
+    new = AgentTurn(due=State.DRAFTING.value, held=None, asked=Asked(), is_roster_due=True)
     if earlier and "refused_thinking" in earlier:
-        turn["refused_thinking"] = earlier["refused_thinking"]
-    return turn
+        new["refused_thinking"] = earlier["refused_thinking"]
+    return {**new_turn(CaseFields()), **new}
 
 
-def model_replied(turn: AgentTurn, *, system: str) -> AgentTurn:
-    return {**turn, "due": State.DRAFTING.value, "system": system}
+def model_replied(turn: AgentTurn, *, system: str, asked: Asked) -> AgentTurn:
+    return {**turn, "due": State.DRAFTING.value, "system": system, "asked": asked}
 
 
-def hold(
-    turn: AgentTurn, *, answer: str, case: Background, held: list[Json], after: str | None
-) -> AgentTurn:
-    draft: AgentTurn = {"answer": answer, "case": case, "held": held, "after": after}
+def hold(turn: AgentTurn, *, answer: str, held: list[Json], after: str | None) -> AgentTurn:
+    draft: AgentTurn = {"answer": answer, "held": held, "after": after}
     return {**turn, **draft, "unedited": {}, "due": State.AWAITING_REVIEW.value}
+
+
+def reviewed(turn: AgentTurn) -> AgentTurn:
+    return {**turn, "due": State.REVIEWED.value}
 
 
 def fail_revision(turn: AgentTurn, *, cause: str | None) -> AgentTurn:
@@ -94,4 +103,4 @@ def close(turn: AgentTurn) -> AgentTurn:
 
 def _emptied(turn: AgentTurn, state: State) -> AgentTurn:
     """The roster stays: if other middleware asks the model again, that answer is reviewed too."""
-    return {**start(Background(), turn), "roster": turn["roster"], "due": state.value}
+    return {**start(turn), "roster": turn["roster"], "is_roster_due": False, "due": state.value}

@@ -19,7 +19,7 @@ from jurygraph.models.reading import check_complete
 from jurygraph.models.resolving import unwrap
 from jurygraph.review import conversation
 from jurygraph.review.conversation import Request
-from jurygraph.review.result import Round
+from jurygraph.review.turn import to_fix
 from jurygraph.runtime.bridge import current_bridge
 from jurygraph.runtime.context import RUN_KEY, CallSite, run_in
 from jurygraph.runtime.deadline import deadline
@@ -31,7 +31,8 @@ AuthorLike = Models | Callable[[Any], Any]
 
 class Draft(NamedTuple):
     answer: str
-    findings: str | None = None
+    steps: Sequence[BaseMessage] = ()
+    """An agent's calls of tools, and their results."""
     usage: Usage = Usage()
 
 
@@ -70,12 +71,12 @@ class Author:
         return [function] if callable(function) else []
 
     async def write(
-        self, site: CallSite, request: Request, rejected: Round | None = None, number: int = 0
+        self, site: CallSite, request: Request, rejected: Json | None = None, number: int = 0
     ) -> Draft:
-        """A first draft, or a revision of a rejected one. No `number` reuses another's answer."""
+        """A first draft, or a revision after a round. No `number` reuses another's answer."""
         messages = conversation.messages_of(request)
         if rejected:
-            messages += conversation.revision_messages(rejected.answer, rejected.feedback)
+            messages += conversation.revision_messages(rejected["answer"], to_fix(rejected))
         if self.model:
             site = replace(site, seat=f"{site.seat}/author-{number}")
             reply, usage, _ = await self.model.converse(site, messages)
@@ -85,7 +86,7 @@ class Author:
         if not isinstance(request, str):
             return await self._call(site, messages)
         if rejected:
-            request = conversation.revision_text(request, rejected.answer, rejected.feedback)
+            request = conversation.revision_text(request, rejected["answer"], to_fix(rejected))
         return await self._call(site, request)
 
     async def _call(self, site: CallSite, given: object) -> Draft:
@@ -142,7 +143,7 @@ def _read(output: object) -> Draft:
         new = messages if asked is None else messages[asked + 1 :]
         _check_ending(new)
         answer = conversation.answer_in(new, output.get("structured_response"))
-        return Draft(answer, conversation.findings(new[:-1]))
+        return Draft(answer, new[:-1])
     if isinstance(output, Mapping) or hasattr(output, "model_dump") or is_dataclass(output):
         return Draft(conversation.answer_in([], output))
     raise Failure("bad_result", f"The author returned {output!r:.80}. Return a text or a message.")

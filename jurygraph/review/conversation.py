@@ -1,4 +1,4 @@
-"""A request and its conversation, as the author and the judges are shown them."""
+"""A request and its conversation, as the author is shown them."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -8,34 +8,19 @@ from langchain_core.messages import (
     AIMessage,
     BaseMessage,
     HumanMessage,
-    ToolMessage,
     convert_to_messages,
     convert_to_openai_messages,
+    messages_to_dict,
 )
-from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
 
-from jurygraph.core.case_input import read_images
 from jurygraph.core.checks import NonBlank, check
 from jurygraph.core.errors import InputError
-from jurygraph.core.images import read_embedded
-from jurygraph.core.message_blocks import has_picture
 from jurygraph.core.values import Json, fix_surrogates, plain
 from jurygraph.models.sections import sections
 from jurygraph.review.thinking import without_thinking
 
 Request = str | Sequence[Any]
 """A string, or a conversation in any of LangChain's forms that ends with the user's message."""
-
-_RECENT = 10
-_SPEAKERS = {"system": "system", "human": "user", "ai": "assistant"}
-
-
-class Background(TypedDict, total=False):
-    """The fields of a case that judges get beside the answer."""
-
-    input: str | None
-    context: str | None
-    images: list[str]
 
 
 def read_request(request: object) -> str | list[Json]:
@@ -64,54 +49,17 @@ def messages_of(request: Request) -> list[BaseMessage]:
     return [without_thinking(message) for message in messages]
 
 
-def background_of(messages: Sequence[BaseMessage]) -> Background:
-    """The user's last message, and as its context what that may refer to."""
-    asked = last_request_at(messages)
-    split = len(messages) if asked is None else asked
-    earlier = [each for each in messages[:split] if each.type in _SPEAKERS and each.text.strip()]
-    shown = [each for each in earlier[:-_RECENT] if each.type == "system"] + earlier[-_RECENT:]
-    context = [f"{_SPEAKERS[each.type]}: {each.text}" for each in shown]
-    background: Background = {
-        "input": None if asked is None else fix_surrogates(str(messages[asked].text)),
-        "context": joined(*context, findings(messages[split:])),
-    }
-    if images := _pictures(messages[max(split - _RECENT, 0) :]):
-        background["images"] = images
-    return background
-
-
-def _pictures(messages: Sequence[BaseMessage]) -> list[str]:
-    """Those that the user and the tools showed. One that we can't read must not stop the turn, so
-    it becomes a missing picture, on which no model rules."""
-    blocks: list[Any] = []
-    for message in messages:
-        if isinstance(message, ToolMessage):  # whose records may have a `type` too
-            blocks += [
-                block
-                for block in message.content
-                if isinstance(block, dict) and has_picture([block])
-            ]
-        elif isinstance(message, HumanMessage) and isinstance(message.content, list):
-            blocks += [block for block in message.content_blocks if block["type"] == "image"]
-    try:
-        return [image.url for image in read_images(list(dict.fromkeys(map(read_embedded, blocks))))]
-    except InputError:
-        return [f"sha256:{'0' * 64}"]
+def as_json(messages: Sequence[BaseMessage]) -> list[Json]:
+    return list(plain(messages_to_dict(messages)))
 
 
 def last_request_at(messages: Sequence[BaseMessage]) -> int | None:
-    asked = [at for at, message in enumerate(messages) if isinstance(message, HumanMessage)]
-    return asked[-1] if asked else None
-
-
-def findings(messages: Sequence[BaseMessage]) -> str | None:
-    """What the author's tools returned."""
-    results = [each for each in messages if isinstance(each, ToolMessage)]
-    return joined(*(f"tool {each.name or 'result'}: {each.text}" for each in results))
-
-
-def joined(*parts: str | None) -> str | None:
-    return fix_surrogates("\n\n".join(filter(None, parts))) or None
+    """LangChain's summary of a conversation is a user's message too, but no user wrote it."""
+    for at in reversed(range(len(messages))):
+        is_a_summary = messages[at].additional_kwargs.get("lc_source") == "summarization"
+        if isinstance(messages[at], HumanMessage) and not is_a_summary:
+            return at
+    return None
 
 
 def answer_in(messages: Sequence[BaseMessage], structured: object = None) -> str:

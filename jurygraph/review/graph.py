@@ -1,11 +1,12 @@
 """The revise loop, as a graph."""
 
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import cast
 
-from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp
 from langgraph.graph import END, START, StateGraph
 from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
@@ -19,15 +20,16 @@ from jurygraph.judges.function import JudgeLike
 from jurygraph.juries.seats import Judges
 from jurygraph.models.calling import Models
 from jurygraph.review.authors import Author, AuthorLike, Draft
-from jurygraph.review.conversation import Request, background_of, joined, messages_of, read_request
-from jurygraph.review.panel import OnError, Panel
-from jurygraph.review.result import Reviewed, Round
+from jurygraph.review.cases import fields_of, joined, results_in
+from jurygraph.review.conversation import Request, as_json, messages_of, read_request
+from jurygraph.review.panel import CaseOf, OnError, OnReject, Panel
+from jurygraph.review.result import Reviewed
 from jurygraph.review.steps import Steps, cause_of
 from jurygraph.review.turn import Turn, new_turn, usage_after
 from jurygraph.runtime.context import CallSite
-from jurygraph.runtime.graphs import Builder
+from jurygraph.runtime.graphs import Builder, Graph
 from jurygraph.runtime.job import Job
-from jurygraph.runtime.nodes import Node, PureNode
+from jurygraph.runtime.nodes import Node, PureNode, with_subgraph
 from jurygraph.runtime.place import Place
 from jurygraph.runtime.stamps import Stamp
 from jurygraph.storage.store import StoreLike
@@ -59,7 +61,12 @@ class Review(Job[Reviewed]):
     Without any, `auto_judges` has `model` (by default the author, if that is a chat model) write
     and play 1 to 3 for each request. `tools` is the pool for agent judges, and `workspace` the
     folder that judges may look into. `on_error` is what a missing ruling counts as. `on_status`
-    is called with each `[judge]` line. `timeout` is the author's, in seconds for each draft.
+    is called with each `[judge]` line. `timeout` is the author's, in seconds for each draft, and
+    `total_timeout` is for all drafts, judges and retries together.
+
+    `on_reject` takes the place of an answer that stays rejected: a string, a function of the
+    result, or `"raise"`. `case` is a function of `{"messages": […]}`, which end with the draft. It
+    returns the `Case` to judge, or the fields to change in the usual one.
 
     >>> review = Review(model, judges=[AgentJudge("code_review", model=model)], workspace=".")
     >>> review.run("Why does the build fail?").answer
@@ -82,6 +89,9 @@ class Review(Job[Reviewed]):
         on_status: Callable[[str], object] | None = None,
         timeout: Positive | None = 900.0,
         name: NonBlank = "review",
+        total_timeout: Positive | None = None,
+        on_reject: OnReject | None = None,
+        case: CaseOf | None = None,
     ) -> None:
         self._name = name
         self._author = Author(author, timeout)
@@ -94,6 +104,9 @@ class Review(Job[Reviewed]):
             max_revisions=max_revisions,
             on_error=on_error,
             on_status=on_status,
+            timeout=total_timeout,
+            on_reject=on_reject,
+            case=case,
         )
 
     @property
@@ -146,15 +159,19 @@ class Review(Job[Reviewed]):
             workspace=lambda given: workspace,
             functions=[*author.functions(), *judges_code],
             writer="author",
+            adapts=place.on_change == "rejudge",
         )
 
     def _build(self, place: Place) -> Builder:
-        nodes = _Nodes(self._author, self._panel, self._stamp(place))
+        panel = self._panel
+        jury = panel.graph_of(panel.jury, place.on_change) if panel.jury else None
+        nodes = _Nodes(self._author, panel, jury, self._stamp(place))
+        judging = nodes.checked(nodes.judge)
         graph: Builder = StateGraph(_State, input_schema=Input, output_schema=Output)
         graph.add_node("open", PureNode(nodes.open_turn))
         graph.add_node("draft", nodes.checked(nodes.draft))
         graph.add_node("roster", nodes.checked(nodes.roster))
-        graph.add_node("panel", nodes.judging())
+        graph.add_node("panel", with_subgraph(judging, jury) if jury else judging)
         graph.add_node("revise", nodes.checked(nodes.revise))
         graph.add_node("result", nodes.checked(nodes.result))
 
@@ -174,14 +191,19 @@ class Review(Job[Reviewed]):
 class _Nodes:
     author: Author
     panel: Panel
+    jury: Graph | None
     stamp: Stamp
 
     def checked(self, work: Callable[[_State, Steps], Awaitable[Turn]]) -> Node:
         """A node that refuses a checkpoint which a different review wrote."""
 
-        async def node(state: _State, site: CallSite) -> Turn:
+        async def node(state: _State, site: CallSite) -> _State:
             self.stamp.check(state["stamp"])
-            return await work(state, Steps(self.panel, site))
+            steps = Steps.at(self.panel, site, state)
+            update = cast(_State, await work(state, steps) | steps.spent())
+            if self.stamp.adapts:
+                update["stamp"] = state["stamp"] | {"settings": self.stamp.record()}
+            return update
 
         return Node(node)
 
@@ -189,7 +211,8 @@ class _Nodes:
         # A thread that is invoked again still holds its previous request's rounds.
         request = read_request(state.get("request"))
         return {
-            **new_turn(background_of(messages_of(request))),
+            **new_turn(fields_of(messages_of(request), whole=self.panel.needs_messages)),
+            "spent": 0.0,
             "request": request,
             "stamp": self.stamp.write(dict(state)),
             "reviewed": {},
@@ -198,47 +221,41 @@ class _Nodes:
 
     async def draft(self, state: _State, steps: Steps) -> Turn:
         try:
-            return _with_draft(state, await self.author.write(steps.site, state["request"]))
+            draft = await steps.in_time(self.author.write(steps.site, state["request"]))
         except Failure as failure:
             raise Incomplete(f"There is no answer to review. {cause_of(failure)}") from None
+        return self._with_draft(state, draft)
 
     async def roster(self, state: _State, steps: Steps) -> Turn:
         # Without what the author's tools found: the roster is the request's, not the answer's.
-        asked: _State = {**state, "case": background_of(messages_of(state["request"]))}
+        asked: _State = {**state, "case": fields_of(messages_of(state["request"]))}
         return await steps.choose_roster(asked)
 
-    def judging(self) -> Runnable[_State, Turn]:
-        jury = self.panel.graph_of(self.panel.jury) if self.panel.jury else None
-
-        # LangGraph finds a subgraph, to draw it and show its state, in the closure of a function.
-        def run(state: _State, config: RunnableConfig) -> Any:
-            node = self.checked(lambda turn, steps: steps.judge_answer(turn, jury))
-            return node.invoke(state, config)
-
-        async def arun(state: _State, config: RunnableConfig) -> Any:
-            node = self.checked(lambda turn, steps: steps.judge_answer(turn, jury))
-            return await node.ainvoke(state, config)
-
-        return RunnableLambda(run, arun, name="hear")
+    async def judge(self, state: _State, steps: Steps) -> Turn:
+        messages = [*messages_of(state["request"]), AIMessage(state["answer"])]
+        return await steps.judge_answer(state, {"messages": messages}, self.jury)
 
     async def revise(self, state: _State, steps: Steps) -> _State:
         requested = await steps.request_revision(state)
-        rejected, number = Round.of(state["rounds"][-1]), requested["revisions"]
+        rejected, number = state["rounds"][-1], requested["revisions"]
         cause: str | None
         try:
-            draft = await self.author.write(steps.site, state["request"], rejected, number)
+            writing = self.author.write(steps.site, state["request"], rejected, number)
+            draft = await steps.in_time(writing)
         except (GraphBubbleUp, RefusedResume, StoreFault):
             raise
         except Exception as error:
             cause, usage = cause_of(error), spent_on(error)
         else:
             if draft.answer.strip():
-                return {**requested, **_with_draft(state, draft), **_State(revised=True)}
+                return {**requested, **self._with_draft(state, draft), **_State(revised=True)}
             cause, usage = None, draft.usage
         warned = await steps.report_failed_revision(state | {"revisions": number}, cause)
         return {**requested, **warned, **_State(usage=usage_after(state, usage), revised=False)}
 
     async def result(self, state: _State, steps: Steps) -> _State:
+        # No judge is left to ask again, so no other review may take this one's last round over.
+        replace(self.stamp, adapts=False).check(state["stamp"])
         return {"reviewed": await steps.conclude(state)}
 
     def if_seated(self, state: _State) -> str:
@@ -250,11 +267,9 @@ class _Nodes:
     def if_revised(self, state: _State) -> str:
         return "panel" if state["revised"] else self.if_rejected(state)
 
-
-def _with_draft(turn: Turn, draft: Draft) -> Turn:
-    context = joined(turn["case"]["context"], draft.findings)
-    return {
-        "answer": draft.answer,
-        "case": {**turn["case"], "context": context},
-        "usage": usage_after(turn, draft.usage),
-    }
+    def _with_draft(self, turn: Turn, draft: Draft) -> Turn:
+        case = turn["case"].copy()
+        case["context"] = joined(case["context"], *results_in(draft.steps))
+        if self.panel.needs_messages:
+            case["messages"] = [*case.get("messages", ()), *as_json(draft.steps)]
+        return {"answer": draft.answer, "case": case, "usage": usage_after(turn, draft.usage)}

@@ -1,11 +1,12 @@
 """What a review comes to, and how a panel's verdict is read for it."""
 
 from collections.abc import Collection, Iterator
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from jurygraph.core.display import Displayed
+from jurygraph.core.errors import JurygraphError
 from jurygraph.core.judgment import Judgment, Usage, Verdict
 from jurygraph.core.values import Text, Value
 
@@ -28,7 +29,7 @@ class Round(Value):
 
 
 class Reviewed(Value, Displayed):
-    """The last answer, whatever the panel made of it, and how it came about.
+    """The last answer, or what `on_reject` put in its place, and how it came about.
 
     `rounds` holds every draft that was reviewed. `warnings` says what failed along the way.
     `usage` covers the judges, the roster and an author that is a chat model.
@@ -39,6 +40,18 @@ class Reviewed(Value, Displayed):
     rounds: list[Round] = Field(default_factory=list)
     warnings: list[Text] = Field(default_factory=list)
     usage: Usage = Usage()
+
+
+class Rejected(JurygraphError):
+    """Under `on_reject="raise"`, the review rejected the last draft. `reviewed` is its result."""
+
+    def __init__(self, reviewed: Reviewed) -> None:
+        # Nothing of the draft or its feedback, as an app may show this message to its user.
+        super().__init__("The review rejected the answer. The error's `reviewed` says why.")
+        self.reviewed = reviewed
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Rejected, (self.reviewed,)
 
 
 def read_round(

@@ -2,7 +2,12 @@
 
 import re
 
-from langchain_core.messages import HumanMessage, SystemMessage
+from langchain_core.messages import (
+    HumanMessage,
+    SystemMessage,
+    get_buffer_string,
+    messages_from_dict,
+)
 
 from jurygraph.core.judgment import Usage
 from jurygraph.core.values import Json, fix_surrogates
@@ -10,7 +15,7 @@ from jurygraph.models.caching import Answer
 from jurygraph.models.calling import Model
 from jurygraph.models.reading import Fields, Form
 from jurygraph.models.sections import sections
-from jurygraph.review.conversation import Background
+from jurygraph.review.cases import CaseFields, joined
 from jurygraph.runtime.context import CallSite
 
 Roster = list[list[str]]
@@ -63,11 +68,15 @@ _JUDGE: Json = {
 _FORM = Form("roster", {"judges": {"type": "array", "items": _JUDGE}}, "judges", _read)
 
 
-async def write_roster(site: CallSite, model: Model, case: Background) -> Answer[Roster]:
+async def write_roster(site: CallSite, model: Model, case: CaseFields) -> Answer[Roster]:
     """No judges for small talk, at no cost where it is plain English. It never sees the answer."""
     request = case["input"] or ""
     words = re.findall(r"\w+", request.casefold())
     if len(words) < 20 and _SMALL_TALK.fullmatch(" ".join(words) + " "):
         return Answer([], Usage(), model.name)
-    shown = sections({"context": case["context"], "request": request})
+    # What was said before tells what "Yes, do that" asks for.
+    earlier = get_buffer_string(
+        messages_from_dict(case.get("messages", [])[:-1]), "user", "assistant"
+    )
+    shown = sections({"context": joined(case["context"], earlier), "request": request})
     return await model.ask(site, [SystemMessage(_INSTRUCTIONS), HumanMessage(shown)], _FORM)

@@ -1,28 +1,35 @@
 """The steps of a review, which the graph and the middleware both take."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar, cast
 
+from langchain_core.messages import AIMessage, messages_from_dict
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp
 
 from jurygraph.core.case import Case
-from jurygraph.core.errors import Failure, JurygraphError, StoreFault
+from jurygraph.core.checks import NonBlank, check
+from jurygraph.core.errors import Failure, InputError, JurygraphError, StoreFault
 from jurygraph.core.images import by_key
 from jurygraph.core.judgment import Usage, Verdict, spent_on
 from jurygraph.core.redact import redact
 from jurygraph.core.values import Json
-from jurygraph.judges.agent.toolbox import POOL_KEY
+from jurygraph.judges.agent.toolbox import FILTER_KEY, POOL_KEY
 from jurygraph.judges.human import HumanJudge
 from jurygraph.review.panel import Panel
-from jurygraph.review.result import Reviewed, ReviewOutcome, Round, read_round
+from jurygraph.review.result import Rejected, Reviewed, ReviewOutcome, Round, read_round
 from jurygraph.review.roster import write_roster
-from jurygraph.review.turn import Turn, last_feedback, usage_after
+from jurygraph.review.turn import Turn, to_fix, usage_after
 from jurygraph.runtime.context import CallSite
+from jurygraph.runtime.cutoff import CUTOFF_KEY, Cutoff, GivenUp, until
 from jurygraph.runtime.graphs import Graph
 from jurygraph.runtime.nodes import run_graph, unstreamed
 from jurygraph.runtime.user_code import call
+
+T = TypeVar("T")
+Runner = Callable[[Graph, Json, RunnableConfig], Awaitable[Json]]
 
 _log = logging.getLogger("jurygraph.review")
 _LONGEST_LINE = 1_000
@@ -34,6 +41,20 @@ class Steps:
 
     panel: Panel
     site: CallSite
+    cutoff: Cutoff | None
+
+    @classmethod
+    def at(cls, panel: Panel, site: CallSite, turn: Turn) -> "Steps":
+        return cls(panel, site, Cutoff.after(panel.timeout, spent=turn.get("spent", 0)))
+
+    def spent(self) -> Turn:
+        return {"spent": self.cutoff.timeout - self.cutoff.left} if self.cutoff else {}
+
+    async def in_time(self, work: Awaitable[T]) -> T:
+        try:
+            return await until(cast(Coroutine[Any, Any, T], work), self.cutoff)
+        except GivenUp:
+            raise Failure("timeout", f"The review's {self.panel.timeout:g} s were up.") from None
 
     async def choose_roster(self, turn: Turn) -> Turn:
         model = self.panel.roster_model
@@ -41,7 +62,7 @@ class Steps:
             return {}
         site = replace(self.site, seat=f"{self.site.seat}/roster")
         try:
-            roster, usage, _ = await write_roster(site, model, turn["case"])
+            roster, usage, _ = await self.in_time(write_roster(site, model, turn["case"]))
         except (GraphBubbleUp, StoreFault):
             raise
         except Exception as error:
@@ -51,23 +72,32 @@ class Steps:
                 "roster": None,
                 "warnings": [*turn["warnings"], warning],
                 "usage": usage_after(turn, spent_on(error)),
+                **self.spent(),
             }
-        return {"roster": roster, "usage": usage_after(turn, usage)}
+        return {"roster": roster, "usage": usage_after(turn, usage), **self.spent()}
 
-    async def judge_answer(self, turn: Turn, graph: Graph | None) -> Turn:
-        """One round. `graph` is that of the caller's jury, or None for the turn's own roster."""
+    async def judge_answer(
+        self, turn: Turn, state: Mapping[str, Any], graph: Graph | None, *, run: Runner = run_graph
+    ) -> Turn:
+        """One round. `graph` is that of the caller's jury, or None for the turn's own roster.
+        `state` is for the caller's `case` function."""
         panel = self.panel
         jury = panel.jury_for(turn)
         names = ["/".join(path) for path, judge in jury.walk() if not judge.seats]
         await self._say("review_started", f"reviewing output - {', '.join(names)}", judges=names)
-        case = Case(output=turn["answer"], workspace=panel.workspace, **turn["case"])
-        verdict = await self._verdict(graph or panel.graph_of(jury), case)
+        case = self._case(turn, state)
+        verdict = await self._verdict(run, graph or panel.graph_of(jury), case)
 
         people = {path for path, judge in jury.walk() if isinstance(judge, HumanJudge)}
-        latest = read_round(case.output, verdict, people, lenient=panel.is_lenient)
+        latest = read_round(turn["answer"], verdict, people, lenient=panel.is_lenient)
+        if turn["rounds"] and self.cutoff and not self.cutoff.left and not latest.feedback:
+            # Revising used up the time, and that must not be how a rejected answer gets through.
+            unheard = {judge: f"No ruling: {cause}" for judge, cause in latest.no_ruling.items()}
+            latest = latest.model_copy(update={"feedback": unheard})
         update: Turn = {
             "rounds": [*turn["rounds"], latest.to_dict()],
             "usage": usage_after(turn, verdict.usage),
+            **self.spent(),
         }
         warnings = []
         for judge, cause in latest.no_ruling.items():
@@ -78,16 +108,30 @@ class Steps:
             update["warnings"] = turn["warnings"] + warnings
         return update
 
-    async def _verdict(self, graph: Graph, case: Case) -> Verdict:
-        config: RunnableConfig = {"configurable": {POOL_KEY: self.panel.tools}}
+    def _case(self, turn: Turn, state: Mapping[str, Any]) -> Case:
+        fields: Json = {**turn["case"], "output": turn["answer"], "workspace": self.panel.workspace}
+        if "messages" in fields:
+            fields["messages"] = [
+                *messages_from_dict(fields["messages"]),
+                AIMessage(turn["answer"]),
+            ]
+        if self.panel.case is None:
+            return Case.of(fields)
+        if not isinstance(own := self.panel.case(state), Case | Mapping):
+            raise InputError(f"case must return a Case or some of its fields, not {own!r:.60}.")
+        return own if isinstance(own, Case) else Case.of({**fields, **own})
+
+    async def _verdict(self, run: Runner, graph: Graph, case: Case) -> Verdict:
+        ours = {POOL_KEY: self.panel.tools, FILTER_KEY: self.panel.filter_result}
+        config: RunnableConfig = {"configurable": {**ours, CUTOFF_KEY: self.cutoff}}
         # A judge's own failure is in the verdict. Whatever is raised here is not one, and were it
         # taken for a missing ruling, it would wipe out the others' rejections.
         with unstreamed():
-            output = await run_graph(graph, {"case": by_key(case)}, config)
+            output = await run(graph, {"case": by_key(case)}, config)
         return Verdict.of(output["verdict"])
 
     async def request_revision(self, turn: Turn) -> Turn:
-        number, feedback = turn["revisions"] + 1, last_feedback(turn)
+        number, feedback = turn["revisions"] + 1, to_fix(turn["rounds"][-1])
         line = f"revision requested ({number}/{self.panel.max_revisions}): {_listed(feedback)}"
         await self._say("revision_requested", line, revision=number, feedback=feedback)
         return {"revisions": number}
@@ -100,20 +144,29 @@ class Steps:
         return {"warnings": [*turn["warnings"], warning]}
 
     async def conclude(self, turn: Turn) -> Json:
-        """The dumped `Reviewed`."""
+        """The dumped `Reviewed`, with what `on_reject` makes of a rejected answer."""
         rounds = [Round.of(each) for each in turn["rounds"]]
         if rounds:
             outcome, line = _outcome_of(rounds[-1])
             await self._say("review_finished", line, outcome=outcome)
+        elif self.panel.is_closed_to(turn):
+            outcome = "rejected"
         else:
             outcome = "degraded" if turn["roster"] is None else "unreviewed"
-        return Reviewed(
+        reviewed = Reviewed(
             answer=turn["answer"],
             outcome=outcome,
             rounds=rounds,
             warnings=turn["warnings"],
             usage=Usage.of(turn["usage"]),
-        ).to_dict()
+        )
+        on_reject = self.panel.on_reject
+        if outcome != "rejected" or on_reject is None:
+            return reviewed.to_dict()
+        if on_reject == "raise":
+            raise Rejected(reviewed)
+        words = await call(self.site, on_reject, reviewed) if callable(on_reject) else on_reject
+        return reviewed.to_dict() | {"answer": check("What on_reject returns", words, NonBlank)}
 
     async def _warn(self, event: str, words: str, **fields: object) -> None:
         _log.warning("%s", _one_line(words))
@@ -138,7 +191,8 @@ def cause_of(error: Exception) -> str:
 def _outcome_of(last: Round) -> tuple[ReviewOutcome, str]:
     """The outcome, and its status line."""
     if last.feedback:
-        return "rejected", f"rejected, no revisions left: {_listed(last.feedback)}"
+        why = ", no revisions left" if to_fix(last.to_dict()) else ""
+        return "rejected", f"rejected{why}: {_listed(last.feedback)}"
     outcome: ReviewOutcome = "degraded" if last.no_ruling else "approved"
     if last.approved_by:
         return outcome, f"approved by {', '.join(last.approved_by)}"

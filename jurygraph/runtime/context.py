@@ -75,11 +75,14 @@ class RunContext:
     in_flight: CallsInFlight | None = None
     on_event: Callable[[Event], None] | None = None
     dataset: DatasetRun | None = None
+    has_stream: bool = True
+    """False for work outside any graph."""
 
     def emit(self, event: str, **fields: object) -> None:
         """Put `{"event": event, ...}` on LangGraph's custom stream. Call it inside a node."""
         payload = {"event": event, **fields}
-        get_stream_writer()(payload)
+        if self.has_stream:
+            get_stream_writer()(payload)
         if self.on_event:
             self.on_event(payload)
 

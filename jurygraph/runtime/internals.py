@@ -21,6 +21,8 @@ CHECKPOINT_IDS = _constants.CONFIG_KEY_CHECKPOINT_MAP
 SCRATCHPAD = _constants.CONFIG_KEY_SCRATCHPAD
 IS_RESUMING = _constants.CONFIG_KEY_RESUMING
 ANSWERS_BY_ID = _constants.CONFIG_KEY_RESUME_MAP
+RUNTIME = _constants.CONFIG_KEY_RUNTIME
+SUBGRAPH_STREAM = _constants.CONFIG_KEY_STREAM
 
 # Channels of a checkpoint's pending writes, and the task that a bare answer is written under.
 INTERRUPT = _constants.INTERRUPT

@@ -3,6 +3,7 @@ import pytest
 from jurygraph import (
     AgentJudge,
     Case,
+    Checklist,
     Deliberation,
     InputError,
     Jury,
@@ -10,7 +11,6 @@ from jurygraph import (
     PairwiseJudge,
     Review,
 )
-from jurygraph.judges import ToolCalls
 from jurygraph.testing import ScriptedModel
 from tests.chats import BOOKING, assistant, user
 from tests.models.test_pictures import JUDGES
@@ -133,9 +133,9 @@ def test_one_word_that_is_not_ready_made_gets_a_warning(criteria, advice, caplog
 
 
 def test_a_review_refuses_a_judge_that_its_cases_could_never_satisfy():
-    for judge in ToolCalls(forbidden="refund"), scripted(sees=["messages"])[0]:
-        with pytest.raises(InputError, match="needs the messages"):
-            Review(ScriptedModel(), judges=[judge])
+    judge = Checklist(per_case="rubrics", model=ScriptedModel())
+    with pytest.raises(InputError, match=r"needs the metadata\.rubrics.*case="):
+        Review(ScriptedModel(), judges=[judge])
 
 
 @pytest.mark.parametrize("reference", ["Before.", [user("a"), assistant("Before.")]])

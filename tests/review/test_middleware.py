@@ -272,7 +272,8 @@ def test_nine_revisions_fit_the_steps_that_a_chain_allows_an_agent():
 
 
 def test_each_state_of_a_turn_is_checkpointed_as_the_plain_string_of_format_1():
-    agent = app(ScriptedModel("bad", " ", "good"))
+    judges = [good, LLMJudge("True.", model=ScriptedModel("Verdict: pass"))]
+    agent = app(ScriptedModel("bad", " ", "good"), judges=judges)
     agent.invoke({"messages": [("user", "Go.")]}, THREAD)
     history = [each.values for each in agent.get_state_history(THREAD)]
     stored = [state["review_turn"]["due"] for state in history[::-1] if "review_turn" in state]

@@ -207,7 +207,7 @@ def test_any_jury_or_cascade_is_a_panel(panel, outcome, approved, objecting):
 def test_on_error_fail_makes_a_missing_ruling_a_rejection(panel):
     review = Review(lambda prompt: "good", judges=panel, on_error="fail", max_revisions=1)
     reviewed = review.run("Write.")
-    assert (reviewed.outcome, len(reviewed.rounds)) == ("rejected", 2)
+    assert (reviewed.outcome, len(reviewed.rounds)) == ("rejected", 1)  # the author can't fix it
 
 
 def test_a_plain_check_sends_an_answer_back_at_no_model_cost():
@@ -364,12 +364,8 @@ def test_judges_see_the_conversation_and_what_the_authors_tools_found():
     talk = [("system", "Be brief."), ("user", "Hi"), ("assistant", "Hello"), ("user", "Is it?")]
     Review(author, judges=[lambda case: seen.append(case) is None]).run(talk)
     assert (seen[0].input, seen[0].output) == ("Is it?", "good")
-    assert seen[0].context.split("\n\n") == [
-        "system: Be brief.",
-        "user: Hi",
-        "assistant: Hello",
-        "tool look_up: It is good.",
-    ]
+    assert seen[0].context == "system: Be brief.\n\ntool look_up: It is good."
+    assert [each["content"] for each in seen[0].messages] == ["Hi", "Hello", "Is it?", "good"]
 
 
 def test_the_graph_takes_plain_json_streams_its_lines_and_forgets_the_last_request():

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, tool
 from langgraph.errors import GraphBubbleUp
 
@@ -24,6 +25,8 @@ _MOST_SHOWN = 20_000
 VERDICT = "judge_verdict"
 POOL_KEY = "__jurygraph_tools"
 """Where a review's tools travel in `config["configurable"]`, down to its agent judges."""
+FILTER_KEY = "__jurygraph_filter"
+"""Likewise a function that takes out of a tool's result what the host app lets no model see."""
 
 
 def by_name(tools: Iterable[ToolLike]) -> dict[str, BaseTool]:
@@ -69,10 +72,15 @@ async def use(site: CallSite, tools: Mapping[str, BaseTool], call: ToolCall) -> 
     except (GraphBubbleUp, RefusedResume):
         raise
     except Exception as error:
-        return fix_surrogates(redact(f"The tool failed. {type(error).__name__}: {error}")), False
+        return _filtered(redact(f"The tool failed. {type(error).__name__}: {error}")), False
     if isinstance(result, ToolMessage):
-        return fix_surrogates(result.text or str(result.content)), result.status != "error"
-    return fix_surrogates(str(result)), True
+        return _filtered(result.text or str(result.content)), result.status != "error"
+    return _filtered(str(result)), True
+
+
+def _filtered(result: str) -> str:
+    host_filter = ensure_config()["configurable"].get(FILTER_KEY)
+    return fix_surrogates(host_filter(result) if host_filter else result)
 
 
 def for_model(call: ToolCall, result: str, worked: bool) -> ToolMessage:

@@ -1,0 +1,122 @@
+"""What a review's judges are shown beside the answer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
+
+from jurygraph.core.case_input import read_images
+from jurygraph.core.errors import InputError
+from jurygraph.core.images import read_embedded
+from jurygraph.core.message_blocks import has_picture
+from jurygraph.core.transcripts import is_echo
+from jurygraph.core.values import Json, fix_surrogates
+from jurygraph.review.conversation import as_json, last_request_at
+
+_RECENT = 10
+
+
+class CaseFields(TypedDict, total=False):
+    input: str | None
+    context: str | None
+    images: list[str]
+    messages: list[Json]
+    """Those before the answer, as LangChain dumps them."""
+
+
+class Asked(TypedDict, total=False):
+    """A request, and what tools have returned since. A summary may soon take their place."""
+
+    input: str | None
+    results: list[str]
+    images: list[str]
+
+
+def asked_in(messages: Sequence[BaseMessage], before: Asked | None = None) -> Asked:
+    """`before` is what an earlier call of this turn saw, and counts if the request is gone."""
+    at = last_request_at(messages)
+    if at is not None:
+        before = Asked(input=fix_surrogates(str(messages[at].text)))
+    before, since = before or Asked(), messages[at or 0 :]
+    kept = before.get("results", [])
+    return Asked(
+        input=before.get("input"),
+        results=[*kept, *(each for each in results_in(since) if each not in kept)],
+        images=list(dict.fromkeys([*before.get("images", ()), *_pictures(since)])),
+    )
+
+
+def fields_of(
+    messages: Sequence[BaseMessage], before: Asked | None = None, *, whole: bool = False
+) -> CaseFields:
+    """The context is what the system and the tools said. The agent's own words would support
+    themselves there, so they are in `messages` alone: the recent ones, or the `whole` of them."""
+    asked, at = asked_in(messages, before), last_request_at(messages) or 0
+    system = [f"system: {each.text}" for each in messages if _is_system(each)]
+    fields = CaseFields(
+        input=asked["input"], context=joined(*system, *results_in(messages[:at]), *asked["results"])
+    )
+    if images := [*_pictures(messages[max(at - _RECENT, 0) : at]), *asked["images"]]:
+        fields["images"] = list(dict.fromkeys(images))
+    earlier = [each for each in messages[:at] if each.type in ("human", "ai") and each.text.strip()]
+    if whole:
+        fields["messages"] = as_json([each for each in messages if not _is_blank_system(each)])
+    elif earlier:
+        said = [_as_text(each) for each in earlier[-_RECENT:]]
+        fields["messages"] = as_json([*said, HumanMessage(asked["input"] or "")])
+    return fields
+
+
+def as_in_format_1(messages: Sequence[BaseMessage]) -> CaseFields:
+    """For a turn that 0.1.0 paused: a person's answer holds only for the case that they saw."""
+    speakers = {"system": "system", "human": "user", "ai": "assistant"}
+    at, fields = last_request_at(messages) or 0, fields_of(messages)
+    earlier = [each for each in messages[:at] if each.type in speakers and each.text.strip()]
+    shown = [each for each in earlier[:-_RECENT] if each.type == "system"] + earlier[-_RECENT:]
+    said = [f"{speakers[each.type]}: {each.text}" for each in shown]
+    fields.pop("messages", None)
+    return {**fields, "context": joined(*said, *results_in(messages[at:]))}
+
+
+def results_in(messages: Sequence[BaseMessage]) -> list[str]:
+    return [
+        fix_surrogates(f"tool {each.name or 'result'}: {each.text}")
+        for each in messages
+        if isinstance(each, ToolMessage) and not is_echo({"role": "tool", "content": each.text})
+    ]
+
+
+def joined(*parts: str | None) -> str | None:
+    return fix_surrogates("\n\n".join(filter(None, parts))) or None
+
+
+def _is_system(message: BaseMessage) -> bool:
+    return message.type == "system" and bool(message.text.strip())
+
+
+def _is_blank_system(message: BaseMessage) -> bool:
+    return message.type == "system" and not _is_system(message)
+
+
+def _as_text(message: BaseMessage) -> BaseMessage:
+    return (HumanMessage if message.type == "human" else AIMessage)(str(message.text))
+
+
+def _pictures(messages: Sequence[BaseMessage]) -> list[str]:
+    """Those that the user and the tools showed. One that we can't read must not stop the turn, so
+    it becomes a missing picture, on which no model rules."""
+    blocks: list[Any] = []
+    for message in messages:
+        if isinstance(message, ToolMessage):  # whose records may have a `type` too
+            blocks += [
+                block
+                for block in message.content
+                if isinstance(block, dict) and has_picture([block])
+            ]
+        elif isinstance(message, HumanMessage) and isinstance(message.content, list):
+            blocks += [block for block in message.content_blocks if block["type"] == "image"]
+    try:
+        return [image.url for image in read_images(list(dict.fromkeys(map(read_embedded, blocks))))]
+    except InputError:
+        return [f"sha256:{'0' * 64}"]

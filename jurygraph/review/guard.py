@@ -1,0 +1,156 @@
+"""A jury in front of an agent's tools."""
+
+import json
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Self
+
+from langchain.agents.middleware import AgentMiddleware
+from langchain.agents.middleware.types import ToolCallRequest
+from langchain_core.messages import ToolMessage
+from langgraph.config import get_config
+from langgraph.errors import GraphBubbleUp
+
+from jurygraph.core.case import Case
+from jurygraph.core.checks import NonBlank, check, checked
+from jurygraph.core.closures import package
+from jurygraph.core.errors import InputError, RefusedResume, StoreFault, unknown
+from jurygraph.core.images import by_key
+from jurygraph.core.judgment import Cause, Verdict
+from jurygraph.core.values import Json, plain
+from jurygraph.judges.function import JudgeLike
+from jurygraph.juries.seats import Judges
+from jurygraph.models.sections import sections
+from jurygraph.review.host import Host, Middleware, per_agent
+from jurygraph.review.panel import as_jury
+from jurygraph.review.result import read_round
+from jurygraph.review.steps import cause_of
+from jurygraph.review.turn import to_fix
+from jurygraph.runtime.context import CallSite
+from jurygraph.runtime.graphs import Graph
+from jurygraph.runtime.nodes import Node, run_graph, unstreamed
+from jurygraph.runtime.place import OnChange
+
+_log = logging.getLogger("jurygraph.review")
+
+
+class ToolGuard(AgentMiddleware[Any, Any, Any]):
+    """Runs each of the named tools only if its judges pass the call. Otherwise the model is told.
+
+    A tool has a jury, a cascade, a judge, or a list of judges who must all pass. Their case has the
+    call as its `output`, the conversation as `messages`, and `tool` and `args` in its `metadata`.
+    A `HumanJudge` pauses the agent. `on_change` is as for a jury's `resume`.
+
+    >>> create_agent(model, [refund], middleware=[ToolGuard({"refund": [is_small, HumanJudge()]})])
+    """
+
+    @checked
+    def __init__(
+        self, guards: Mapping[str, Judges | JudgeLike], *, on_change: OnChange = "refuse"
+    ) -> None:
+        if not (isinstance(guards, Mapping) and guards):
+            raise InputError(
+                f'ToolGuard takes judges by tool, as in {{"refund": jury}}, not {guards!r:.60}.'
+            )
+        self._graphs: dict[str, Graph] = {}
+        for tool, judges in guards.items():
+            check("A tool's name", tool, NonBlank)
+            if (jury := as_jury(judges, on_error="unknown", name=tool)) is None:
+                raise InputError(f"The guard of {tool!r} has no judges. Give it at least one.")
+            self._graphs[tool] = jury.compile(on_change=on_change)
+
+    @property
+    def guarded_tools(self) -> list[str]:
+        return list(self._graphs)
+
+    def _within(self, host: Host) -> Self:
+        """Refuse an agent in which a guarded tool could run unjudged."""
+        for each in filter(_may_change_calls, host.after):
+            raise InputError(
+                f"List ToolGuard after {each.name}, which could otherwise change a call once the "
+                "judges have passed it."
+            )
+        for tool in self._graphs.keys() - host.tools.keys():
+            if not any(map(_may_change_calls, host.before)):
+                raise unknown("tool in ToolGuard:", tool, host.tools)
+            _log.warning("ToolGuard's %r is not among the agent's tools, unless it is added.", tool)
+        return self
+
+    @per_agent
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
+    ) -> Any:
+        if self._graph_for(request) is None:
+            return handler(request)
+        refusal = Node(self._refusal).invoke(request, get_config())
+        return handler(request) if refusal is None else refusal
+
+    @per_agent
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
+    ) -> Any:
+        if self._graph_for(request) is None:
+            return await handler(request)
+        refusal = await Node(self._refusal).ainvoke(request, get_config())
+        return await handler(request) if refusal is None else refusal
+
+    def _graph_for(self, request: ToolCallRequest) -> Graph | None:
+        # Other middleware may have put another tool in the place of the one that was called.
+        runs = request.tool.name if request.tool else ""
+        return self._graphs.get(runs) or self._graphs.get(request.tool_call["name"])
+
+    async def _refusal(self, request: ToolCallRequest, site: CallSite) -> ToolMessage | None:
+        call, verdict = request.tool_call, await self._verdict(request)
+        about = {"tool": call["name"], "call_id": call["id"], "status": verdict.status}
+        site.run.emit("tool_judged", **about, verdict=verdict.to_dict())
+        if verdict.passed:
+            return None
+        heard = read_round("", verdict, (), lenient=False)
+        for judge, cause in heard.no_ruling.items():
+            _log.warning("%s is not run. No ruling from %s: %s", call["name"], judge, cause)
+        return ToolMessage(
+            _why_not(to_fix(heard.to_dict())),
+            name=call["name"],
+            tool_call_id=call["id"],
+            status="error",
+        )
+
+    async def _verdict(self, request: ToolCallRequest) -> Verdict:
+        graph = self._graph_for(request)
+        assert graph is not None
+        try:
+            case = _case_of(request)
+            with unstreamed():
+                return Verdict.of((await run_graph(graph, {"case": by_key(case)}))["verdict"])
+        except (GraphBubbleUp, RefusedResume, StoreFault):
+            raise
+        except Exception as error:  # such as a bad key, or a conversation that is too long
+            cause = Cause(kind="exception", message=cause_of(error))
+            return Verdict(judge=graph.get_name(), status="error", error=cause)
+
+
+def _case_of(request: ToolCallRequest) -> Case:
+    name = request.tool.name if request.tool else request.tool_call["name"]
+    call: Json = {"tool": name, "args": plain(request.tool_call["args"])}
+    output = json.dumps(call, ensure_ascii=False, sort_keys=True)
+    return Case(output=output, messages=request.state["messages"], metadata=call)
+
+
+def _why_not(feedback: Mapping[str, str]) -> str:
+    """An error's text stays in the log, as a tool's message is streamed to the user."""
+    if not feedback:
+        return "The tool was not run, as its review gave no ruling. Don't say that it was done."
+    said = "\n".join(f"{judge}: {words}" for judge, words in feedback.items())
+    return f"The tool was not run, as a review rejected this call.\n{sections({'feedback': said})}"
+
+
+def _may_change_calls(middleware: Middleware) -> bool:
+    """LangChain's own retry, redact or skip a call, but leave its arguments alone."""
+    kind = type(middleware)
+    # A class that a decorator made of the user's function is in the module of the base class.
+    if package(kind) == "langchain" and kind.__module__ != AgentMiddleware.__module__:
+        return False
+    return any(
+        getattr(kind, hook) not in (getattr(AgentMiddleware, hook), getattr(ToolGuard, hook))
+        for hook in ("wrap_tool_call", "awrap_tool_call")
+    )
