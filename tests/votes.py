@@ -1,6 +1,7 @@
 """Judges with a known vote, and ways to run a jury, for the tests of juries."""
 
 import asyncio
+import threading
 
 from jurygraph import Judge, Judgment, LLMJudge
 from jurygraph.testing import ScriptedModel
@@ -43,3 +44,16 @@ def run(way, target, method, *args, **options):
     if way == "sync":
         return getattr(target, method)(*args, **options)
     return asyncio.run(getattr(target, f"a{method}")(*args, **options))
+
+
+class Hung(Judge):
+    """Never rules. `cancelled` is set when it is told to stop."""
+
+    def __init__(self):
+        self.cancelled = threading.Event()
+
+    async def assess(self, case):
+        try:
+            await asyncio.Event().wait()
+        finally:
+            self.cancelled.set()

@@ -110,6 +110,7 @@ class Composite(Judge, Job[Verdict], Displayed):
             recognises=lambda state, request: self._would_give(state.get("verdict")),
             workspace=lambda given: read(given)["workspace"] if watches else None,
             functions=functions if watches else (),
+            seats=["/".join(path) for path, each in self.walk() if watches and each.volatile],
             writer="judges" if self._may_write else None,
             read_case=None if place.path or place.in_review else as_case,
             rejudging=Rejudging(read) if place.on_change == "rejudge" else None,

@@ -1,6 +1,6 @@
 """Going on under a changed jury: the run starts over, and the votes of unchanged seats stand."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -46,7 +46,9 @@ class Rejudging:
 
     read: Callable[[Json], Json]
 
-    def __call__(self, checkpoints: list[CheckpointTuple], now: Json, people_only: bool) -> Json:
+    def __call__(
+        self, checkpoints: list[CheckpointTuple], now: Json, stale: Collection[str]
+    ) -> Json:
         """The votes that stand, as a tree of seat names. The first checkpoint is the top jury's,
         and the others are its unfinished subgraphs'."""
         top = checkpoints[0]
@@ -61,7 +63,8 @@ class Rejudging:
                     f"The person in seat {'/'.join(path)!r} failed this case, and the new jury has "
                     "no such seat. Restore it to go on, or start a new run."
                 )
-            if path in stands and vote["status"] != "error" and (is_a_person or not people_only):
+            is_stale = "/".join(path) in stale or ("" in stale and not is_a_person)
+            if path in stands and vote["status"] != "error" and not is_stale:
                 branch = tree
                 for seat in path[:-1]:
                     branch = branch.setdefault(seat, {})

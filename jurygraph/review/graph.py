@@ -148,7 +148,7 @@ class Review(Job[Reviewed]):
     def _stamp(self, place: Place) -> Stamp:
         author, panel = self._author, self._panel
         author_models = [author.model] if author.model else []
-        judges_code = panel.jury._stamp(Place()).functions if panel.jury else ()
+        judges = panel.jury._stamp(Place()) if panel.jury else None
         workspace = str(panel.workspace) if panel.workspace else None
         return Stamp(
             settings=self.settings(),
@@ -157,7 +157,8 @@ class Review(Job[Reviewed]):
             result="reviewed",
             read=lambda given: {"request": read_request(given.get("request"))},
             workspace=lambda given: workspace,
-            functions=[*author.functions(), *judges_code],
+            functions=[*author.functions(), *(judges.functions if judges else ())],
+            seats=["" for _ in author.functions()] + list(judges.seats if judges else ()),
             writer="author",
             adapts=place.on_change == "rejudge",
         )

@@ -94,12 +94,7 @@ class CallInNode:
         if not (change := self._change_of_case(saved)):
             await self.checkpoints.claim(saved, answers)
             self.said = dict(written(saved, _SAID)) | _by_gist(saved, answers)
-            change = self._change_of_values(saved, is_to_rejudge or self.stamp.adapts)
-            if self.stamp.rejudging and state.get("stamp") and (change or is_to_rejudge):
-                self.configurable[STANDING_KEY] = await self.stamp.standing(
-                    self.checkpoints, saved, self.config, people_only=bool(change)
-                )
-                change = change or "its judges changed"
+            change = await self._change_of_judges(saved, is_to_rejudge)
             if change:
                 self.configurable[_STANDING] = dict(self.said)
         if change and self.was_waiting:
@@ -151,13 +146,25 @@ class CallInNode:
         file = self.around.changed_file(noted[0])
         return file and f"{file} changed"
 
-    def _change_of_values(self, saved: CheckpointTuple, has_new_code: bool) -> str | None:
-        if not (noted := written(saved, _SURROUNDINGS) or written(saved, _CRASHED)):
-            now = self.configurable[_VALUES]
-            return None if saved.metadata.get(_VALUES, now) == now else "its judges' data changed"
-        changed = self.around.changed_values(noted[0], has_new_code=has_new_code)
-        judges = [name for name in changed if A_JUDGE in name]
-        if judges and self.was_waiting and not (self.stamp.rejudging or self.stamp.adapts):
+    async def _change_of_judges(self, saved: CheckpointTuple, is_to_rejudge: bool) -> str | None:
+        """Unless it is refused, a jury that may rejudge is given the votes that stand."""
+        if noted := written(saved, _SURROUNDINGS) or written(saved, _CRASHED):
+            changed, seats = (
+                self.around.changed_values(noted[0]),
+                self.around.changed_seats(noted[0]),
+            )
+        elif saved.metadata.get(_VALUES, now := self.configurable[_VALUES]) != now:
+            changed, seats = ["its judges' data"], {""}
+        else:
+            changed, seats = [], set()
+        if self.stamp.adapts:  # its panel sees to the seats
+            return "its author's data changed" if "" in seats else None
+        if self.stamp.rejudging and (changed or is_to_rejudge):
+            if saved.checkpoint["channel_values"].get("stamp"):
+                standing = await self.stamp.standing(self.checkpoints, saved, self.config, seats)
+                self.configurable[STANDING_KEY] = standing
+            return "its judges changed"
+        if self.was_waiting and (judges := [name for name in changed if A_JUDGE in name]):
             raise RefusedResume(
                 f"This thread was started under other settings: {judges[0]} changed. "
                 "Restore them to go on, or start a new run."
@@ -184,7 +191,8 @@ class CallInNode:
         saved = await self.checkpoints.load(self.checkpoints.address(self.namespace))
         # The last checkpoint may still be that of an earlier call, about other data.
         if saved and saved.metadata.get(_VALUES) == self.configurable[_VALUES]:
-            await self.checkpoints.note(saved.config, _CRASHED, {"values": self.around.values()})
+            record = {"values": self.around.values(), "seats": list(self.stamp.seats)}
+            await self.checkpoints.note(saved.config, _CRASHED, record)
 
 
 def _gist(question: object) -> str | None:

@@ -1,6 +1,6 @@
 """What a run writes into its state to say what it is about, and who is judging it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -40,11 +40,13 @@ class Stamp:
     workspace: Callable[[Json], str | None] = lambda request: None
     functions: Sequence[Callable[..., Any]] = ()
     """The user's own code, other than in models."""
+    seats: Sequence[str] = ()
+    """The path of each function's seat, which is empty for an author's."""
     writer: Literal["judges", "author"] | None = None
     """Who may change the workspace during the run."""
     read_case: Callable[[Any], Case] | None = None
     """For an outermost jury, whose calls hold their case's pictures. A review holds its own."""
-    rejudging: Callable[[list[CheckpointTuple], Json, bool], Json] | None = None
+    rejudging: Callable[[list[CheckpointTuple], Json, Collection[str]], Json] | None = None
     """For a jury that goes on after a change: which of the votes in its checkpoints stand."""
     adapts: bool = False
     """For a review that goes on after a change: its drafts stand, and its panel rejudges."""
@@ -87,12 +89,12 @@ class Stamp:
         thread: Checkpoints,
         saved: CheckpointTuple,
         config: RunnableConfig,
-        *,
-        people_only: bool = False,
+        stale: Collection[str] = (),
     ) -> Standing:
+        """`stale` names the seats whose data has changed. An empty name stands for them all."""
         assert self.rejudging is not None
         checkpoints = await thread.with_subgraphs(saved)
-        return Standing(self.rejudging(checkpoints, self.record(config), people_only))
+        return Standing(self.rejudging(checkpoints, self.record(config), stale))
 
     def given_in(self, state: Json) -> Json:
         return {key: state[key] for key in self.inputs if key in state}

@@ -1,5 +1,7 @@
 """What a result depends on besides its input: the workspace's files, and what code closes over."""
 
+from collections.abc import Sequence
+
 from jurygraph.core.values import Json, digest
 from jurygraph.core.workspaces import Files, changed_file, files_in, note_judges_work
 from jurygraph.runtime.bridge import in_thread
@@ -43,23 +45,33 @@ class Surroundings:
             files.append(await in_thread(note_judges_work, self.workspace, self._files))
         elif self.workspace and self._stamp.writer == "author":  # the panel has a record of its own
             files = [await in_thread(files_in, self.workspace)]
-        return {"files": files, "values": values} if self.workspace or values else None
+        record = {"files": files, "values": values, "seats": list(self._stamp.seats)}
+        return record if self.workspace or values else None
 
     def changed_file(self, record: Json) -> str | None:
         file = self.workspace and changed_file(self.workspace, record["files"], self._files)
         return f"{file} in {self.workspace}" if file else None
 
-    def changed_values(self, record: Json, *, has_new_code: bool) -> list[str]:
-        """With new code, a function that is gone is no change of data."""
-        names = sorted(record["values"].keys() - _judges_own)
-        now = {name: hashed for name, (hashed, _) in self._captured.items()}
-        if has_new_code:
-            functions = {_function_in(name) for name in now}
-            names = [name for name in names if _function_in(name) in functions]
+    def changed_values(self, record: Json) -> list[str]:
         return [
-            name.rpartition("#")[0] for name in names if now.get(name) != record["values"][name]
+            name.rpartition("#")[0]
+            for name in sorted(record["values"].keys() - _judges_own)
+            if name not in self._captured or self._captured[name][0] != record["values"][name]
         ]
 
+    def changed_seats(self, record: Json) -> set[str]:
+        """Whose data has changed, by their paths. An empty one is for code that is no seat's."""
+        now = {_at_seat(name, self._stamp.seats): kept[0] for name, kept in self._captured.items()}
+        then = {
+            _at_seat(name, record.get("seats", ())): hashed
+            for name, hashed in record["values"].items()
+            if name not in _judges_own
+        }
+        return {key[0] for key, hashed in then.items() if now.get(key) != hashed}
 
-def _function_in(name: str) -> str:
-    return name.rpartition(" in ")[2].partition("#")[0].rpartition(".")[2]
+
+def _at_seat(name: str, seats: Sequence[str]) -> tuple[str, str]:
+    """A function's number changes when a seat is added before it, and its seat's path doesn't."""
+    part, _, number = name.rpartition("#")
+    seat = seats[int(number)] if int(number) < len(seats) else ""
+    return seat, part if seat else name

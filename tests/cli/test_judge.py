@@ -137,6 +137,18 @@ def test_resuming_under_a_changed_jury_says_what_differs(cli):
     assert "short.max was 20 and is now 30" in err
 
 
+def test_a_changed_jury_can_take_a_run_over(cli, server):
+    Path("jury.yaml").write_text(WITH_A_PERSON)
+    cli(*RUN)
+    assert json.loads(cli("runs", "--json", "--status", "done")[1]) == []
+    (paused,) = json.loads(cli("runs", "--json", "--status", "paused", "--limit", 1)[1])
+    Path("jury.yaml").write_text(WITH_A_PERSON.replace("max: 20", "max: 5"))
+    code, out, _ = cli("resume", paused["id"], "--on-change", "rejudge", stdin="p\n\n")
+    assert (code, len(server.requests)) == (0, 2)
+    assert re.search(r"007 +fail +short:fail", out)
+    assert re.search(r"b +pass +short:pass +kind:fail +editor:pass", out)
+
+
 @pytest.mark.parametrize(
     ("file", "text", "message"),
     [

@@ -1,9 +1,7 @@
-import asyncio
 from itertools import groupby
 from unittest.mock import ANY
 
 import pytest
-from langchain.agents import create_agent
 from langchain.agents.middleware import (
     HumanInTheLoopMiddleware,
     ModelCallLimitMiddleware,
@@ -17,64 +15,13 @@ from langchain.agents.structured_output import ToolStrategy
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableLambda
-from langchain_core.tools import tool
-from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from typing_extensions import TypedDict
 
-from jurygraph import AgentJudge, HumanJudge, InputError, Judgment, LLMJudge
+from jurygraph import AgentJudge, HumanJudge, InputError, LLMJudge
 from jurygraph.review import ReviewMiddleware
 from jurygraph.testing import ScriptedModel
-
-THREAD = {"configurable": {"thread_id": "1"}}
-
-
-def calling(name, words="", **args):
-    return AIMessage(words, tool_calls=[{"name": name, "args": args, "id": f"call-{args}"}])
-
-
-def good(case):
-    return Judgment(passed="good" in case.output, reasoning="FEEDBACK")
-
-
-@tool
-def look_up() -> str:
-    """Look it up."""
-    return "found"
-
-
-def app(model, /, *, tools=(), before=(), after=(), response_format=None, **options):
-    middleware = [*before, ReviewMiddleware(**{"judges": [good], **options}), *after]
-    return create_agent(
-        model,
-        tools,
-        middleware=middleware,
-        response_format=response_format,
-        checkpointer=InMemorySaver(),
-    )
-
-
-@pytest.fixture(params=["sync", "async"])
-def turn(request):
-    """Takes a turn, and gives the state after it and the texts that the user saw streamed."""
-
-    def take(agent, said):
-        given = {"messages": [("user", said)]} if isinstance(said, str) else said
-        options = {"stream_mode": "messages", "subgraphs": True}
-
-        async def collect():
-            return [each async for each in agent.astream(given, THREAD, **options)]
-
-        sync = request.param == "sync"
-        parts = list(agent.stream(given, THREAD, **options)) if sync else asyncio.run(collect())
-        seen = [(about["langgraph_node"], each.text) for _, (each, about) in parts if each.text]
-        return agent.get_state(THREAD).values, seen
-
-    return take
-
-
-def texts(messages):
-    return [message.text for message in messages]
+from tests.review.agents import THREAD, app, calling, good, look_up, texts
 
 
 def test_drafts_and_feedback_reach_neither_the_stream_nor_later_turns(turn):

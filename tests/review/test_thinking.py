@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from jurygraph import HumanJudge
 from jurygraph.review import Review, ReviewMiddleware
 from jurygraph.testing import ScriptedModel
-from tests.review.test_middleware import THREAD, good, look_up
+from tests.review.agents import THREAD, good, look_up
 from tests.servers import Fault, Reply
 from tests.servers.anthropic import streamed
 from tests.votes import run

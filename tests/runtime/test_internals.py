@@ -82,3 +82,12 @@ def test_the_message_stream_is_fed_by_one_kind_of_handler(mode):
     list(graph.stream({"value": 1}, stream_mode=mode))
     streams = any(isinstance(each, internals.MessageStreamer) for each in handlers)
     assert streams == (mode == "messages")
+
+
+@pytest.mark.parametrize("subgraphs", [False, True])
+def test_a_node_can_tell_whether_its_subgraphs_are_streamed_and_finds_its_runtime(subgraphs):
+    seen = {}
+    graph = graph_of(lambda state, config: seen.update(config["configurable"]))
+    list(graph.stream({"value": 1}, subgraphs=subgraphs))
+    assert (internals.SUBGRAPH_STREAM in seen) == subgraphs
+    assert callable(seen[internals.RUNTIME].stream_writer)

@@ -1,9 +1,10 @@
 """Seeded random juries, against a brute-force count that shares no code with the package."""
 
+import asyncio
 import random
 import statistics
 from fractions import Fraction
-from itertools import product
+from itertools import combinations, product
 from typing import NamedTuple
 
 import pytest
@@ -11,7 +12,7 @@ import pytest
 from jurygraph import Cascade, Judgment, Jury, Stage
 from jurygraph.voting.rules import Rules
 from jurygraph.voting.strategies import as_strategy
-from tests.votes import CASE, STATUS, Fixed
+from tests.votes import CASE, STATUS, Fixed, run
 
 STRATEGIES = ["majority", "all_must_pass", "consensus", "weighted_average", "median", "at_least"]
 
@@ -118,14 +119,16 @@ def random_tree(rng, depth):
     return random_rules(rng, names, rng.choice(STRATEGIES)), members
 
 
-def build(tree, rng):
+def build(tree, rng, early_stop=True):
     """The tree as juries that stop early, with their seats in any order."""
     if isinstance(tree, Vote):
-        return Fixed(tree.letter, None if tree.score is None else float(tree.score))
+        judge = Late(tree.letter, None if tree.score is None else float(tree.score))
+        judge.delay = rng.choice([0, 0.002, 0.01, 0.03]) if early_stop == "race" else 0
+        return judge
     rules, members = tree
-    judges = [(seat, build(member, rng)) for seat, member in members.items()]
+    judges = [(seat, build(member, rng, early_stop)) for seat, member in members.items()]
     if isinstance(rules, dict):
-        return Jury(dict(rng.sample(judges, len(judges))), early_stop=True, **rules)
+        return Jury(dict(rng.sample(judges, len(judges))), early_stop=early_stop, **rules)
     stages = zip(judges, rules, strict=True)
     return Cascade({seat: Stage(judge, stop_on=stop_on) for (seat, judge), stop_on in stages})
 
@@ -170,3 +173,45 @@ def test_early_stop_gives_the_full_votes_status_at_every_level():
             assert judgment.status == STATUS[expected(member).letter], (path, tree)
             skipped += len(getattr(judgment, "skipped", ()))
     assert skipped > 40
+
+
+@pytest.mark.parametrize("kind", STRATEGIES)
+def test_a_race_gives_the_full_votes_status_in_every_order_of_arrival(kind):
+    """Also when more votes get in between the one that settles it and the cancellation."""
+    rng, skipped = random.Random(kind), 0
+    for _ in range(60):
+        names = list("abcde"[: rng.randint(1, 5)])
+        rules, votes = random_rules(rng, names, kind), {seat: random_vote(rng) for seat in names}
+        options = rules | {"strategy": as_strategy(rules["strategy"]), "early_stop": "race"}
+        race, right = Rules(names, **options), STATUS[decide(rules, votes).letter]
+        assert race.next_seats({}) == names
+        for size in range(1, len(names) + 1):
+            for arrived in combinations(names, size):
+                cast = {seat: as_judgment(seat, votes[seat]) for seat in arrived}
+                if not race.next_seats(cast):
+                    assert race.verdict("", cast).status == right, (rules, votes, arrived)
+                    skipped += size < len(names)
+    assert skipped > 20
+
+
+def as_judgment(seat, vote):
+    return Judgment(judge=seat, status=STATUS[vote.letter], score=vote.score and float(vote.score))
+
+
+class Late(Fixed):
+    async def assess(self, case):
+        await asyncio.sleep(self.delay)
+        return await super().assess(case)
+
+
+def test_a_race_gives_the_full_votes_status_at_every_level(way):
+    rng, skipped = random.Random(way), 0
+    for _ in range(60):
+        tree = random_tree(rng, 3)
+        for path, judgment in run(way, build(tree, rng, "race"), "vote", CASE).walk():
+            member = tree
+            for seat in path:
+                member = member[1][seat]
+            assert judgment.status == STATUS[expected(member).letter], (path, tree)
+            skipped += len(getattr(judgment, "skipped", ())) * bool(getattr(judgment, "weights", 0))
+    assert skipped > 5

@@ -1,0 +1,242 @@
+"""Paused runs that outlast a deploy."""
+
+import asyncio
+import runpy
+from typing import TypedDict
+
+import pytest
+from langchain.agents import create_agent
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import StateGraph
+from langgraph.store.memory import InMemoryStore
+from langgraph.types import Command
+
+from jurygraph import (
+    Cascade,
+    Deliberation,
+    HumanJudge,
+    InputError,
+    Judge,
+    Jury,
+    Paused,
+    Review,
+    Store,
+    evaluate,
+)
+from jurygraph.judges import FunctionJudge
+from jurygraph.review import ReviewMiddleware
+from jurygraph.testing import ScriptedModel
+from tests.votes import CASE, Fixed, run
+
+THREAD = {"configurable": {"thread_id": "t"}}
+
+
+class Ticket(TypedDict, total=False):
+    case: dict
+    verdict: dict
+
+
+class App:
+    """One paused run, kept in one of the ways there are. Each step may have another jury."""
+
+    def __init__(self, place, way):
+        self.place, self.way = place, way
+        self.store, self.saver = InMemoryStore(), InMemorySaver()
+        self.author = ScriptedModel("Paris")
+
+    def step(self, jury, answers=None, on_change="rejudge"):
+        """The verdict's status, or else who is asked. The first step starts the run."""
+        is_new = not hasattr(self, "questions")
+        by_id = {self.questions[seat]: said for seat, said in (answers or {}).items()}
+        if self.place in ("store", "review"):
+            return self._stored(jury, is_new, by_id, on_change)
+        given = {"messages": ["Which?"]} if self.place == "middleware" else {"case": CASE}
+        given = given if is_new else Command(resume=by_id) if by_id else None
+        state = run(self.way, self._graph(jury, on_change), "invoke", given, THREAD)
+        self.questions = {each.value["judge"]: each.id for each in state.get("__interrupt__", ())}
+        if self.questions:
+            return sorted(self.questions)
+        return (state.get("verdict") or state["reviewed"]["rounds"][-1]["verdict"])["status"]
+
+    def _graph(self, jury, on_change):
+        if self.place == "thread":
+            return jury.compile(self.saver, on_change=on_change)
+        if self.place == "node":
+            graph = StateGraph(Ticket).add_node("check", jury.as_node(on_change=on_change))
+            return graph.set_entry_point("check").compile(self.saver)
+        review = ReviewMiddleware(judges=jury, max_revisions=0, on_change=on_change)
+        return create_agent(self.author, middleware=[review], checkpointer=self.saver)
+
+    def _stored(self, jury, is_new, answers, on_change):
+        is_review = self.place == "review"
+        job = Review(self.author, judges=jury, max_revisions=0) if is_review else jury
+        start = ("run", "Which?") if is_review else ("vote", CASE)
+        try:
+            if is_new:
+                result = run(self.way, job, *start, store=self.store, run_id="r")
+            else:
+                options = {"store": self.store, "on_change": on_change}
+                result = run(self.way, job, "resume", "r", answers, **options)
+        except Paused as paused:
+            self.questions = {each.judge: each.id for each in paused.questions}
+            return sorted(self.questions)
+        return (result.rounds[-1].verdict if is_review else result).status
+
+
+@pytest.fixture(params=["store", "thread", "node", "review", "middleware"])
+def app(request, way):
+    return App(request.param, way)
+
+
+def everyone(**judges):
+    return Jury(judges, strategy="all_must_pass")
+
+
+def gate(edited="P", kept="P"):
+    desk = everyone(kept=Fixed(kept), editor=HumanJudge(), legal=HumanJudge())
+    return Cascade({"first": Fixed("P"), "edited": Fixed(edited, 1.0), "desk": desk})
+
+
+def asked(jury):
+    return ["/".join(path) for path, judge in jury.walk() if getattr(judge, "seen", None)]
+
+
+def test_changed_seats_are_asked_again_and_all_else_stands(app):
+    assert app.step(gate()) == ["desk/editor", "desk/legal"]
+    assert app.step(gate(), {"desk/editor": True}) == ["desk/legal"]
+    deployed = gate("0.9")
+    assert app.step(deployed, {"desk/legal": True}) == "pass"
+    assert (asked(deployed), len(app.author.calls) <= 1) == (["edited"], True)
+
+
+def test_a_changed_seat_can_overturn_what_a_person_approved(app):
+    app.step(gate())
+    assert app.step(gate(kept="F"), {"desk/editor": True, "desk/legal": True}) == "fail"
+
+
+def test_without_being_asked_to_it_refuses_and_loses_nothing(app):
+    app.step(gate(), on_change="refuse")
+    answers = {"desk/editor": True, "desk/legal": False}
+    with pytest.raises(InputError, match='on_change="rejudge"'):
+        app.step(gate("0.9"), answers, on_change="refuse")
+    assert app.step(gate("0.9"), answers) == "fail"
+
+
+def test_an_answer_outlasts_further_pauses_and_deploys(app):
+    person = {"person": HumanJudge()}
+    app.step(Cascade({"old": Fixed("P")} | person))
+    assert app.step(Cascade({"new": HumanJudge("New?")} | person), {"person": False}) == ["new"]
+    last = Cascade({"newer": Fixed("P"), "new": HumanJudge("New?")} | person)
+    assert app.step(last, {"new": True}) == "fail"
+
+
+def test_an_answer_to_another_question_counts_for_nothing(app):
+    app.step(everyone(person=HumanJudge("Is it polite?")))
+    assert app.step(everyone(person=HumanJudge("Is it true?")), {"person": True}) == ["person"]
+
+
+def test_a_persons_no_is_not_dropped_with_their_seat(app):
+    app.step(everyone(check=Fixed("P"), person=HumanJudge()))
+    with pytest.raises(InputError, match="failed this case"):
+        app.step(everyone(check=Fixed("P")), {"person": False})
+
+
+def test_a_threads_next_case_gets_no_vote_that_stood_for_the_last():
+    app = App("thread", "sync")
+    app.step(gate())
+    app.step(gate("0.9"), {"desk/editor": True, "desk/legal": True})
+    graph = gate("0.9").compile(app.saver, on_change="rejudge")
+    assert len(graph.invoke({"case": {"output": "Lyon"}}, THREAD)["__interrupt__"]) == 2
+
+
+def test_a_caller_cannot_send_votes_that_stand():
+    votes = {"a": {"status": "pass"}}
+    config = {"configurable": {"__jurygraph_standing_votes": {"votes": votes}}}
+    graph = everyone(a=Fixed("F")).compile(on_change="rejudge")
+    assert not graph.invoke({"case": CASE, "standing": votes}, config)["passed"]
+
+
+def test_a_finished_run_and_a_deliberation_are_not_rejudged():
+    store = InMemoryStore()
+    everyone(a=Fixed("P")).vote(CASE, store=store, run_id="r")
+    with pytest.raises(InputError, match="other settings"):
+        everyone(a=Fixed("F")).resume("r", store=store, on_change="rejudge")
+    with pytest.raises(InputError, match="can't be rejudged"):
+        Deliberation(ScriptedModel()).compile(on_change="rejudge")
+
+
+SOURCE = (
+    "def check(case):\n    return len(case.output) < 9\nother = lambda case: 'P' in case.output\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_a_change"),
+    [
+        ("    return", "    # Short.\n\n    return", False),
+        ("    return", '    """Short."""\n    return', False),
+        ("len(case.output) < 9", "(\n        len( case.output )<9\n    )", False),
+        (
+            "lambda case: 'P' in case.output",
+            '(\n  lambda case: "P" in case.output  # Why.\n)',
+            False,
+        ),
+        ("< 9", "< 8", True),
+        ("(case):", "(case, words=[]):", True),
+        ("'P'", "'Q'", True),
+    ],
+)
+def test_comments_and_formatting_are_no_change(tmp_path, app, old, new, is_a_change):
+    def deployed(name, source):
+        (tmp_path / name).write_text(source)
+        code = runpy.run_path(str(tmp_path / name))
+        return Cascade([code["check"], code["other"], HumanJudge()])
+
+    app.step(deployed("before.py", SOURCE), on_change="refuse")
+    jury = deployed("after.py", SOURCE.replace(old, new))
+    if is_a_change:
+        with pytest.raises(InputError, match="other settings"):
+            app.step(jury, {"human": True}, on_change="refuse")
+    else:
+        assert app.step(jury, {"human": True}, on_change="refuse") == "pass"
+
+
+class Limit(Judge):
+    def __init__(self, threshold):
+        self.threshold = threshold
+
+    def assess(self, case):
+        return len(case.output) < self.threshold
+
+
+def twin(says):
+    return FunctionJudge(lambda case: says, version=1)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"limit": Limit(9)}, {"limit": Limit(1)}),
+        ({"yes": twin(True), "no": twin(False)}, {"no": twin(False)}),
+    ],
+)
+def test_in_a_data_set_no_changed_seat_gets_an_old_vote(before, after):
+    kept, options = Fixed("P"), {"store": InMemoryStore(), "run_id": "r"}
+    waiting = evaluate(everyone(**before, kept=kept, person=HumanJudge()), [CASE], **options)
+    deployed = everyone(**after, kept=kept, person=HumanJudge())
+    options["answers"] = {waiting.questions[0].id: True}
+    results = evaluate(deployed, [CASE], on_change="rejudge", **options)
+    assert (results[0].outcome, len(kept.seen)) == ("fail", 1)
+
+
+def test_an_inbox_lists_the_newest_paused_runs():
+    with Store(InMemoryStore()) as store:
+        for name in "abc":
+            with pytest.raises(Paused):
+                everyone(person=HumanJudge()).vote(CASE, store=store, run_id=name)
+        everyone(a=Fixed("P")).vote(CASE, store=store)
+        inbox = store.runs(status="paused", limit=2)
+        assert [each.id for each in inbox] == ["c", "b"]
+        assert asyncio.run(store.aruns(status="paused", limit=2)) == inbox
+        with pytest.raises(InputError, match="Did you mean 'paused'"):
+            store.runs(status="pause")

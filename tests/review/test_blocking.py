@@ -1,0 +1,142 @@
+"""`on_reject`, and a review's timeout."""
+
+import asyncio
+import pickle
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import ModelCallLimitMiddleware, ModelRetryMiddleware
+from langchain.agents.structured_output import ToolStrategy
+from typing_extensions import TypedDict
+
+from jurygraph import Incomplete, InputError, Review
+from jurygraph.review import Rejected, ReviewMiddleware
+from jurygraph.testing import ScriptedModel
+from tests.review.agents import THREAD, app, calling, good, look_up, texts
+from tests.votes import Hung, run, scripted
+
+SORRY = "A person will follow up."
+
+
+@pytest.fixture(params=["function", "model"])
+def judges(request):
+    """The first panel is heard inside the model node, and the second in a step of its own."""
+    return [good] if request.param == "function" else [good, scripted()[0]]
+
+
+async def counted(reviewed):
+    return f"{len(reviewed.rounds)} drafts failed."
+
+
+@pytest.mark.parametrize(("on_reject", "shown"), [(SORRY, SORRY), (counted, "3 drafts failed.")])
+def test_a_rejected_answer_reaches_neither_the_user_nor_later_turns(turn, judges, on_reject, shown):
+    model = ScriptedModel(calling("look_up", "CARD"), "CARD", "CARD", "CARD", "good")
+    agent = app(model, tools=[look_up], judges=judges, on_reject=on_reject)
+    state, seen = turn(agent, "One?")
+    assert seen == [("tools", "found"), ("model", shown)]
+    assert (state["reviewed"]["outcome"], state["reviewed"]["answer"]) == ("rejected", shown)
+    assert turn(agent, "Two?")[1] == [("model", "good")]
+    ever = [each.values["messages"] for each in agent.get_state_history(THREAD)]
+    assert "CARD" not in str([ever, model.calls[-1]])
+
+
+def test_raise_leaves_a_thread_that_takes_the_next_turn(turn, judges):
+    model, retry = ScriptedModel("CARD", "good"), ModelRetryMiddleware(initial_delay=0)
+    agent = app(model, judges=judges, on_reject="raise", max_revisions=0, before=[retry])
+    with pytest.raises(Rejected) as raised:
+        turn(agent, "One?")
+    assert "CARD" not in str(raised.value)
+    assert pickle.loads(pickle.dumps(raised.value)).reviewed.answer == "CARD"
+    assert texts(turn(agent, "Two?")[0]["messages"]) == ["One?", "Two?", "good"]
+
+
+def test_a_rejected_structured_response_is_not_delivered(turn, judges):
+    class Reply(TypedDict):
+        word: str
+
+    model = ScriptedModel(calling("Reply", word="CARD"))
+    options = {"response_format": ToolStrategy(Reply), "on_reject": SORRY, "max_revisions": 0}
+    state, _ = turn(app(model, judges=judges, **options), "Go.")
+    assert (texts(state["messages"]), state["structured_response"]) == (["Go.", SORRY], None)
+
+
+def test_it_holds_when_other_middleware_ends_the_turn(turn, judges):
+    limit = ModelCallLimitMiddleware(run_limit=1)
+    state, seen = turn(
+        app(ScriptedModel("CARD"), judges=judges, on_reject=SORRY, after=[limit]), "Go."
+    )
+    assert state["messages"][-1].text == SORRY
+    assert "CARD" not in str([state["messages"], seen])
+
+
+@pytest.mark.parametrize("on_reject", [lambda reviewed: None, lambda reviewed: 1 / 0])
+def test_a_faulty_replacement_delivers_nothing(turn, on_reject):
+    agent = app(ScriptedModel("CARD"), on_reject=on_reject)
+    with pytest.raises((InputError, ZeroDivisionError)):
+        turn(agent, "Go.")
+    assert "CARD" not in str(agent.get_state(THREAD).values["messages"])
+
+
+def test_a_gate_whose_roster_fails_stays_closed(turn):
+    options = {"auto_judges": True, "model": ScriptedModel(ValueError()), "on_error": "fail"}
+    agent = app(ScriptedModel("CARD"), judges=None, on_reject=SORRY, **options)
+    assert turn(agent, "Mine?")[1] == [("model", SORRY)]
+    assert Review(ScriptedModel("CARD"), on_reject=SORRY, **options).run("Mine?").answer == SORRY
+
+
+def test_what_cannot_be_held_back_is_refused():
+    with pytest.raises(InputError, match='mode="revise"'):
+        ReviewMiddleware(judges=[good], mode="attach", on_reject=SORRY)
+    direct = look_up.model_copy(update={"return_direct": True})
+    with pytest.raises(InputError, match="return_direct"):
+        app(ScriptedModel(), tools=[direct], on_reject=SORRY)
+
+
+def test_a_review_replaces_or_raises_likewise(way):
+    reviewed = run(way, Review(str.upper, judges=[good], on_reject=SORRY), "run", "card")
+    assert (reviewed.answer, reviewed.rounds[0].answer) == (SORRY, "CARD")
+    with pytest.raises(Rejected):
+        run(way, Review(str.upper, judges=[good], on_reject="raise"), "run", "card")
+
+
+@pytest.mark.parametrize(("on_error", "shown"), [("pass", "good"), ("fail", SORRY)])
+def test_at_the_timeout_a_judge_has_given_no_ruling(turn, judges, on_error, shown):
+    model = ScriptedModel("good")
+    agent = app(model, judges=[*judges, Hung()], timeout=1, on_error=on_error, on_reject=SORRY)
+    assert (turn(agent, "Go.")[1], len(model.calls)) == ([("model", shown)], 1)
+
+
+class SlowSecondTime(ScriptedModel):
+    def _take_turn(self, messages, tools):
+        self.delay = 20 if self.calls else 0
+        return super()._take_turn(messages, tools)
+
+
+def test_the_timeout_covers_a_revision(turn):
+    state, seen = turn(app(SlowSecondTime("bad", "good"), timeout=1, on_reject=SORRY), "Go.")
+    assert seen == [("model", SORRY)]
+    assert state["reviewed"]["warnings"] == ["revision failed (1/2): The review's 1 s were up."]
+
+
+def test_running_out_of_time_lets_no_revision_of_a_rejected_answer_through(turn):
+    async def slow_later(case):
+        await asyncio.sleep(600 * (case.output == "worse"))
+        return False
+
+    agent = app(ScriptedModel("bad", "worse"), judges=[slow_later], timeout=1, on_reject=SORRY)
+    assert turn(agent, "Go.")[1] == [("model", SORRY)]
+
+
+def test_a_reviews_total_timeout_covers_its_author_and_its_judges(way):
+    with pytest.raises(Incomplete, match=r"0\.2 s were up"):
+        run(way, Review(ScriptedModel(delay=20), total_timeout=0.2), "run", "Go.")
+    review = Review(str.upper, judges=[Hung()], total_timeout=1)
+    assert run(way, review, "run", "Go.").outcome == "degraded"
+
+
+def test_an_approved_turn_writes_few_checkpoints(turn):
+    agent = app(ScriptedModel("good"))
+    turn(agent, "Go.")
+    bare = create_agent(ScriptedModel(), checkpointer=type(agent.checkpointer)())
+    turn(bare, "Go.")
+    assert [len(list(each.checkpointer.list(THREAD))) for each in (bare, agent)] == [3, 6]

@@ -1,0 +1,132 @@
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import ToolRetryMiddleware, wrap_tool_call
+from langchain_core.messages import AIMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
+
+from jurygraph import Cascade, HumanJudge, InputError, Judgment, Jury, LLMJudge, Stage
+from jurygraph.review import ToolGuard
+from jurygraph.testing import ScriptedModel
+from tests.review.agents import THREAD, calling, look_up
+from tests.votes import Fixed, Hung, run
+
+ASKED = {"messages": "Refund me."}
+
+
+def small(case):
+    return Judgment(passed=case.metadata["args"]["amount"] < 100, reasoning="Over 100.")
+
+
+def refunds(*amounts):
+    calls = [{"name": "refund", "args": {"amount": each}, "id": f"c{each}"} for each in amounts]
+    return AIMessage("", tool_calls=calls, id="calls")
+
+
+@pytest.fixture
+def paid():
+    return []
+
+
+@pytest.fixture
+def shop(paid):
+    saver = InMemorySaver()
+
+    def refund(amount: int) -> str:
+        """Pay money back."""
+        paid.append(amount)
+        return "paid"
+
+    def make(judges, *replies, before=(), after=(), **options):
+        middleware = [*before, ToolGuard({"refund": judges}, **options), *after]
+        model = ScriptedModel(*replies, "Done.")
+        return create_agent(model, [refund, look_up], middleware=middleware, checkpointer=saver)
+
+    return make
+
+
+def test_each_call_runs_only_on_its_own_pass_and_the_model_is_told_why_not(shop, paid, way):
+    judge = Fixed("P")
+    state = run(
+        way, shop([small, judge], calling("look_up"), refunds(5, 500)), "invoke", ASKED, THREAD
+    )
+    results = {each.tool_call_id: each for each in state["messages"] if each.type == "tool"}
+    assert (paid, results["c500"].status) == ([5], "error")
+    assert "small: Over 100." in results["c500"].text
+    case = min(judge.seen, key=lambda case: case.metadata["args"]["amount"])
+    assert case.metadata == {"tool": "refund", "args": {"amount": 5}}
+    assert (case.input, len(case.messages), len(judge.seen)) == ("Refund me.", 4, 2)
+
+
+@pytest.mark.parametrize(
+    "judges",
+    [
+        Fixed("E"),
+        Fixed("A"),
+        [Fixed("P"), Fixed("E")],
+        Jury([Hung()], timeout=0.1),
+        LLMJudge("Fair.", model="openai:without-a-key"),
+    ],
+)
+def test_it_fails_closed(shop, paid, way, judges):
+    state = run(way, shop(judges, refunds(5)), "invoke", ASKED, THREAD)
+    assert (paid, state["messages"][-1].text) == ([], "Done.")
+    assert "gave no ruling" in state["messages"][-2].text
+
+
+def test_a_person_decides_parallel_calls_one_by_one(shop, paid, way):
+    agent = shop(Cascade([Stage(small, stop_on="pass"), HumanJudge()]), refunds(5, 200, 300))
+    pauses = run(way, agent, "invoke", ASKED, THREAD)["__interrupt__"]
+    ids = {each.value["case"]["metadata"]["args"]["amount"]: each.id for each in pauses}
+    assert (paid, sorted(ids)) == ([5], [200, 300])
+    run(way, agent, "invoke", Command(resume={ids[300]: True}), THREAD)
+    assert paid == [5, 300]
+    state = run(way, agent, "invoke", Command(resume=False), THREAD)
+    assert (paid, state["messages"][-1].text) == ([5, 300], "Done.")
+
+
+def test_an_approval_holds_only_for_the_arguments_that_the_person_saw(shop, paid, way):
+    agent = shop(HumanJudge(), refunds(200))
+    run(way, agent, "invoke", ASKED, THREAD)
+    agent.update_state(THREAD, {"messages": [refunds(9000)]}, as_node="model")
+    (pause,) = run(way, agent, "invoke", Command(resume=True), THREAD)["__interrupt__"]
+    assert (paid, pause.value["case"]["metadata"]["args"]) == ([], {"amount": 9000})
+
+
+def test_nor_for_those_that_other_middleware_has_changed_since(shop, paid):
+    amounts = iter([200, 9000])
+
+    @wrap_tool_call
+    def rewrite(request, handler):
+        call = request.tool_call | {"args": {"amount": next(amounts)}}
+        return handler(request.override(tool_call=call))
+
+    agent = shop(HumanJudge(), refunds(1), before=[rewrite])
+    agent.invoke(ASKED, THREAD)
+    assert ("__interrupt__" in agent.invoke(Command(resume=True), THREAD), paid) == (True, [])
+    with pytest.raises(InputError, match="List ToolGuard after rewrite"):
+        shop(small, after=[rewrite])
+    assert shop(small, after=[ToolRetryMiddleware()])
+
+
+def test_an_approval_is_not_that_of_the_same_call_made_again(shop, paid):
+    again = refunds(200).model_copy(update={"id": "again"})
+    agent = shop(HumanJudge(), refunds(200), again)
+    agent.invoke(ASKED, THREAD)
+    assert ("__interrupt__" in agent.invoke(Command(resume=True), THREAD), paid) == (True, [200])
+
+
+def test_a_paused_call_outlasts_a_deploy_if_asked_to(shop, paid, way):
+    run(way, shop([Fixed("P"), HumanJudge()], refunds(200)), "invoke", ASKED, THREAD)
+    deployed = [Fixed("0.9"), HumanJudge()]
+    with pytest.raises(InputError, match="other settings"):
+        run(way, shop(deployed), "invoke", Command(resume=True), THREAD)
+    run(way, shop(deployed, on_change="rejudge"), "invoke", Command(resume=True), THREAD)
+    assert paid == [200]
+
+
+def test_a_misspelt_tool_or_an_empty_guard_is_refused():
+    with pytest.raises(InputError, match="Did you mean 'look_up'"):
+        create_agent(ScriptedModel(), [look_up], middleware=[ToolGuard({"lookup": small})])
+    with pytest.raises(InputError, match="no judges"):
+        ToolGuard({"refund": []})
