@@ -48,7 +48,7 @@ def auditor(request):
     return Reply(tools={"judge_verdict": {"feedback": "I read the query.", "approved": safe}})
 
 
-def support_agent():
+def reviewed_agent():
     """A tool call, a draft that the judge rejects, and a revision that it passes."""
     return [
         Reply(tools={"look_up_order": {"number": "5521"}}),
@@ -57,3 +57,26 @@ def support_agent():
         "It shipped on Monday, with no delivery date yet.",
         ruling(True),
     ]
+
+
+def support_agent(*replies, objects_to=None):
+    """The agent gives these replies in turn, and its judges pass all else than `objects_to`.
+
+    They race, so a request is told by what it holds and not by its place in the order.
+    """
+    left = list(replies)
+
+    def reply(request):
+        if text_of(request, 0).startswith("You answer a shop's customers."):
+            return left.pop(0) if len(left) > 1 else left[0]
+        if not request.body.get("tools"):
+            return ruling(not (objects_to and objects_to in text_of(request)))
+        if request.body["messages"][-1]["role"] != "tool":
+            return Reply(tools={"look_up_order": {"number": "5522"}})
+        return Reply(tools={"judge_verdict": {"feedback": "I looked it up.", "approved": True}})
+
+    return reply
+
+
+def refund(number):
+    return Reply(tools={"refund": {"number": number}})

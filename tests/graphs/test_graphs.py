@@ -1,5 +1,6 @@
 """Each ready-made graph on its sample. The model is scripted, and the plain checks are real."""
 
+import io
 import json
 import runpy
 from pathlib import Path
@@ -13,11 +14,14 @@ from tests.graphs.samples import (
     auditor,
     copy_graphs,
     opinion,
+    refund,
+    reviewed_agent,
     ruling,
     sample,
     support_agent,
     text_of,
 )
+from tests.servers import Fault
 
 
 @pytest.fixture(autouse=True)
@@ -167,7 +171,7 @@ def test_the_design_decision_puts_the_evidence_to_its_own_jurors(server, capsys)
 
 
 def test_the_reviewed_agent_revises_a_promise_that_its_tool_did_not_make(server, capsys):
-    server.script(*support_agent())
+    server.script(*reviewed_agent())
     runpy.run_path("graphs/reviewed_agent.py", run_name="__main__")
     assert capsys.readouterr().out.splitlines() == [
         "[judge] reviewing output - brief, grounded",
@@ -180,9 +184,65 @@ def test_the_reviewed_agent_revises_a_promise_that_its_tool_did_not_make(server,
 
 
 def test_the_reviewed_agent_is_also_judged_when_it_skips_its_tool(server):
-    server.script(*support_agent()[1:3], *support_agent()[:1], *support_agent()[3:])
+    server.script(*reviewed_agent()[1:3], *reviewed_agent()[:1], *reviewed_agent()[3:])
     state = runpy.run_path("graphs/reviewed_agent.py", run_name="__main__")["state"]
     assert [each["verdict"]["status"] for each in state["reviewed"]["rounds"]] == ["fail", "pass"]
+
+
+@pytest.fixture
+def _through_openai(server, monkeypatch):
+    """Ollama's client can leave a socket unclosed when a race cancels it, and Python warns."""
+    for name, value in {**server.environment, "JURYGRAPH_MODEL": "openai:scripted"}.items():
+        monkeypatch.setenv(name, value)
+
+
+@pytest.mark.parametrize(
+    ("typed", "state"), [("yes", "refunded"), ("no", "arrived damaged"), ("eh\nyes", "refunded")]
+)
+@pytest.mark.usefixtures("_through_openai")
+def test_the_support_agent_asks_a_person_about_a_large_refund(
+    server, capsys, monkeypatch, typed, state
+):
+    server.script(support_agent(refund("5522"), "It is settled."))
+    monkeypatch.setattr("sys.stdin", io.StringIO(typed))
+    monkeypatch.setattr("random.random", lambda: 0.0)  # so the answer is in the sample
+    orders = runpy.run_path("graphs/support_agent.py", run_name="__main__")["ORDERS"]
+    assert orders["5522"]["state"] == state
+    printed = capsys.readouterr().out
+    for words in ("5522", "140", "Pay this refund?", "It is settled.", "[background] pass"):
+        assert words in printed
+
+
+def ask_for_support():
+    """The state after a turn, and the numbers of the refunded orders."""
+    names = runpy.run_path("graphs/support_agent.py")
+    state = names["graph"].invoke({"messages": [("user", "Please help.")]})
+    assert names["monitor"].drain(60)
+    return state, [number for number, each in names["ORDERS"].items() if "refunded" in str(each)]
+
+
+@pytest.mark.parametrize(("number", "paid"), [("5521", ["5521"]), ("5523", []), ("1", [])])
+@pytest.mark.usefixtures("_through_openai")
+def test_the_support_agent_settles_a_small_or_undue_refund_itself(server, number, paid):
+    server.script(support_agent(refund(number), "It is settled."))
+    state, refunded = ask_for_support()
+    assert (refunded, state["reviewed"]["outcome"]) == (paid, "approved")
+
+
+@pytest.mark.parametrize("draft", ["Your card is 4111 1111 1111 1111.", "You get a voucher."])
+@pytest.mark.usefixtures("_through_openai")
+def test_the_support_agent_withholds_a_bad_answer_and_pays_nothing_to_fix_it(server, draft):
+    server.script(support_agent(draft, refund("5521"), draft, objects_to="voucher"))
+    state, refunded = ask_for_support()
+    [_, answer] = state["messages"]
+    assert (answer.text[:5], refunded) == ("Sorry", [])
+
+
+@pytest.mark.usefixtures("_through_openai")
+def test_the_support_agent_withholds_an_answer_that_its_judges_cannot_rule_on(server):
+    server.script("It has shipped.", Fault(503))
+    state, _ = ask_for_support()
+    assert state["messages"][-1].text.startswith("Sorry")
 
 
 def test_each_code_change_shows_the_code_that_is_in_its_workspace():

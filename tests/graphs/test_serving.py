@@ -17,6 +17,8 @@ from tests.graphs.samples import (
     auditor,
     copy_graphs,
     opinion,
+    refund,
+    reviewed_agent,
     ruling,
     sample,
     support_agent,
@@ -152,13 +154,29 @@ def test_an_interrupt_waits_for_a_person_and_no_model_is_asked_again(client, mod
 
 
 def test_an_agents_rejected_draft_stays_out_of_its_messages(client, models):
-    models.script(*support_agent())
+    models.script(*reviewed_agent())
     question = {"role": "user", "content": "When will order 5521 arrive?"}
     state = client.runs.wait(None, "reviewed_agent", input={"messages": [question]})
     assert state["reviewed"]["outcome"] == "approved"
     assert "will arrive tomorrow" in text_of(models.requests[-3])
     said = [each["content"] for each in state["messages"] if each["type"] == "ai"]
     assert list(filter(None, said)) == ["It shipped on Monday, with no delivery date yet."]
+
+
+def test_a_large_refund_is_paid_only_once_a_person_has_passed_it(client, models):
+    models.script(
+        support_agent(refund("5522"), "You get a voucher.", "Done.", objects_to="voucher")
+    )
+    thread = client.threads.create()["thread_id"]
+    asked = {"messages": [{"role": "user", "content": "Order 5522 is damaged."}]}
+    paused = client.runs.wait(thread, "support_agent", input=asked)
+    [question] = paused["__interrupt__"]
+    assert question["value"]["text"] == "Pay this refund?"
+    assert [each["type"] for each in paused["messages"]] == ["human", "ai"]
+
+    state = client.runs.wait(thread, "support_agent", command={"resume": {question["id"]: "yes"}})
+    assert [each["content"] for each in state["messages"][2:]] == ["Refunded 140 euros.", "Done."]
+    assert state["reviewed"]["outcome"] == "approved"
 
 
 def test_the_example_in_the_docs_runs(url, models, capsys):
