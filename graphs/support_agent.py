@@ -81,8 +81,8 @@ graph = create_agent(
     model,
     tools=[look_up_order, refund],
     system_prompt="You answer a shop's customers. Look an order up first. Refund a damaged one.",
-    # Other middleware first, then the reviews, and the guard last.
-    middleware=[ModelCallLimitMiddleware(run_limit=10), review, monitor, guard],
+    # Other middleware first, then the background review, the blocking one and the guard.
+    middleware=[ModelCallLimitMiddleware(run_limit=10), monitor, review, guard],
     # A pause needs a checkpointer. LangGraph's server brings its own.
     checkpointer=InMemorySaver() if __name__ == "__main__" else None,
 )

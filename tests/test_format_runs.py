@@ -200,6 +200,14 @@ def test_a_run_goes_on_although_its_model_was_described_less_exactly():
         assert server.requests == []
 
 
+def test_a_changed_jury_can_take_over_a_stored_run():
+    with hosted() as server, Store("named.db") as store:
+        answers = {question.id: True for question in store.run("routed").questions}
+        deployed = Cascade([build, *routed().seats.values()])
+        assert deployed.resume("routed", answers, store=store, on_change="rejudge").passed
+        assert (server.requests, RAN) == ([], [None])
+
+
 def test_peoples_answers_in_a_data_set_run_still_hold():
     results = evaluate(HumanJudge(), [CASE, {"output": "Lyon"}], store="named.db")
     assert [row.outcome for row in results] == ["pass", "fail"]

@@ -110,7 +110,7 @@ def describe_code(function: Callable[..., object]) -> Json:
     # Not `isinstance`, which asks the value for its `__class__` and so can run a proxy's code.
     constants = [value for value in bound if issubclass(type(value), str | int | float)]
     hashed = CodeHash(digest(source or "", constants)[:12])
-    hashed.meaning = meaning_of(inner, source, constants)
+    hashed.meaning = meaning_of(inner, source, constants, has_objects=len(bound) > len(constants))
     return {"function": inner.__name__, "code": hashed}
 
 

@@ -23,11 +23,15 @@ class CodeHash(str):
     meaning: str | None = None
 
 
-def meaning_of(function: Any, source: str | None, constants: list[object]) -> str | None:
-    """None where only the source as it stands can tell."""
-    if function.__name__ == "<lambda>":  # whose source is its whole line, if that even parses
-        defaults = repr((function.__defaults__, function.__kwdefaults__))
-        return digest(list(_instructions(function.__code__)), defaults, constants)[:12]
+def meaning_of(
+    function: Any, source: str | None, constants: list[object], *, has_objects: bool
+) -> str | None:
+    """None where only the source as it stands can tell. The function is bound to `constants`, and
+    maybe to objects too."""
+    if function.__name__ == "<lambda>":
+        # Its source is its whole line, which may not parse, and may make those objects too.
+        steps = list(_instructions(function.__code__))
+        return None if has_objects else digest(steps, constants)[:12]
     # A decorator or a base class may make a prompt of the docstring.
     is_plain = inspect.isfunction(function) and not hasattr(function, "__wrapped__")
     normal = source and _normal_form(source, drop_docstring=is_plain and "__doc__" not in source)
@@ -35,8 +39,11 @@ def meaning_of(function: Any, source: str | None, constants: list[object]) -> st
 
 
 def _instructions(code: CodeType) -> Iterator[str]:
+    yield repr((code.co_varnames, code.co_argcount, code.co_kwonlyargcount))
     for step in dis.get_instructions(code):
-        if isinstance(step.argval, CodeType):
+        if step.opname == "KW_NAMES":  # which Python 3.11 doesn't look up
+            yield repr(code.co_consts[step.arg or 0])
+        elif isinstance(step.argval, CodeType):
             yield from _instructions(step.argval)
         elif isinstance(step.argval, frozenset):
             yield repr(sorted(map(repr, step.argval)))

@@ -1,5 +1,6 @@
 """The graph node that asks one seat, and files its vote."""
 
+import inspect
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -8,6 +9,7 @@ from typing import Any
 
 from langchain_core.runnables import Runnable
 from langgraph.config import get_config
+from langgraph.errors import GraphInterrupt
 
 from jurygraph.core.case import Case
 from jurygraph.core.errors import Incomplete, SetupError, StoreFault
@@ -15,6 +17,7 @@ from jurygraph.core.identity import case_fields, inner_case_key
 from jurygraph.core.judgment import Judgment, errored
 from jurygraph.core.values import Json
 from jurygraph.judges.base import Judge
+from jurygraph.judges.function import code_of
 from jurygraph.judges.human import HumanJudge
 from jurygraph.juries.hearing import Hearing
 from jurygraph.juries.race import Race, cast_before_a_resume, step_of
@@ -26,7 +29,7 @@ from jurygraph.runtime.cutoff import GivenUp, until
 from jurygraph.runtime.job import Job
 from jurygraph.runtime.nodes import Node, run_graph, unstreamed, with_subgraph
 from jurygraph.runtime.place import Place
-from jurygraph.runtime.user_code import on_lasting_loop
+from jurygraph.runtime.shared_loop import on_shared_loop
 from jurygraph.voting.procedure import Votes
 
 
@@ -45,7 +48,10 @@ class Seat:
         self._subgraph = judge.graph_at(place)
         self._is_jury = isinstance(judge, Job)
         self._identity = identify(judge.settings(), place) if self._subgraph is None else ""
-        self._calls_models = any(each.called_models for _, each in judge.walk())
+        self._may_block = any(
+            each.volatile and not inspect.iscoroutinefunction(code_of(each))
+            for _, each in judge.walk()
+        )
 
     def node(self) -> Runnable[Any, Any]:
         node = Node(self.ask)
@@ -58,11 +64,11 @@ class Seat:
         site.run.emit("judge_started", **about)
 
         hear = self._hear if self._is_settled is None else self._race
-        asking = hear(state, site, hearing)
-        if self._calls_models and (self._is_settled or hearing.cutoff):
-            # There a sync caller's models are awaited too, and only such a call can be hung up on.
-            asking = on_lasting_loop(asking)
-        vote = await asking
+        try:
+            vote = await hear(state, site, hearing)
+        except GraphInterrupt:  # which the outermost graph doesn't raise
+            telemetry.mark_unfinished(hearing.span, "paused")
+            raise
 
         status = vote["status"] if vote else "skipped"
         site.run.emit("judge_finished", **about, status=status, duration=time.monotonic() - started)
@@ -73,7 +79,9 @@ class Seat:
         config = get_config()
         race = hearing.races.setdefault(step_of(config)[1], Race(self._is_settled))
         race.count(state["votes"] | await cast_before_a_resume(config))
-        return await race.run(self.name, self._hear(state, site, hearing))
+        # A thread can't be cancelled, and a data set would leave one behind for every case.
+        is_awaited = self._may_block and site.run.dataset is not None
+        return await race.run(self.name, self._hear(state, site, hearing), to_its_end=is_awaited)
 
     async def _hear(self, state: VoteState, site: CallSite, hearing: Hearing) -> Any:
         if self._is_jury:  # which has its own span, and counts those who voted in time
@@ -86,8 +94,14 @@ class Seat:
             telemetry.span_of("judge", self.name, self.place.path, hearing.span) as span,
             telemetry.as_current(span),
         ):
+            is_to_hang_up = self.judge.called_models and (cutoff or self.place.in_race)
+
+            async def ask() -> Json:
+                asking = self._vote(state, site)
+                return await (on_shared_loop(asking) if is_to_hang_up else asking)
+
             try:
-                vote = await until(self._vote(state, site), cutoff)
+                vote = await until(ask(), cutoff)
             except GivenUp:
                 assert cutoff is not None
                 late = f"No ruling within the {cutoff.timeout:g} s of the jury's `timeout`."

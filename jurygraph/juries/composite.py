@@ -26,7 +26,7 @@ from jurygraph.judges.function import code_of
 from jurygraph.judges.human import HumanJudge
 from jurygraph.juries.asking import Seat
 from jurygraph.juries.hearing import Hearing, hearing
-from jurygraph.juries.rejudging import Rejudging
+from jurygraph.juries.rejudging import Rejudging, as_tree
 from jurygraph.juries.seats import Judges, name_seats, node_name
 from jurygraph.juries.state import Input, Output, SeatInput, VoteState, votes_in
 from jurygraph.runtime import telemetry
@@ -102,6 +102,7 @@ class Composite(Judge, Job[Verdict], Displayed):
             return case | {"id": None} if overlooks_id else case
 
         return Stamp(
+            name=None if place.path else self.name,
             settings=self.settings(),
             models=[model for judge in judges for model in judge.called_models],
             inputs=("case",),
@@ -156,7 +157,7 @@ class Composite(Judge, Job[Verdict], Displayed):
             if not place.path:  # a nested jury gets its part as input
                 standing = get_config()["configurable"][STANDING_KEY]
                 if standing or state.get("standing"):
-                    reset["standing"] = standing.votes if standing else {}
+                    reset["standing"] = as_tree(standing.votes) if standing else {}
             return {"case": case, "stamp": stamp.write(state)} | reset
 
         def give_verdict(state: VoteState) -> Json:
@@ -174,12 +175,11 @@ class Composite(Judge, Job[Verdict], Displayed):
             graph.channels["stamp"] = _StampChannel(stamp)
         graph.add_node("open", PureNode(open_case))
         race = is_settled if self.voting_procedure.races(needs) else None
+        inside = replace(place, on_change="refuse", in_race=place.in_race or race is not None)
         for seat, judge in self.seats.items():
             read = self.voting_procedure.needs_from(seat, needs)
             path = (*place.path, seat)
-            inner = replace(
-                place, path=path, reads_score=read.score, reads_sure=read.sure, on_change="refuse"
-            )
+            inner = replace(inside, path=path, reads_score=read.score, reads_sure=read.sure)
             graph.add_node(node_name(seat), Seat(judge, inner, check_stamp, race).node())
         graph.add_node("verdict", PureNode(give_verdict))
         graph.add_edge(START, "open")

@@ -37,11 +37,13 @@ class Race:
             with suppress(InvalidStateError):  # another seat was quicker
                 self._settled.set_result(None)
 
-    async def run(self, seat: str, asking: Coroutine[Any, Any, Json]) -> Json | None:
+    async def run(
+        self, seat: str, asking: Coroutine[Any, Any, Json], *, to_its_end: bool
+    ) -> Json | None:
         """The seat's vote, or None if it isn't needed."""
         self._at_work.add(seat)
         try:
-            vote = await until(asking, None, self._settled)
+            vote = await until(asking, None, None if to_its_end else self._settled)
             self.count({seat: vote})
             return vote
         except GivenUp:

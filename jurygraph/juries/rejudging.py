@@ -1,7 +1,6 @@
 """Going on under a changed jury: the run starts over, and the votes of unchanged seats stand."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
@@ -13,9 +12,10 @@ from jurygraph.core.errors import InputError, RefusedResume
 from jurygraph.core.judgment import read_judgment
 from jurygraph.core.values import Json
 from jurygraph.judges.human import read_answer
-from jurygraph.runtime.checkpoints import ANSWER, interrupts, written
+from jurygraph.runtime.checkpoints import ANSWER, interrupts, questions, written
 
 SeatPath = tuple[str, ...]
+Seats = Mapping[SeatPath, Any]
 
 
 def leaves(settings: Mapping[str, Any], path: SeatPath = ()) -> Iterator[tuple[SeatPath, Any]]:
@@ -48,49 +48,39 @@ class Rejudging:
 
     def __call__(
         self, checkpoints: list[CheckpointTuple], now: Json, stale: Collection[str]
-    ) -> Json:
-        """The votes that stand, as a tree of seat names. The first checkpoint is the top jury's,
-        and the others are its unfinished subgraphs'."""
-        top = checkpoints[0]
-        recorded = top.checkpoint["channel_values"]["stamp"]["settings"]
-        then, seated = dict(leaves(recorded)), dict(leaves(now))
-        stands = unchanged_seats(recorded, now)
-        tree: Json = {}
-        for path, vote in self._votes(checkpoints, then).items():
-            is_a_person = _is_a_person(then[path])
-            if is_a_person and vote["status"] == "fail" and not _is_a_person(seated.get(path)):
-                raise RefusedResume(
-                    f"The person in seat {'/'.join(path)!r} failed this case, and the new jury has "
-                    "no such seat. Restore it to go on, or start a new run."
-                )
-            is_stale = "/".join(path) in stale or ("" in stale and not is_a_person)
-            if path in stands and vote["status"] != "error" and not is_stale:
-                branch = tree
-                for seat in path[:-1]:
-                    branch = branch.setdefault(seat, {})
-                branch[path[-1]] = vote
-        return tree
-
-    def _votes(
-        self, checkpoints: list[CheckpointTuple], seats: dict[SeatPath, Any]
     ) -> dict[SeatPath, Json]:
-        top, found = checkpoints[0], {}
+        """The votes that stand. The first checkpoint is the top jury's, and the others are its
+        unfinished subgraphs'."""
+        recorded = checkpoints[0].checkpoint["channel_values"]["stamp"]["settings"]
+        then, seated = dict(leaves(recorded)), dict(leaves(now))
+        answers, inner_fails = _answers(checkpoints, then)
+        votes = answers | self._votes(checkpoints, then)
+        people = {path for path in votes if _is_a_person(then[path])}
+        gone = [path for path in inner_fails if path not in seated] + [
+            path
+            for path in people
+            if votes[path]["status"] == "fail" and not _is_a_person(seated.get(path))
+        ]
+        if gone:
+            raise RefusedResume(
+                f"The person in seat {'/'.join(min(gone))!r} failed this case, and the new jury "
+                "has no such seat. Restore it to go on, or start a new run."
+            )
+        return {
+            path: votes[path]
+            for path in unchanged_seats(recorded, now) & votes.keys()
+            if votes[path]["status"] != "error"
+            and "/".join(path) not in stale
+            and ("" not in stale or path in people)
+        }
+
+    def _votes(self, checkpoints: list[CheckpointTuple], seats: Seats) -> dict[SeatPath, Json]:
+        top = checkpoints[0]
+        found: dict[SeatPath, Json] = {}
         subject = self.read(top.checkpoint["channel_values"])
-        answers = dict(written(top, ANSWER))
-        for each in interrupts(top):
-            asked = each.value if isinstance(each.value, dict) else {}
-            for path, seat in seats.items():
-                # A judge's own jury may have a seat of the same name, and ask about something else.
-                is_ours = ("/".join(path), seat.get("question")) == (
-                    asked.get("judge"),
-                    asked.get("text"),
-                )
-                if each.id in answers and is_ours and self.read(asked) == subject:
-                    with suppress(InputError):  # it is asked for again
-                        found[path] = read_answer(answers[each.id]).to_dict()
         for saved in checkpoints:
             state, place = saved.checkpoint["channel_values"], _path_of(saved, top)
-            if place in seats or "case" not in state or self.read(state) != subject:
+            if _seat_around(place, seats) or "case" not in state or self.read(state) != subject:
                 continue
             found |= _carried(state.get("standing") or {}, place, seats)
             for votes in (state.get("votes"), *written(saved, "votes")):
@@ -100,7 +90,50 @@ class Rejudging:
         return {path: vote for path, vote in found.items() if path in seats}
 
 
-def _carried(tree: Json, path: SeatPath, seats: Mapping[SeatPath, Any]) -> dict[SeatPath, Json]:
+def _answers(
+    checkpoints: list[CheckpointTuple], seats: Seats
+) -> tuple[dict[SeatPath, Json], list[SeatPath]]:
+    """What people have just said, and the seats inside whose code a person has just said no.
+
+    A jury that such code asks may have a seat of the same name, so only its checkpoint tells.
+    """
+    top = checkpoints[0]
+    inside = {
+        question: seat
+        for saved in checkpoints
+        if (seat := _seat_around(_path_of(saved, top), seats))
+        for question in questions(saved)
+    }
+    people = {"/".join(path): path for path, seat in seats.items() if _is_a_person(seat)}
+    given, votes, inner_fails = dict(written(top, ANSWER)), {}, []
+    for each in interrupts(top):
+        try:
+            vote = read_answer(given.get(each.id)).to_dict()
+        except InputError:  # there is none, or it is to be asked for again
+            continue
+        if each.id in inside:
+            inner_fails += [inside[each.id]] if vote["status"] == "fail" else []
+        elif isinstance(each.value, dict) and each.value.get("judge") in people:
+            votes[people[each.value["judge"]]] = vote
+    return votes, inner_fails
+
+
+def _seat_around(place: SeatPath, seats: Seats) -> SeatPath | None:
+    return next((path for path in seats if place[: len(path)] == path), None)
+
+
+def as_tree(votes: Mapping[SeatPath, Json]) -> Json:
+    """As a graph's state keeps them, so that each nested jury can be given its branch."""
+    tree: Json = {}
+    for path, vote in votes.items():
+        branch = tree
+        for seat in path[:-1]:
+            branch = branch.setdefault(seat, {})
+        branch[path[-1]] = vote
+    return tree
+
+
+def _carried(tree: Json, path: SeatPath, seats: Seats) -> dict[SeatPath, Json]:
     """What stood at an earlier change, for seats that the run hasn't reached since."""
     if path in seats:
         return {path: tree}

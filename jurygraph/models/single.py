@@ -36,7 +36,7 @@ from jurygraph.runtime.bridge import in_thread
 from jurygraph.runtime.context import CallSite, RunContext
 from jurygraph.runtime.cutoff import cutoff_in
 from jurygraph.runtime.deadline import deadline
-from jurygraph.runtime.user_code import is_on_lasting_loop
+from jurygraph.runtime.shared_loop import is_on_shared_loop
 
 T = TypeVar("T")
 
@@ -93,7 +93,7 @@ class SingleModel:
         if isinstance(self._from, Client):
             return self._from
         is_runs_loop = run.dataset is not None and run.dataset.thread == threading.get_ident()
-        return await self._from.client(for_many_calls=is_runs_loop or is_on_lasting_loop())
+        return await self._from.client(for_many_calls=is_runs_loop or is_on_shared_loop())
 
     async def ask(
         self,

@@ -17,7 +17,7 @@ from jurygraph.core.values import Json, digest, fix_surrogates, plain
 from jurygraph.review import agent_turn
 from jurygraph.review.agent_turn import AgentTurn, State, state_of
 from jurygraph.review.cases import CaseFields, as_in_format_1, asked_in, fields_of, results_in
-from jurygraph.review.conversation import as_json, revision_messages
+from jurygraph.review.conversation import as_json, last_request_at, revision_messages
 from jurygraph.review.thinking import has_thinking, without_thinking
 from jurygraph.review.turn import to_fix
 
@@ -62,6 +62,15 @@ def held_messages(turn: AgentTurn) -> list[BaseMessage]:
     return held if is_empty else bare
 
 
+def as_filtered(sent: Sequence[BaseMessage], thread: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """Without a reminder that other middleware has added after the request, in the user's name."""
+    at, ids = last_request_at(thread), [each.id for each in sent]
+    if at is None or thread[at].id is None or thread[at].id not in ids:
+        return list(sent)
+    end = ids.index(thread[at].id) + 1
+    return [*sent[:end], *(each for each in sent[end:] if each.type != "human")]
+
+
 def having_seen(
     turn: AgentTurn, system: SystemMessage | None, sent: Sequence[BaseMessage]
 ) -> AgentTurn:
@@ -90,6 +99,8 @@ def fields_for(
         end -= 2 if messages[-1].type == "tool" and not results_in(messages[-1:]) else 1
     if turn.get("thread") == key_of(messages[:end]):
         return turn["case"]
+    if turn.get("thread") == "" and not whole:  # no model wrote it, and no filter had the thread
+        return fields_in(turn, [])
     return fields_in(turn, messages[:end], whole=whole)
 
 

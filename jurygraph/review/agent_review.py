@@ -11,9 +11,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage
 from langgraph.config import get_config
-from langgraph.errors import GraphInterrupt
 
 from jurygraph.core.values import Json
 from jurygraph.review import agent_messages, agent_turn, drafts
@@ -26,7 +25,8 @@ from jurygraph.review.steps import Steps
 from jurygraph.review.turn import last_feedback
 from jurygraph.runtime.bridge import block, in_thread
 from jurygraph.runtime.context import CallSite
-from jurygraph.runtime.nodes import Node
+from jurygraph.runtime.nodes import Node, with_bridge
+from jurygraph.runtime.shared_loop import shared_loop
 
 AgentState = Mapping[str, Any]
 
@@ -45,8 +45,12 @@ class AgentReview:
         return self.drafts.panel
 
     def open(self, state: AgentState) -> Json:
-        turn = agent_turn.start(state.get("review_turn"))
-        return {"review_turn": turn, "reviewed": None, **_without_stand_ins(state)}
+        earlier, messages = state.get("review_turn"), state["messages"]
+        update: Json = {"review_turn": agent_turn.start(earlier), "reviewed": None}
+        removals = agent_messages.stand_in_removals(messages)
+        if earlier and (unjudged := earlier.get("unjudged")) in (each.id for each in messages):
+            removals.append(RemoveMessage(str(unjudged)))  # its turn raised, and so never closed
+        return update | {"messages": removals} if removals else update
 
     # The model node
 
@@ -59,7 +63,8 @@ class AgentReview:
             turn = Node(self._choose_roster).invoke((turn, request), get_config())
         turn, reply = self._draft(turn, request, handler)
         if self._is_judged_at_once(turn):
-            turn = Node(self._judge_at_once).invoke((turn, request), get_config())
+            config = with_bridge(get_config(), shared_loop())  # a new loop costs a sixth of a turn
+            turn = Node(self._judge_at_once).invoke((turn, request), config)
         return _response(turn, reply)
 
     async def acall_model(
@@ -117,7 +122,8 @@ class AgentReview:
     async def _choose_roster(self, given: tuple[AgentTurn, Request], site: CallSite) -> AgentTurn:
         """Here and not as the turn opens, when the host's filters haven't had the request yet."""
         turn, request = given
-        asked: AgentTurn = {**turn, "case": agent_messages.fields_in(turn, request.messages)}
+        sent = agent_messages.as_filtered(request.messages, request.state["messages"])
+        asked: AgentTurn = {**turn, "case": agent_messages.fields_in(turn, sent)}
         chosen = await Steps.at(self.panel, site, turn).choose_roster(asked)
         return {**turn, **chosen, **AgentTurn(is_roster_due=False)}
 
@@ -130,7 +136,9 @@ class AgentReview:
         try:
             state = _with_draft(request.state, turn)
             heard = await steps.judge_answer(turn, state, self.panel.graph, run=run_unsaved)
-        except GraphInterrupt:  # a function asks a person, who must get a draft that is stored
+        except Exception:
+            # It is judged in the next step instead. A person whom a function asks must get a draft
+            # that is stored, and other middleware would take an error here for the model's.
             return turn
         turn = {**turn, **heard}
         if last_feedback(turn):
@@ -144,11 +152,15 @@ class AgentReview:
         return turn is not None and state_of(turn) in _UNDECIDED
 
     def pass_on(self, state: AgentState) -> Json | None:
-        """An agent with a `response_format` would ask its model again after a replacement."""
-        turn, reviewed = state.get("review_turn"), state.get("reviewed")
-        is_released = turn is not None and state_of(turn) is State.RELEASED
-        if is_released and "structured_response" in state and self.panel.replaces(reviewed):
-            return {"jump_to": "end"}
+        turn, last = state.get("review_turn"), state["messages"][-1:]
+        if turn is None or self.panel.on_reject is None:
+            return None
+        if state_of(turn) is State.RELEASED:
+            # An agent with a `response_format` would ask its model again after a replacement.
+            is_cut_short = "structured_response" in state and self.panel.replaces(state["reviewed"])
+            return {"jump_to": "end"} if is_cut_short else None
+        if last and isinstance(last[0], AIMessage) and not last[0].tool_calls:
+            return {"review_turn": {**turn, "unjudged": last[0].id}}
         return None
 
     async def decide(self, state: AgentState, site: CallSite) -> Json:
@@ -193,7 +205,9 @@ class AgentReview:
 
     def close(self, state: AgentState) -> Json:
         turn = state.get("review_turn")
-        update = {"review_turn": turn and agent_turn.close(turn), "review_structured": None}
+        update = {"review_turn": turn and agent_turn.close(turn)}
+        if state.get("review_structured") is not None:
+            update["review_structured"] = None
         if turn is None or agent_messages.is_unanswered(turn, state["messages"]):
             update["reviewed"] = None  # or an earlier turn's would stand for this one
         return {**update, **_without_stand_ins(state)}

@@ -42,7 +42,10 @@ class AgentTurn(Turn, total=False):
     """A turn that 0.1.0 began has none."""
     is_roster_due: bool
     thread: str
-    """A hash of the agent's messages when `case` was made, which tells if they are edited."""
+    """A hash of the agent's messages when `case` was made, which tells if they are edited. It is
+    empty while the model is calling tools."""
+    unjudged: str
+    """The id of an answer that other middleware gave in the model's place."""
     held: list[Json] | None
     """The latest draft's messages, which the user hasn't seen."""
     after: str | None

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import Context
+from typing import Any
 
 from jurygraph.core.errors import InputError
 from jurygraph.core.forking import in_each_child
@@ -36,12 +37,14 @@ class Backlog:
     def _empty(self) -> None:
         self._waiting: deque[Work] = deque()
         self._pending = self._workers = 0
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: dict[asyncio.Task[Any], Work | None] = {}
+        """The workers on an app's loops, and what each is at."""
         self._changed = threading.Condition()
 
     def add(self, work: Work, loop: asyncio.AbstractEventLoop | None) -> bool:
         """False if it is full."""
         with self._changed:
+            self._relieve_stopped_loops()
             if self._pending >= self._most:
                 self._drop()
                 return False
@@ -67,38 +70,50 @@ class Backlog:
             Context().run(start_thread, block, self._work())
             return
         task = loop.create_task(self._work(), context=Context())
-        self._tasks.add(task)
-        task.add_done_callback(self._after_task)
+        self._tasks[task] = None
+        task.add_done_callback(self._relieve)
 
-    def _after_task(self, task: asyncio.Task[None]) -> None:
+    def _relieve(self, task: asyncio.Task[Any]) -> None:
+        """A thread takes the place of a task that didn't finish, as when `asyncio.run` ends."""
         with self._changed:
-            self._tasks.discard(task)
-            if task.cancelled():  # its loop is ending, as after each `asyncio.run`
+            if task in self._tasks:
+                if work := self._tasks.pop(task):
+                    self._waiting.appendleft(work)
                 self._start_worker(None)
 
+    def _relieve_stopped_loops(self) -> None:
+        for task in [task for task in self._tasks if not task.get_loop().is_running()]:
+            self._relieve(task)
+            with suppress(RuntimeError):  # its loop is closed
+                task.cancel()
+
     async def _work(self) -> None:
-        while work := self._next():
+        task = asyncio.current_task()
+        assert task is not None
+        while work := self._next(task):
             try:
                 await work()
-            except asyncio.CancelledError:
-                with self._changed:
-                    self._waiting.appendleft(work)
-                raise
-            except Exception:
+            except (Exception, asyncio.CancelledError):
+                if task.cancelling():
+                    raise
                 _log.exception("A background review failed.")
             with self._changed:
                 self._pending -= 1
                 self._changed.notify_all()
 
-    def _next(self) -> Work | None:
+    def _next(self, task: asyncio.Task[Any]) -> Work | None:
         with self._changed:
-            if self._waiting:
-                return self._waiting.popleft()
-            self._workers -= 1
-            return None
+            if not self._waiting:
+                self._workers -= 1
+                self._tasks.pop(task, None)
+                return None
+            if task in self._tasks:
+                self._tasks[task] = self._waiting[0]
+            return self._waiting.popleft()
 
     def drain(self, timeout: float | None) -> bool:
         with self._changed:
+            self._relieve_stopped_loops()
             with suppress(RuntimeError):  # no loop is running in this thread
                 if asyncio.get_running_loop() in {task.get_loop() for task in self._tasks}:
                     raise InputError("drain() would block the reviews' own loop. Await adrain().")

@@ -12,7 +12,7 @@ from jurygraph.core.images import read_embedded
 from jurygraph.core.message_blocks import has_picture
 from jurygraph.core.transcripts import is_echo
 from jurygraph.core.values import Json, fix_surrogates
-from jurygraph.review.conversation import as_json, last_request_at
+from jurygraph.review.conversation import as_json, is_summary, last_request_at
 
 _RECENT = 10
 
@@ -61,9 +61,11 @@ def fields_of(
         fields["images"] = list(dict.fromkeys(images))
     earlier = [each for each in messages[:at] if each.type in ("human", "ai") and each.text.strip()]
     if whole:
-        fields["messages"] = as_json([each for each in messages if not _is_blank_system(each)])
+        fields["messages"] = as_json(
+            [_as_said(each) for each in messages if not _is_blank_system(each)]
+        )
     elif earlier:
-        said = [_as_text(each) for each in earlier[-_RECENT:]]
+        said = [_as_text(_as_said(each)) for each in earlier[-_RECENT:]]
         fields["messages"] = as_json([*said, HumanMessage(asked["input"] or "")])
     return fields
 
@@ -97,6 +99,10 @@ def _is_system(message: BaseMessage) -> bool:
 
 def _is_blank_system(message: BaseMessage) -> bool:
     return message.type == "system" and not _is_system(message)
+
+
+def _as_said(message: BaseMessage) -> BaseMessage:
+    return AIMessage(message.content) if is_summary(message) else message
 
 
 def _as_text(message: BaseMessage) -> BaseMessage:

@@ -54,12 +54,15 @@ def as_json(messages: Sequence[BaseMessage]) -> list[Json]:
 
 
 def last_request_at(messages: Sequence[BaseMessage]) -> int | None:
-    """LangChain's summary of a conversation is a user's message too, but no user wrote it."""
     for at in reversed(range(len(messages))):
-        is_a_summary = messages[at].additional_kwargs.get("lc_source") == "summarization"
-        if isinstance(messages[at], HumanMessage) and not is_a_summary:
+        if isinstance(messages[at], HumanMessage) and not is_summary(messages[at]):
             return at
     return None
+
+
+def is_summary(message: BaseMessage) -> bool:
+    """LangChain's summary of a conversation is a user's message, but a model wrote it."""
+    return message.additional_kwargs.get("lc_source") == "summarization"
 
 
 def answer_in(messages: Sequence[BaseMessage], structured: object = None) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from langchain.agents.middleware.types import ExtendedModelResponse, ModelRequest, ModelResponse
-from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, ToolMessage
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
@@ -80,13 +80,16 @@ class Drafts:
             # The agent would deliver it without us, and there is no draft to fall back on.
             _log.warning("%s", warning := f"unfinished draft: {cause}")
             turn = {**turn, "warnings": [*turn["warnings"], warning]}
-        turn = watched(turn, request, reply, self.panel)
+        turn = watched(turn, request, is_final(reply), self.panel.needs_messages)
         if not self.holds_answers(turn):
             return turn, reply
-        if not _is_final(reply):
+        if not is_final(reply):
             return self._with_calls_alone(turn, reply)
 
         reply = self.host.filter_reply(request, reply)
+        if self.panel.on_reject is not None:  # beside a structured answer's call
+            said = [_unless_beside_a_call(each) for each in reply.result]
+            reply = ModelResponse(said, reply.structured_response)
         answer = answer_in(reply.result, reply.structured_response)
         if is_revision and not answer.strip():
             return _failed(turn, None)
@@ -115,12 +118,13 @@ class Drafts:
         return None
 
 
-def watched(turn: AgentTurn, request: Request, reply: Reply, panel: Panel) -> AgentTurn:
+def watched(turn: AgentTurn, request: Request, is_judged: bool, whole: bool) -> AgentTurn:
     """Judges are shown what the model was, after all filters: not the thread as it is stored."""
-    turn = agent_messages.having_seen(turn, request.system_message, request.messages)
-    if not _is_final(reply):
-        return turn
-    case = agent_messages.fields_in(turn, request.messages, whole=panel.needs_messages)
+    sent = agent_messages.as_filtered(request.messages, request.state["messages"])
+    turn = agent_messages.having_seen(turn, request.system_message, sent)
+    if not is_judged:
+        return {**turn, "thread": ""}
+    case = agent_messages.fields_in(turn, sent, whole=whole)
     return {**turn, "case": case, "thread": agent_messages.key_of(request.state["messages"])}
 
 
@@ -130,19 +134,23 @@ def respond(reply: Reply, update: Mapping[str, Any]) -> Response:
 
 def release(turn: AgentTurn, structured: object) -> Response:
     reply = ModelResponse(agent_messages.held_messages(turn), structured)
-    released = {"review_turn": agent_turn.release(turn), "reviewed": turn["reviewed"]}
-    return respond(reply, {**released, "review_structured": None})
+    return respond(reply, {"review_turn": agent_turn.release(turn), "reviewed": turn["reviewed"]})
 
 
 def stand_in() -> Reply:
     return ModelResponse([agent_messages.stand_in()])
 
 
+def _unless_beside_a_call(message: BaseMessage) -> BaseMessage:
+    has_calls = isinstance(message, AIMessage) and message.tool_calls
+    return agent_messages.without_words(message) if has_calls else message
+
+
 def _failed(turn: AgentTurn, cause: str | None) -> tuple[AgentTurn, Reply]:
     return agent_turn.fail_revision(turn, cause=cause), stand_in()
 
 
-def _is_final(reply: Reply) -> bool:
+def is_final(reply: Reply) -> bool:
     calls_tools = any(getattr(message, "tool_calls", None) for message in reply.result)
     return reply.structured_response is not None or not calls_tools
 

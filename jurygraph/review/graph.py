@@ -151,6 +151,7 @@ class Review(Job[Reviewed]):
         judges = panel.jury._stamp(Place()) if panel.jury else None
         workspace = str(panel.workspace) if panel.workspace else None
         return Stamp(
+            name=self.name,
             settings=self.settings(),
             models=author_models + panel.models(),
             inputs=("request",),

@@ -3,35 +3,56 @@
 import json
 import logging
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, Self
+from typing import Annotated, Any, NotRequired
+from weakref import WeakKeyDictionary
 
-from langchain.agents.middleware import AgentMiddleware
-from langchain.agents.middleware.types import ToolCallRequest
-from langchain_core.messages import ToolMessage
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    AgentState,
+    HumanInTheLoopMiddleware,
+    LLMToolEmulator,
+    PIIMiddleware,
+    ToolErrorMiddleware,
+    ToolRetryMiddleware,
+)
+from langchain.agents.middleware.types import PrivateStateAttr, ToolCallRequest
+from langchain_core.messages import ToolMessage, messages_from_dict
 from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp
 
 from jurygraph.core.case import Case
 from jurygraph.core.checks import NonBlank, check, checked
-from jurygraph.core.closures import package
 from jurygraph.core.errors import InputError, RefusedResume, StoreFault, unknown
 from jurygraph.core.images import by_key
 from jurygraph.core.judgment import Cause, Verdict
-from jurygraph.core.values import Json, plain
+from jurygraph.core.values import Json, digest, plain
 from jurygraph.judges.function import JudgeLike
 from jurygraph.juries.seats import Judges
 from jurygraph.models.sections import sections
+from jurygraph.review import agent_messages, agent_turn, drafts
+from jurygraph.review.agent_turn import AgentTurn
+from jurygraph.review.drafts import Reply, Request, Response
 from jurygraph.review.host import Host, Middleware, per_agent
 from jurygraph.review.panel import as_jury
 from jurygraph.review.result import read_round
 from jurygraph.review.steps import cause_of
 from jurygraph.review.turn import to_fix
+from jurygraph.runtime import internals
 from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.graphs import Graph
 from jurygraph.runtime.nodes import Node, run_graph, unstreamed
 from jurygraph.runtime.place import OnChange
 
 _log = logging.getLogger("jurygraph.review")
+
+_LEAVE_CALLS_ALONE = (LLMToolEmulator, PIIMiddleware, ToolErrorMiddleware, ToolRetryMiddleware)
+
+_verdicts: WeakKeyDictionary[object, dict[str, Verdict]] = WeakKeyDictionary()
+"""For each run of a node. Were a retry to pause again, the resume would repeat the first try."""
+
+
+class _GuardState(AgentState[Any]):
+    guard_turn: NotRequired[Annotated[AgentTurn, PrivateStateAttr]]
 
 
 class ToolGuard(AgentMiddleware[Any, Any, Any]):
@@ -43,6 +64,8 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
 
     >>> create_agent(model, [refund], middleware=[ToolGuard({"refund": [is_small, HumanJudge()]})])
     """
+
+    state_schema: Any = _GuardState
 
     @checked
     def __init__(
@@ -63,7 +86,7 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
     def guarded_tools(self) -> list[str]:
         return list(self._graphs)
 
-    def _within(self, host: Host) -> Self:
+    def _within(self, host: Host) -> None:
         """Refuse an agent in which a guarded tool could run unjudged."""
         for each in filter(_may_change_calls, host.after):
             raise InputError(
@@ -71,10 +94,26 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
                 "judges have passed it."
             )
         for tool in self._graphs.keys() - host.tools.keys():
-            if not any(map(_may_change_calls, host.before)):
+            # A tool that middleware adds has to be run by a hook for tool calls.
+            adders = (each for each in host.before if type(each) is not HumanInTheLoopMiddleware)
+            if not any(map(_may_change_calls, adders)):
                 raise unknown("tool in ToolGuard:", tool, host.tools)
             _log.warning("ToolGuard's %r is not among the agent's tools, unless it is added.", tool)
-        return self
+
+    def wrap_model_call(self, request: Request, handler: Callable[[Request], Reply]) -> Response:
+        return self._watched(request, handler(request))
+
+    async def awrap_model_call(
+        self, request: Request, handler: Callable[[Request], Awaitable[Reply]]
+    ) -> Response:
+        return self._watched(request, await handler(request))
+
+    def _watched(self, request: Request, reply: Reply) -> Response:
+        calls = [call for each in reply.result for call in getattr(each, "tool_calls", ())]
+        is_judged = any(call["name"] in self._graphs for call in calls)
+        before: Any = request.state.get("guard_turn", {})
+        turn: AgentTurn = {**agent_turn.start(None), "asked": before.get("asked", {})}
+        return drafts.respond(reply, {"guard_turn": drafts.watched(turn, request, is_judged, True)})
 
     @per_agent
     def wrap_tool_call(
@@ -100,7 +139,11 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
         return self._graphs.get(runs) or self._graphs.get(request.tool_call["name"])
 
     async def _refusal(self, request: ToolCallRequest, site: CallSite) -> ToolMessage | None:
-        call, verdict = request.tool_call, await self._verdict(request)
+        call, node = request.tool_call, get_config()["configurable"][internals.SCRATCHPAD]
+        given = _verdicts.setdefault(node.get_null_resume, {})
+        if (key := digest(call["id"], _call_in(request))) not in given:
+            given[key] = await self._verdict(request)
+        verdict = given[key]
         about = {"tool": call["name"], "call_id": call["id"], "status": verdict.status}
         site.run.emit("tool_judged", **about, verdict=verdict.to_dict())
         if verdict.passed:
@@ -129,11 +172,20 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
             return Verdict(judge=graph.get_name(), status="error", error=cause)
 
 
-def _case_of(request: ToolCallRequest) -> Case:
+def _call_in(request: ToolCallRequest) -> Json:
     name = request.tool.name if request.tool else request.tool_call["name"]
-    call: Json = {"tool": name, "args": plain(request.tool_call["args"])}
-    output = json.dumps(call, ensure_ascii=False, sort_keys=True)
-    return Case(output=output, messages=request.state["messages"], metadata=call)
+    return {"tool": name, "args": plain(request.tool_call["args"])}
+
+
+def _case_of(request: ToolCallRequest) -> Case:
+    call, messages = _call_in(request), request.state["messages"]
+    turn = request.state.get("guard_turn") or agent_turn.start(None)
+    at = max(at for at, each in enumerate(messages) if each.type == "ai")
+    fields: Json = dict(agent_messages.fields_for(turn, messages[:at], whole=True, held=True))
+    fields["messages"] = [*messages_from_dict(fields["messages"]), *messages[at:]]
+    return Case(
+        output=json.dumps(call, ensure_ascii=False, sort_keys=True), metadata=call, **fields
+    )
 
 
 def _why_not(feedback: Mapping[str, str]) -> str:
@@ -145,10 +197,8 @@ def _why_not(feedback: Mapping[str, str]) -> str:
 
 
 def _may_change_calls(middleware: Middleware) -> bool:
-    """LangChain's own retry, redact or skip a call, but leave its arguments alone."""
     kind = type(middleware)
-    # A class that a decorator made of the user's function is in the module of the base class.
-    if package(kind) == "langchain" and kind.__module__ != AgentMiddleware.__module__:
+    if kind in _LEAVE_CALLS_ALONE:
         return False
     return any(
         getattr(kind, hook) not in (getattr(AgentMiddleware, hook), getattr(ToolGuard, hook))

@@ -5,10 +5,12 @@ agent, and its arguments can be read at that moment. `tests/review/test_host.py`
 """
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property
-from types import MethodType
+from functools import cached_property, wraps
+from types import MappingProxyType, MethodType
 from typing import Any, Literal, TypeVar, cast
 
 from langchain.agents import create_agent
@@ -131,17 +133,44 @@ def _giving(result: Any) -> Callable[[Any], Any]:
     return lambda request: result
 
 
-class _PerAgent:
+_built_for: ContextVar[Mapping[int, Any]] = ContextVar(
+    "jurygraph_built_for", default=MappingProxyType({})
+)
+
+
+def built_for(middleware: Middleware) -> Any:
+    """Inside a hook: what `middleware._within(host)` gave for the agent that is running."""
+    return _built_for.get().get(id(middleware))
+
+
+class PerAgent:
     def __init__(self, hook: Callable[..., Any]) -> None:
         self._hook = hook
 
     def __get__(self, middleware: Any, kind: type) -> Callable[..., Any]:
         if middleware is None:
             return self._hook
-        host = Host.being_built(middleware)
-        return MethodType(self._hook, middleware._within(host) if host else middleware)
+        hook = MethodType(self._hook, middleware)
+        if (host := Host.being_built(middleware)) is None:
+            return hook
+        own = {id(middleware): middleware._within(host)}
+
+        @contextmanager
+        def entered() -> Iterator[None]:
+            token = _built_for.set({**_built_for.get(), **own})
+            try:
+                yield
+            finally:
+                _built_for.reset(token)
+
+        @wraps(hook)
+        async def awaited(*args: Any, **kwargs: Any) -> Any:
+            with entered():
+                return await hook(*args, **kwargs)
+
+        return awaited if inspect.iscoroutinefunction(hook) else entered()(hook)
 
 
 def per_agent(hook: F) -> F:
-    """Bind a hook to `middleware._within(host)`, as one middleware may serve several agents."""
-    return cast(F, _PerAgent(hook))
+    """For a hook that uses `built_for`, as one middleware may serve several agents."""
+    return cast(F, PerAgent(hook))

@@ -1,7 +1,7 @@
 """A review panel inside an agent from LangChain's `create_agent`: its options and its hooks."""
 
 import asyncio
-import copy
+import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -24,7 +24,7 @@ from jurygraph.review.agent_review import AgentReview
 from jurygraph.review.agent_turn import AgentTurn
 from jurygraph.review.backlog import Backlog
 from jurygraph.review.drafts import Drafts, Reply, Request, Response
-from jurygraph.review.host import Host, name_of, per_agent
+from jurygraph.review.host import Host, PerAgent, built_for, name_of, per_agent
 from jurygraph.review.monitor import TURN_KEY, Monitor
 from jurygraph.review.panel import CaseOf, OnError, OnReject, Panel
 from jurygraph.runtime.nodes import Node
@@ -63,6 +63,18 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
     def __new__(cls, *args: Any, **options: Any) -> Self:
         is_background = cls is ReviewMiddleware and options.get("mode") == "background"
         return super().__new__(cast(type[Self], _Background) if is_background else cls)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Its own hooks may call ours, which then have to know their agent too."""
+        super().__init_subclass__(**options)
+        for name, hook in list(vars(cls).items()):
+            is_a_hook = isinstance(vars(ReviewMiddleware).get(name), PerAgent)
+            if (
+                is_a_hook
+                and inspect.isfunction(hook)
+                and hook is not getattr(AgentMiddleware, name)
+            ):
+                setattr(cls, name, per_agent(hook))
 
     @checked
     def __init__(
@@ -111,7 +123,7 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
         )
         self._agent_tools = agent_tools is True or _names("agent_tools", agent_tools or ())
         offered = None if revision_tools is None else _names("revision_tools", revision_tools)
-        self._review = AgentReview(Drafts(self._panel, Host(), mode == "revise", offered))
+        self._drafts = Drafts(self._panel, Host(), mode == "revise", offered)
         self._monitor = None
         if mode == "background":
             self._monitor = Monitor(sample, on_verdict, Backlog(max_pending))
@@ -122,8 +134,8 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
         """The start of its nodes' names. No two middlewares of an agent may have the same."""
         return "ReviewMiddleware[background]" if self._monitor else super().name
 
-    def _within(self, host: Host) -> Self:
-        for name in self._review.drafts.revision_tools or ():
+    def _within(self, host: Host) -> AgentReview:
+        for name in self._drafts.revision_tools or ():
             if name not in (known := [*host.tools, *host.providers_tools]):
                 raise unknown("tool in revision_tools:", name, known)
         for tool in host.tools.values() if self._panel.on_reject is not None else ():
@@ -133,9 +145,11 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
                     "the user. Take `return_direct` off that tool."
                 )
         panel = self._panel.with_tools(host.lend(self._agent_tools), host.filter_result)
-        # Here too, for a subclass whose own hook calls ours when no agent is being built.
-        self._review = AgentReview(replace(self._review.drafts, panel=panel, host=host))
-        return copy.copy(self)
+        return AgentReview(replace(self._drafts, panel=panel, host=host))
+
+    @property
+    def _review(self) -> AgentReview:
+        return built_for(self) or AgentReview(self._drafts)
 
     @property
     def dropped(self) -> int:
@@ -176,7 +190,8 @@ class ReviewMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def _watched(self, request: Request, reply: Reply) -> Response:
         turn: Any = request.state.get(TURN_KEY) or agent_turn.start(None)
-        return drafts.respond(reply, {TURN_KEY: drafts.watched(turn, request, reply, self._panel)})
+        turn = drafts.watched(turn, request, drafts.is_final(reply), self._panel.needs_messages)
+        return drafts.respond(reply, {TURN_KEY: turn})
 
     @per_agent
     @hook_config(can_jump_to=["model", "end"])

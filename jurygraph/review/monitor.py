@@ -48,6 +48,8 @@ class Monitor:
     ) -> None:
         if not agent_messages.ends_with_an_answer(state["messages"]):
             return
+        if (state.get("review_turn") or {}).get("held"):  # a review is yet to deliver the answer
+            return
         if random.random() >= self.sample:
             return
         config = get_config()

@@ -1,8 +1,7 @@
 """What is fixed about a review: who judges, with what, and how often an answer may go back."""
 
 import copy
-import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -31,7 +30,7 @@ from jurygraph.voting import rules
 
 OnError = Literal["pass", "fail"]
 OnReject = str | Callable[[Reviewed], Any]
-CaseOf = Callable[[Any], CaseLike]
+CaseOf = Callable[[Any], CaseLike | Awaitable[CaseLike]]
 
 
 class Panel:
@@ -68,6 +67,8 @@ class Panel:
         self.jury = self._as_jury(judges)
         self.roster_model = Model(model) if auto_judges and self.jury is None else None
         self._model = model
+        if on_reject is not None and not (self.jury or self.roster_model):
+            raise InputError("on_reject would block nothing, as there are no judges. Give some.")
         if not gets_more_tools:
             self._check_tools()
         self._check_judges()
@@ -184,8 +185,8 @@ def _check_functions(on_status: object, on_reject: object, case: object) -> None
         raise InputError(f"on_status must be a function of one line, not {on_status!r:.60}.")
     if not (on_reject is None or callable(on_reject)):
         check('on_reject, unless it is "raise" or a function,', on_reject, NonBlank)
-    if case is not None and (not callable(case) or inspect.iscoroutinefunction(case)):
+    if not (case is None or callable(case)):
         raise InputError(
-            f"case must be a sync function of the state, not {case!r:.60}. "
+            f"case must be a function of the state, not {case!r:.60}. "
             'For example: case=lambda state: {"context": state["passages"]}.'
         )

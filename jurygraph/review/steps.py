@@ -85,7 +85,7 @@ class Steps:
         jury = panel.jury_for(turn)
         names = ["/".join(path) for path, judge in jury.walk() if not judge.seats]
         await self._say("review_started", f"reviewing output - {', '.join(names)}", judges=names)
-        case = self._case(turn, state)
+        case = await self._case(turn, state)
         verdict = await self._verdict(run, graph or panel.graph_of(jury), case)
 
         people = {path for path, judge in jury.walk() if isinstance(judge, HumanJudge)}
@@ -108,7 +108,7 @@ class Steps:
             update["warnings"] = turn["warnings"] + warnings
         return update
 
-    def _case(self, turn: Turn, state: Mapping[str, Any]) -> Case:
+    async def _case(self, turn: Turn, state: Mapping[str, Any]) -> Case:
         fields: Json = {**turn["case"], "output": turn["answer"], "workspace": self.panel.workspace}
         if "messages" in fields:
             fields["messages"] = [
@@ -117,7 +117,8 @@ class Steps:
             ]
         if self.panel.case is None:
             return Case.of(fields)
-        if not isinstance(own := self.panel.case(state), Case | Mapping):
+        own = await call(self.site, self.panel.case, state)
+        if not isinstance(own, Case | Mapping):
             raise InputError(f"case must return a Case or some of its fields, not {own!r:.60}.")
         return own if isinstance(own, Case) else Case.of({**fields, **own})
 

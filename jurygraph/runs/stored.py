@@ -21,7 +21,7 @@ from jurygraph.runs.results import Results
 from jurygraph.runs.worker import result_key
 from jurygraph.runtime.bridge import block
 from jurygraph.runtime.place import OnChange, Place
-from jurygraph.runtime.stamps import refuse_changes
+from jurygraph.runtime.stamps import of_another_name, refuse_changes
 from jurygraph.storage.run_log import Run, RunLog, new_run_id
 from jurygraph.storage.store import Store
 
@@ -56,7 +56,7 @@ def begin_run(
     # A run that reached its end with errors is over: were it resumed, one case that can never be
     # judged would freeze what the builds and tests said of all the others.
     if before and not before.has_ended and not fresh:
-        _refuse_changes(before, settings, cases, on_change)
+        _refuse_changes(before, jury.name, settings, cases, on_change)
         given = before.input if is_named else before.input | {"attempt": attempt}
         if changed := _changed_keys(before.settings, settings, stamp.settings):
             renewed = before.input.get("renewed", {}) | dict.fromkeys(changed, attempt)
@@ -106,12 +106,16 @@ def check_resumable(
     """Refuse another jury or other cases for a run that has ended, which `evaluate` replaces."""
     if run.has_ended:
         checked = CheckedCases.read(cases, jury, on_disk=True, **reading)
-        _refuse_changes(run, jury._stamp(Place()).record(), checked, on_change)
+        _refuse_changes(run, jury.name, jury._stamp(Place()).record(), checked, on_change)
 
 
-def _refuse_changes(run: Run, settings: Json, cases: CheckedCases, on_change: OnChange) -> None:
+def _refuse_changes(
+    run: Run, name: str, settings: Json, cases: CheckedCases, on_change: OnChange
+) -> None:
     if on_change == "refuse":
         refuse_changes(run.settings, settings, f"Run {run.id!r}")
+    elif run.name != name:
+        raise of_another_name(f"Run {run.id!r}", run.name, name)
     if run.input["cases"] != cases.key:
         raise InputError(
             f"Run {run.id!r} was started on other cases. Restore them, or start a new run: "

@@ -60,10 +60,12 @@ class Bridge(threading.Thread):
         with stopping_inner_calls():
             future = self.submit(work)
             either: list[Future[Any]] = [future, given_up] if given_up else [future]
-            # An endless wait sleeps through a Ctrl-C that the system hands to another thread.
-            while not wait(either, _WAKE_EVERY, FIRST_COMPLETED).done:
-                pass
-            future.cancel()  # which does nothing if it is done
+            try:
+                # An endless wait sleeps through a Ctrl-C that the system hands to another thread.
+                while not wait(either, _WAKE_EVERY, FIRST_COMPLETED).done:
+                    pass
+            finally:
+                future.cancel()  # which does nothing if it is done
             return future.result()
 
     def __enter__(self) -> Self:

@@ -68,6 +68,10 @@ class Checkpoints:
                 raise already_answered()
 
 
+def values_of(saved: CheckpointTuple) -> Json:
+    return saved.checkpoint["channel_values"]
+
+
 def written(saved: CheckpointTuple | None, key: str) -> list[Any]:
     """The values that were written to a channel, or noted under a key, at this checkpoint."""
     if saved is None:

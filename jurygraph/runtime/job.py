@@ -23,7 +23,7 @@ from jurygraph.runtime.lifecycle import opened, record_stop
 from jurygraph.runtime.nodes import run_graph
 from jurygraph.runtime.place import OnChange, Place
 from jurygraph.runtime.resumable import Resumable
-from jurygraph.runtime.stamps import Stamp, refuse_changes
+from jurygraph.runtime.stamps import Stamp, of_another_name, refuse_changes
 from jurygraph.storage.backends import Saver
 from jurygraph.storage.run_log import Run, RunLog, image_keys, new_run_id
 from jurygraph.storage.store import Store, StoreLike
@@ -168,14 +168,16 @@ class Job(ABC, Generic[R]):
         run_id = new_run_id() if run_id is None else check("run_id", run_id, NonBlank)
         graph = self._graph if on_change == "refuse" else self.compile(on_change=on_change)
         async with opened(store) as kept:
+            settings = await in_thread(lambda: self._stamp(Place()).record(config))
             begun, answered = await in_thread(
-                self._begin, kept.log, run_id, given, config, answers, on_change
+                self._begin, kept.log, run_id, given, settings, answers, on_change
             )
             if begun.result is not None:
                 return self._read(begun.result)
             try:
                 with kept.backend.reporting_faults():
-                    run = await self._advance(graph, kept, begun, config, answered, bool(answers))
+                    run = begun.model_copy(update={"settings": settings})
+                    run = await self._advance(graph, kept, run, config, answered, bool(answers))
             except (Exception, asyncio.CancelledError, KeyboardInterrupt, SystemExit) as error:
                 run = await record_stop(kept, begun, error)
                 # Another caller may have finished it, and deleted the checkpoints under this one.
@@ -183,7 +185,7 @@ class Job(ABC, Generic[R]):
                     error.add_note(f"The run is kept in {kept.name} as {run.id!r}.")
                     raise
         # Meanwhile, the run may have been deleted and its id given to another.
-        self._refuse_another(run, begun.settings, begun.input)
+        self._refuse_another(run, settings, begun.input)
         if run.result is None:
             raise Paused(run.id, run.questions)
         return self._read(run.result)
@@ -193,20 +195,20 @@ class Job(ABC, Generic[R]):
         log: RunLog,
         run_id: str,
         given: Json | None,
-        config: RunnableConfig,
+        settings: Json,
         answers: Mapping[str, object] | None,
         on_change: OnChange,
     ) -> tuple[Run, Json]:
         """Record the run as running. Return it, and the answers to its open questions."""
-        settings = self._stamp(Place()).record(config)
         if given is None:
             run = log.get(run_id)
         else:
             about = {"id": run_id, "kind": self._kind, "name": self.name}
             run = log.find_or_add(Run.of({**about, "settings": settings, "input": given}))
         is_taken_over = on_change == "rejudge" and run.status != "done"
-        self._refuse_another(run, run.settings if is_taken_over else settings, given)
-        run = run.model_copy(update={"settings": settings})
+        self._refuse_another(run, None if is_taken_over else settings, given)
+        if not is_taken_over:  # else the graph may yet refuse
+            run = run.model_copy(update={"settings": settings})
         if not isinstance(answers, Mapping | None):
             waiting = ", ".join(question.id for question in run.questions)
             raise InputError(f"answers must map question ids ({waiting}) to answers.")
@@ -218,11 +220,14 @@ class Job(ABC, Generic[R]):
         log.images.keep(image_keys(given or {}))
         return run, answered
 
-    def _refuse_another(self, run: Run, settings: Json, given: Json | None) -> None:
-        """A run's id belongs to one job and one input."""
+    def _refuse_another(self, run: Run, settings: Json | None, given: Json | None) -> None:
+        """A run's id belongs to one job and one input. Without `settings`, its name must do."""
         if run.kind != self._kind:
             raise InputError(f"Run {run.id!r} was started by `{run.kind}`. Resume it there.")
-        refuse_changes(run.settings, settings, f"Run {run.id!r}")
+        if settings is not None:
+            refuse_changes(run.settings, settings, f"Run {run.id!r}")
+        elif run.name != self.name:
+            raise of_another_name(f"Run {run.id!r}", run.name, self.name)
         if given is not None and (changes := differences(run.input, given)):
             raise InputError(
                 f"Run {run.id!r} is about something else: {'; '.join(changes[:5])}. "

@@ -19,6 +19,7 @@ class Place:
     """In a review nothing may block the turn, so a set-up fault is one more `error`."""
     lenient: bool = False
     """Whoever gives no ruling counts as approving, so a gate stops a cascade only by failing."""
+    in_race: bool = False
     on_change: OnChange = "refuse"
     twins: Counter[str] = field(default_factory=Counter)
     """Shared by the whole tree: how many identical judges have been seated so far."""

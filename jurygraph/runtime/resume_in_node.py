@@ -74,6 +74,7 @@ class CallInNode:
         if configurable.get(internals.IS_RESUMING):
             at = configurable.get(internals.CHECKPOINT_IDS, {}).get(self.namespace)
             if saved := await self.checkpoints.load(self.checkpoints.address(self.namespace, at)):
+                saved = await self.stamp.to_resume_from(self.checkpoints, saved, self.config)
                 configurable[internals.IS_RESUMING] = await self._can_go_on(saved)
             else:
                 configurable[_ASKED] = await self._asked_before_an_update()
@@ -95,7 +96,7 @@ class CallInNode:
             await self.checkpoints.claim(saved, answers)
             self.said = dict(written(saved, _SAID)) | _by_gist(saved, answers)
             change = await self._change_of_judges(saved, is_to_rejudge)
-            if change:
+            if change and not self.configurable[STANDING_KEY]:
                 self.configurable[_STANDING] = dict(self.said)
         if change and self.was_waiting:
             _log.warning("%s starts anew: %s during the pause.", self.name, change)
@@ -159,10 +160,9 @@ class CallInNode:
             changed, seats = [], set()
         if self.stamp.adapts:  # its panel sees to the seats
             return "its author's data changed" if "" in seats else None
-        if self.stamp.rejudging and (changed or is_to_rejudge):
-            if saved.checkpoint["channel_values"].get("stamp"):
-                standing = await self.stamp.standing(self.checkpoints, saved, self.config, seats)
-                self.configurable[STANDING_KEY] = standing
+        if is_to_rejudge or (self.stamp.rejudging and changed and self.was_waiting):
+            standing = await self.stamp.standing(self.checkpoints, saved, self.config, seats)
+            self.configurable[STANDING_KEY] = standing
             return "its judges changed"
         if self.was_waiting and (judges := [name for name in changed if A_JUDGE in name]):
             raise RefusedResume(
@@ -203,9 +203,9 @@ def _gist(question: object) -> str | None:
 
 def _by_gist(saved: CheckpointTuple, answers: Json) -> Json:
     """The answers that hold if judges run again. Not those about files, which judges may write."""
-    found = {}
-    for each in interrupts(saved):
-        if each.id in answers and (gist := _gist(each.value)):
+    found, gists = {}, [_gist(each.value) for each in interrupts(saved)]
+    for each, gist in zip(interrupts(saved), gists, strict=True):
+        if each.id in answers and gist and gists.count(gist) == 1:  # else two people are asked it
             case = each.value["case"]
             if isinstance(case, dict) and not case.get("workspace"):
                 found[gist] = plain(answers[each.id])

@@ -16,9 +16,10 @@ from jurygraph.runtime.checkpoints import (
     already_answered,
     open_questions,
     questions,
+    values_of,
     written,
 )
-from jurygraph.runtime.stamps import STANDING_KEY, Stamp
+from jurygraph.runtime.stamps import STANDING_KEY, Stamp, Standing
 
 
 async def input_to_resume_with(
@@ -32,19 +33,49 @@ async def input_to_resume_with(
     saved = await checkpoints.load(checkpoints.address("", checkpoint_id))
     if saved is None:
         return given
-    state, command = saved.checkpoint["channel_values"], given or Command()
+    saved = await stamp.to_resume_from(checkpoints, saved, config)
+    state, command = values_of(saved), given or Command()
     edits = stamp.given_in(internals.update_of(command))
     if START in state and not edits:  # it has its input, and is yet to open it
         return given
     request = stamp.given_in(state) | edits
     if request and not stamp.is_about(state, request, config):
         return request
-    if command.resume is not None:
+
+    late = await _late_answers(checkpoints, stamp, saved, command.resume, config)
+    if late is None and command.resume is not None:
         await _check_answer(checkpoints, saved, command.resume, bool(state.get(stamp.result)))
-    if stamp.is_to_rejudge(state, config):
-        config["configurable"][STANDING_KEY] = await stamp.standing(checkpoints, saved, config)
-        return request
-    return given
+    if not (late or stamp.is_to_rejudge(state, config)):
+        return given
+    standing = await stamp.standing(checkpoints, saved, config)
+    config["configurable"][STANDING_KEY] = Standing((late or {}) | standing.votes)
+    return request
+
+
+async def _late_answers(
+    checkpoints: Checkpoints,
+    stamp: Stamp,
+    saved: CheckpointTuple,
+    resume: Any,
+    config: RunnableConfig,
+) -> dict[tuple[str, ...], Json] | None:
+    """The votes that stand, if the answers are by ids from before the run was taken over. They are
+    empty if it had those answers already, and None for any other answers."""
+    if not (stamp.rejudging and isinstance(resume, dict)):
+        return None
+    old: CheckpointTuple | None = saved
+    while old and not resume.keys() & questions(old):
+        old = await checkpoints.load(old.parent_config)
+    if old is None or values_of(old)["stamp"] == values_of(saved).get("stamp"):
+        return None
+    if not stamp.takes_over(old, values_of(saved), config):
+        return None
+    answers = addressed(old, by_id=resume)
+    is_new = bool(answers.keys() - dict(written(old, ANSWER)).keys())
+    if is_new and values_of(saved).get(stamp.result):
+        raise already_answered()
+    await checkpoints.claim(old, answers)
+    return (await stamp.standing(checkpoints, old, config)).votes if is_new else {}
 
 
 async def _check_answer(

@@ -7,12 +7,13 @@ from typing import Any, Literal, NamedTuple
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.constants import START
 
 from jurygraph.core import identity
 from jurygraph.core.case import Case
 from jurygraph.core.errors import InputError, RefusedResume
 from jurygraph.core.values import FORMAT, Json, check_format, digest
-from jurygraph.runtime.checkpoints import Checkpoints
+from jurygraph.runtime.checkpoints import Checkpoints, values_of
 
 STANDING_KEY = "__jurygraph_standing_votes"
 
@@ -20,13 +21,15 @@ STANDING_KEY = "__jurygraph_standing_votes"
 class Standing(NamedTuple):
     """Votes on their way to a run's first node, in a form that no client of a server can send."""
 
-    votes: Json
+    votes: dict[tuple[str, ...], Json]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Stamp:
     """A graph's first node `write`s it, and the others `check` it."""
 
+    name: str | None = None
+    """No setting, but it tells a changed jury from another one that has taken its place."""
     settings: Mapping[str, Any]
     models: Sequence[Any]
     inputs: tuple[str, ...]
@@ -46,7 +49,7 @@ class Stamp:
     """Who may change the workspace during the run."""
     read_case: Callable[[Any], Case] | None = None
     """For an outermost jury, whose calls hold their case's pictures. A review holds its own."""
-    rejudging: Callable[[list[CheckpointTuple], Json, Collection[str]], Json] | None = None
+    rejudging: Callable[[list[CheckpointTuple], Json, Collection[str]], Any] | None = None
     """For a jury that goes on after a change: which of the votes in its checkpoints stand."""
     adapts: bool = False
     """For a review that goes on after a change: its drafts stand, and its panel rejudges."""
@@ -69,20 +72,47 @@ class Stamp:
         return identity.record(self.settings)
 
     def write(self, given: Json) -> Json:
-        return {"format": FORMAT, "settings": self.record(), "subject": digest(self.read(given))}
+        stamp = {"format": FORMAT, "settings": self.record(), "subject": digest(self.read(given))}
+        return stamp if self.name is None else stamp | {"name": self.name}
+
+    def _is_named_in(self, kept: Json) -> bool:
+        return bool(kept.get("name", self.name) == self.name)
 
     def check(self, kept: Json) -> None:
         """Refuse to go on from a checkpoint that a different jury, or a later release, wrote."""
         check_format(kept.get("format"), "This checkpoint", FORMAT)
-        if not self.adapts and kept["settings"] != (now := self.record()):
+        if not (self.adapts and self._is_named_in(kept)) and kept["settings"] != (
+            now := self.record()
+        ):
             refuse_changes(kept["settings"], now, "This thread", RefusedResume)
 
     def is_to_rejudge(self, state: Json, config: RunnableConfig) -> bool:
-        """Whether the run in `state` is another jury's, and this one is to take it over."""
-        if not (self.rejudging and (kept := state.get("stamp"))):
+        """Whether this jury is to take over the unfinished run in `state`, as it has changed."""
+        if not (self.rejudging and (kept := state.get("stamp"))) or state.get(self.result):
             return False
         check_format(kept.get("format"), "This checkpoint", FORMAT)
-        return bool(identity.changes(kept["settings"], self.record(config)))
+        has_changed = bool(identity.changes(kept["settings"], self.record(config)))
+        if has_changed and not self._is_named_in(kept):
+            raise of_another_name("This thread", kept["name"], self.name)
+        return has_changed
+
+    async def to_resume_from(
+        self, thread: Checkpoints, saved: CheckpointTuple, config: RunnableConfig
+    ) -> CheckpointTuple:
+        """`saved`, unless a run was killed as it took another over, before its first node had kept
+        the votes that stand. Then it is that other's last checkpoint."""
+        if not self.rejudging:
+            return saved
+        is_input = saved.metadata.get("source") == "input"
+        start = saved if is_input else await thread.load(saved.parent_config)
+        if not (start and start.metadata.get("source") == "input"):
+            return saved
+        old, given = await thread.load(start.parent_config), values_of(start)[START]
+        return old if old and self.takes_over(old, given, config) else saved
+
+    def takes_over(self, old: CheckpointTuple, given: Json, config: RunnableConfig) -> bool:
+        state = values_of(old)
+        return self.is_about(state, given, config) and self.is_to_rejudge(state, config)
 
     async def standing(
         self,
@@ -104,16 +134,21 @@ class Stamp:
         kept, request = state.get("stamp") or {}, self.read(given)
         if (held := self.given_in(state)) and self.read(held) != request:
             return False
-        if (
-            state.get(self.result)
-            and kept
-            and not self.rejudging
-            and identity.changes(kept["settings"], self.record(config))
-        ):
-            return False  # an unfinished run is refused instead, as someone may have answered it
+        # An unfinished run is refused instead, as someone may have answered it.
+        if state.get(self.result) and kept:
+            is_same = not identity.changes(kept["settings"], self.record(config))
+            if not (is_same and self._is_named_in(kept)):
+                return False
         if "subject" in kept:
             return bool(kept["subject"] == digest(request))
         return self.recognises(state, request)
+
+
+def of_another_name(what: str, before: str, now: str | None) -> RefusedResume:
+    return RefusedResume(
+        f"{what} was started by {before!r}, so {now!r} can't rejudge it. If that is the same jury, "
+        "give it its old name."
+    )
 
 
 def refuse_changes(before: Any, now: Any, what: str, kind: type[InputError] = InputError) -> None:

@@ -5,6 +5,7 @@ Without an SDK, these calls do nothing.
 
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Literal
 
@@ -30,18 +31,21 @@ def span_of(
     span = _tracer.start_span(f"{kind} {name}", context, attributes=attributes)
     try:
         yield span
-    except GraphBubbleUp:
-        span.set_attribute("jurygraph.unfinished", "paused")
-        raise
-    except Exception as error:  # by its type alone, as its message may quote the case
-        span.set_attribute("error.type", type(error).__name__)
-        span.set_status(trace.StatusCode.ERROR)
-        raise
-    except BaseException:
-        span.set_attribute("jurygraph.unfinished", "cancelled")
+    except BaseException as error:
+        if isinstance(error, GraphBubbleUp):
+            mark_unfinished(span, "paused")
+        elif isinstance(error, CancelledError) or not isinstance(error, Exception):
+            mark_unfinished(span, "cancelled")
+        else:  # by its type alone, as its message may quote the case
+            span.set_attribute("error.type", type(error).__name__)
+            span.set_status(trace.StatusCode.ERROR)
         raise
     finally:
         span.end()
+
+
+def mark_unfinished(span: Span, why: Literal["paused", "cancelled"]) -> None:
+    span.set_attribute("jurygraph.unfinished", why)
 
 
 @contextmanager

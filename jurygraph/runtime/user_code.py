@@ -106,13 +106,10 @@ def _forget_loops() -> None:
     _lasting.clear()
 
 
-def is_on_lasting_loop() -> bool:
-    return isinstance(current_bridge(), _LastingLoop)
-
-
 async def on_lasting_loop(work: Coroutine[Any, Any, T]) -> T:
     """Await work that runs the user's async code, on a loop that outlives a sync call."""
-    if current_bridge() is None or is_on_lasting_loop():
+    bridge = current_bridge()
+    if bridge is None or isinstance(bridge, _LastingLoop):
         return await work
     try:
         loop = await _unblocked_loop()

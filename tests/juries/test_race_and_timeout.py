@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -192,6 +193,21 @@ def test_in_a_data_set_no_time_is_lost_waiting_for_other_cases():
     assert evaluate(jury, [CASE] * 4, concurrency=4, on_event=events.append).passed == 4
     steps = [{"judge_started": 1, "judge_finished": -1}.get(each["event"], 0) for each in events]
     assert max(sum(steps[:end]) for end in range(len(steps))) == 3
+
+
+def test_in_a_data_set_a_race_leaves_no_thread_behind():
+    at_work, most = set(), []
+
+    def slow(case):
+        at_work.add(case.id)
+        most.append(len(at_work))
+        time.sleep(0.05)
+        at_work.remove(case.id)
+        return True
+
+    jury = Jury([slow, Fixed("P")], strategy=AtLeast(1), early_stop="race")
+    evaluate(jury, [CASE | {"id": number} for number in range(12)], concurrency=2)
+    assert max(most) <= 2
 
 
 def test_a_jury_file_can_race_and_its_plan_counts_every_call(tmp_path):

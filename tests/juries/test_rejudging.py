@@ -23,6 +23,7 @@ from jurygraph import (
     Store,
     evaluate,
 )
+from jurygraph.core.identity import changes, record
 from jurygraph.judges import FunctionJudge
 from jurygraph.review import ReviewMiddleware
 from jurygraph.testing import ScriptedModel
@@ -240,3 +241,83 @@ def test_an_inbox_lists_the_newest_paused_runs():
         assert asyncio.run(store.aruns(status="paused", limit=2)) == inbox
         with pytest.raises(InputError, match="Did you mean 'paused'"):
             store.runs(status="pause")
+
+
+def test_a_renamed_keyword_or_a_new_list_on_a_lambdas_line_is_a_change(tmp_path):
+    def settings(name, line):
+        (tmp_path / name).write_text(f"from functools import partial\njudge = {line}\n")
+        return record(FunctionJudge(runpy.run_path(str(tmp_path / name))["judge"]).settings())
+
+    for number, (line, old, new) in enumerate(
+        [
+            ("lambda case: dict(least=5)", "least", "most"),
+            ("partial(lambda low, high, case: low < high, 1, 2)", "low, high", "high, low"),
+            ("partial(lambda words, case: words, ['a'])", "'a'", "'b'"),
+        ]
+    ):
+        assert changes(
+            settings(f"a{number}.py", line), settings(f"b{number}.py", line.replace(old, new))
+        )
+
+
+def test_another_jury_cannot_take_a_run_over(app):
+    app.step(Cascade([Fixed("P"), HumanJudge()], name="payout"))
+    with pytest.raises(InputError, match="started by 'payout'"):
+        app.step(Cascade([HumanJudge()], name="tone"), {"human": True})
+
+
+def test_a_refusal_leaves_the_run_in_the_inbox_for_the_old_jury():
+    app = App("store", "sync")
+    app.step(old := everyone(check=Fixed("P"), person=HumanJudge()))
+    with pytest.raises(InputError, match="failed this case"):
+        app.step(everyone(check=Fixed("P")), {"person": False})
+    assert len(Store(app.store).runs(status="paused")) == 1
+    assert app.step(old, on_change="refuse") == "fail"
+
+
+@pytest.mark.parametrize("place", ["store", "node"])
+def test_the_answer_of_a_person_inside_a_function_is_not_that_of_a_seat_of_the_same_name(place):
+    app, inner = App(place, "sync"), Jury([HumanJudge()])
+
+    def jury(*more):
+        return Cascade([lambda case: inner.vote(case), HumanJudge(), *more])
+
+    app.step(jury())
+    assert app.step(jury(Fixed("P")), {"human": True}) == ["human"]
+    assert app.step(jury(Fixed("P")), {"human": True}) == ["human"]
+
+
+def test_a_jury_that_takes_anothers_place_in_a_node_gets_none_of_its_votes():
+    editor, legal = (Jury([HumanJudge()], name=name) for name in ("editor", "legal"))
+    saver = InMemorySaver()
+
+    def app(*juries):
+        def node(state):
+            graphs = (jury.compile(on_change="rejudge") for jury in juries)
+            return {"verdict": [graph.invoke(state) for graph in graphs][-1]["verdict"]}
+
+        return StateGraph(Ticket).add_node(node).set_entry_point("node").compile(saver)
+
+    app(editor, legal).invoke({"case": CASE}, THREAD)
+    app(editor, legal).invoke(Command(resume=True), THREAD)
+    assert "__interrupt__" in app(legal).invoke(Command(resume=False), THREAD)
+
+
+def test_an_answer_by_an_id_from_before_the_change_still_counts():
+    app = App("thread", "sync")
+    app.step(gate())
+    listed = dict(app.questions)
+    app.step(gate("0.9"), {"desk/editor": True})
+    app.questions = listed
+    assert app.step(gate("0.9"), {"desk/legal": False}) == "fail"
+
+
+@pytest.mark.parametrize("place", ["store", "thread", "node"])
+def test_answers_outlast_a_crash_as_the_run_is_taken_over(place, monkeypatch):
+    app, answers = App(place, "sync"), {"desk/editor": True, "desk/legal": False}
+    app.step(gate())
+    with monkeypatch.context() as patch:
+        patch.setattr("jurygraph.juries.composite.as_tree", lambda votes: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            app.step(gate("0.9"), answers)
+    assert app.step(gate("0.9")) == "fail"

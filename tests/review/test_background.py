@@ -54,6 +54,16 @@ def test_in_an_async_app_it_runs_on_the_apps_loop():
     assert asyncio.run(serve())
 
 
+def test_reviews_on_a_loop_that_has_stopped_are_finished_elsewhere():
+    go_on = threading.Event()
+    review, verdicts = monitor([lambda case: go_on.wait(30)])
+    with asyncio.Runner() as runner:
+        runner.run(agent_with(review).ainvoke({"messages": "Go."}, THREAD))
+        go_on.set()
+        assert review.drain(30)
+    assert (review.drain(30), len(verdicts)) == (True, 1)
+
+
 def test_a_full_queue_drops_work_and_says_so(way, caplog):
     go_on = threading.Event()
     review, verdicts = monitor([lambda case: go_on.wait(30)], max_pending=2)

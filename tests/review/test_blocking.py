@@ -2,11 +2,17 @@
 
 import asyncio
 import pickle
+from contextlib import suppress
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import ModelCallLimitMiddleware, ModelRetryMiddleware
+from langchain.agents.middleware import (
+    ModelCallLimitMiddleware,
+    ModelRetryMiddleware,
+    wrap_model_call,
+)
 from langchain.agents.structured_output import ToolStrategy
+from langchain_core.messages import AIMessage
 from typing_extensions import TypedDict
 
 from jurygraph import Incomplete, InputError, Review
@@ -60,6 +66,27 @@ def test_a_rejected_structured_response_is_not_delivered(turn, judges):
     assert (texts(state["messages"]), state["structured_response"]) == (["Go.", SORRY], None)
 
 
+def test_words_beside_an_approved_structured_response_are_not_delivered(turn):
+    class Reply(TypedDict):
+        word: str
+
+    model = ScriptedModel(calling("Reply", "CARD", word="good"))
+    state, seen = turn(app(model, response_format=ToolStrategy(Reply), on_reject=SORRY), "Go.")
+    assert (state["structured_response"], "CARD" in str([state, seen])) == ({"word": "good"}, False)
+
+
+@pytest.mark.parametrize("on_reject", [SORRY, "raise"])
+def test_another_middlewares_rejected_answer_reaches_no_later_turn(on_reject):
+    @wrap_model_call
+    def cache(request, handler):
+        return AIMessage("CARD") if request.messages[-1].text == "One?" else handler(request)
+
+    agent = app(ScriptedModel("good"), before=[cache], on_reject=on_reject)
+    with suppress(Rejected):
+        agent.invoke({"messages": "One?"}, THREAD)
+    assert "CARD" not in str(agent.invoke({"messages": "Two?"}, THREAD)["messages"])
+
+
 def test_it_holds_when_other_middleware_ends_the_turn(turn, judges):
     limit = ModelCallLimitMiddleware(run_limit=1)
     state, seen = turn(
@@ -87,6 +114,8 @@ def test_a_gate_whose_roster_fails_stays_closed(turn):
 def test_what_cannot_be_held_back_is_refused():
     with pytest.raises(InputError, match='mode="revise"'):
         ReviewMiddleware(judges=[good], mode="attach", on_reject=SORRY)
+    with pytest.raises(InputError, match="no judges"):
+        ReviewMiddleware(judges=[], on_reject=SORRY)
     direct = look_up.model_copy(update={"return_direct": True})
     with pytest.raises(InputError, match="return_direct"):
         app(ScriptedModel(), tools=[direct], on_reject=SORRY)

@@ -1,6 +1,11 @@
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import ToolRetryMiddleware, wrap_tool_call
+from langchain.agents.middleware import (
+    HumanInTheLoopMiddleware,
+    SummarizationMiddleware,
+    ToolRetryMiddleware,
+    wrap_tool_call,
+)
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
@@ -106,6 +111,8 @@ def test_nor_for_those_that_other_middleware_has_changed_since(shop, paid):
     assert ("__interrupt__" in agent.invoke(Command(resume=True), THREAD), paid) == (True, [])
     with pytest.raises(InputError, match="List ToolGuard after rewrite"):
         shop(small, after=[rewrite])
+    with pytest.raises(InputError, match="List ToolGuard after HumanInTheLoop"):
+        shop(small, after=[HumanInTheLoopMiddleware({"look_up": True})])
     assert shop(small, after=[ToolRetryMiddleware()])
 
 
@@ -123,6 +130,40 @@ def test_a_paused_call_outlasts_a_deploy_if_asked_to(shop, paid, way):
         run(way, shop(deployed), "invoke", Command(resume=True), THREAD)
     run(way, shop(deployed, on_change="rejudge"), "invoke", Command(resume=True), THREAD)
     assert paid == [200]
+
+
+def test_one_approval_covers_a_calls_retries(way):
+    tries = []
+
+    def refund(amount: int) -> str:
+        """Pay money back."""
+        tries.append(amount)
+        raise ConnectionError
+
+    listed = [
+        ToolRetryMiddleware(max_retries=2, initial_delay=0),
+        ToolGuard({"refund": HumanJudge()}),
+    ]
+    model = ScriptedModel(refunds(200), "Done.")
+    agent = create_agent(model, [refund], middleware=listed, checkpointer=InMemorySaver())
+    run(way, agent, "invoke", ASKED, THREAD)
+    state = run(way, agent, "invoke", Command(resume=True), THREAD)
+    assert (len(tries), state["messages"][-1].text) == (3, "Done.")
+
+
+def test_judges_get_the_system_prompt_and_the_request_behind_a_summary():
+    summary = SummarizationMiddleware(
+        ScriptedModel("ALLOWED"), trigger=("messages", 3), keep=("messages", 2)
+    )
+    model, judge = (
+        ScriptedModel(calling("look_up"), calling("look_up", again=1), "Done."),
+        Fixed("P"),
+    )
+    listed = [summary, ToolGuard({"look_up": judge})]
+    create_agent(model, [look_up], system_prompt="Be strict.", middleware=listed).invoke(ASKED)
+    case = judge.seen[-1]
+    assert (case.input, case.context) == ("Refund me.", "system: Be strict.\n\ntool look_up: found")
+    assert [each["role"] for each in case.messages if "ALLOWED" in each["content"]] == ["assistant"]
 
 
 def test_a_misspelt_tool_or_an_empty_guard_is_refused():

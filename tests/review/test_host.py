@@ -5,6 +5,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import (
     HumanInTheLoopMiddleware,
     ModelCallLimitMiddleware,
+    ModelRetryMiddleware,
     PIIDetectionError,
     PIIMiddleware,
     SummarizationMiddleware,
@@ -95,8 +96,35 @@ def test_judges_get_the_request_as_a_filter_passed_it_to_the_model(mode):
     assert ["(an address)" in str(model.calls), EMAIL in str(model.calls)] == [True, False]
 
 
-def test_one_review_in_two_agents_applies_each_ones_own_filter():
-    review, pii = ReviewMiddleware(judges=[good]), PIIMiddleware("email", apply_to_output=True)
+def test_a_filter_holds_when_a_limit_ends_the_turn_and_a_reminder_is_not_the_request():
+    @wrap_model_call
+    def edit(request, handler):
+        first, *rest = request.messages
+        redacted = first.model_copy(update={"content": "(an address)"})
+        return handler(request.override(messages=[redacted, *rest, HumanMessage("Be brief.")]))
+
+    judge, limit = Fixed("P"), ModelCallLimitMiddleware(run_limit=1)
+    for reply in "Hi", calling("look_up"):
+        agent = app(ScriptedModel(reply), tools=[look_up], judges=[judge], before=[limit, edit])
+        agent.invoke({"messages": EMAIL}, THREAD)
+    assert [case.input for case in judge.seen] == ["(an address)"] * 2
+
+
+def test_a_fault_in_case_is_not_taken_for_the_models():
+    model, retry = ScriptedModel(), ModelRetryMiddleware(initial_delay=0)
+    with pytest.raises(ZeroDivisionError):
+        app(model, case=lambda state: 1 / 0, before=[retry]).invoke({"messages": "Go."}, THREAD)
+    assert len(model.calls) == 1
+
+
+class Subclass(ReviewMiddleware):
+    def wrap_model_call(self, request, handler):
+        return super().wrap_model_call(request, handler)
+
+
+@pytest.mark.parametrize("kind", [ReviewMiddleware, Subclass])
+def test_one_review_in_several_agents_applies_each_ones_own_filter(kind):
+    review, pii = kind(judges=[good]), PIIMiddleware("email", apply_to_output=True)
     agents = [
         create_agent(ScriptedModel(f"good {EMAIL}"), middleware=listed)
         for listed in ([review], [pii, review], [review])

@@ -105,6 +105,7 @@ def test_text_is_sent_where_it_is_asked_for(sent, monkeypatch):
 def test_a_pause_is_no_error_and_a_timeout_is(sent):
     with pytest.raises(Paused):
         Jury([HumanJudge(), Hung()], timeout=0.1).vote(CASE)
-    assert sent.spans["judge human"].attributes["jurygraph.unfinished"] == "paused"
+    for name in "judge human", "jury jury":
+        assert sent.spans[name].attributes["jurygraph.unfinished"] == "paused"
     assert sent.spans["judge hung"].attributes["error.type"] == "timeout"
     assert [name for name, span in sent.spans.items() if not span.status.is_ok] == ["judge hung"]

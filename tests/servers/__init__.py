@@ -128,7 +128,7 @@ class _Handler(BaseHTTPRequestHandler):
     def handle(self):
         self.server.connections.append(self.connection)
         self._count(+1)
-        with suppress(ConnectionError):  # the client gave up
+        with suppress(ConnectionError, json.JSONDecodeError):  # the client gave up
             super().handle()
         self._count(-1)
 
