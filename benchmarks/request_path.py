@@ -19,7 +19,7 @@ from jurygraph import Cascade, Jury, LLMJudge
 from jurygraph.review import ReviewMiddleware
 from jurygraph.testing import ScriptedModel
 
-RUNS, ROUNDS, TURNS = 10, 7, 100
+RUNS, ROUNDS, TURNS = 10, 50, 20
 CASE = {"output": "GOOD"}
 
 
@@ -72,10 +72,12 @@ def middleware(url):
                 ]
                 rounds = [[turns(agent, way, loop) for agent in agents] for _ in range(ROUNDS)]
                 bare, reviewed = map(statistics.median, zip(*rounds, strict=True))
+                # Of neighbouring rounds, as the machine's speed drifts.
+                ratio = statistics.median(second / first for first, second in rounds)
                 stored = [len(list(agent.checkpointer.list(None))) for agent in agents]
                 print(
                     f"{name}, {way}: {bare:.1f} and {reviewed:.1f} ms of CPU a turn, "
-                    f"{reviewed / bare:.2f} times; checkpoints "
+                    f"{ratio:.2f} times; checkpoints "
                     + " and ".join(f"{count / ROUNDS / TURNS:g}" for count in stored)
                 )
 
