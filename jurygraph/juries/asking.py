@@ -25,12 +25,19 @@ from jurygraph.juries.seats import identify
 from jurygraph.juries.state import VoteState
 from jurygraph.runtime import telemetry
 from jurygraph.runtime.context import CallSite, holding
-from jurygraph.runtime.cutoff import GivenUp, until
+from jurygraph.runtime.cutoff import Cutoff, GivenUp, until
 from jurygraph.runtime.job import Job
 from jurygraph.runtime.nodes import Node, run_graph, unstreamed, with_subgraph
 from jurygraph.runtime.place import Place
 from jurygraph.runtime.shared_loop import on_shared_loop
 from jurygraph.voting.procedure import Votes
+
+ASKED_LATE = "asked_late"
+"""In the metadata of a plain check's timeout: others had used up its time."""
+SHORTER_KEY = "__jurygraph_shorter_context"
+"""In `config["configurable"]`: the context of a review's case, without its earlier turns."""
+
+_GRACE = 0.05
 
 
 class Seat:
@@ -83,31 +90,39 @@ class Seat:
         is_awaited = self._may_block and site.run.dataset is not None
         return await race.run(self.name, self._hear(state, site, hearing), to_its_end=is_awaited)
 
-    async def _hear(self, state: VoteState, site: CallSite, hearing: Hearing) -> Any:
+    async def _hear(self, state: VoteState, site: CallSite, hearing: Hearing) -> Json:
         if self._is_jury:  # which has its own span, and counts those who voted in time
             return await self._vote(state, site)
         if standing := state.get("standing", {}).get(self.name):
             return {**standing, "judge": self.name}
-        # To pause takes no time, and an answer that a person has given must not be dropped.
-        cutoff = None if isinstance(self.judge, HumanJudge) else hearing.cutoff
         with (
             telemetry.span_of("judge", self.name, self.place.path, hearing.span) as span,
             telemetry.as_current(span),
         ):
-            is_to_hang_up = self.judge.called_models and (cutoff or self.place.in_race)
-
-            async def ask() -> Json:
-                asking = self._vote(state, site)
-                return await (on_shared_loop(asking) if is_to_hang_up else asking)
-
-            try:
-                vote = await until(ask(), cutoff)
-            except GivenUp:
-                assert cutoff is not None
-                late = f"No ruling within the {cutoff.timeout:g} s of the jury's `timeout`."
-                vote = errored("timeout", late, judge=self.name).to_dict()
+            vote = await self._vote_in_time(state, site, hearing.cutoff)
             telemetry.record(span, self.name, vote, state["case"])
             return vote
+
+    async def _vote_in_time(self, state: VoteState, site: CallSite, cutoff: Cutoff | None) -> Json:
+        calls_models = bool(self.judge.called_models)
+        is_to_hang_up = calls_models and (cutoff is not None or self.place.in_race)
+
+        async def ask() -> Json:
+            asking = self._vote(state, site)
+            return await (on_shared_loop(asking) if is_to_hang_up else asking)
+
+        # To pause takes no time, and an answer that a person has given must not be dropped.
+        if cutoff is None or isinstance(self.judge, HumanJudge):
+            return await ask()
+        # Or a slow model in front of a plain check would switch that check off.
+        if is_late_check := not calls_models and cutoff.left < _GRACE:
+            cutoff = cutoff._replace(at=cutoff.at + _GRACE)
+        try:
+            return await until(ask(), cutoff)
+        except GivenUp:
+            late = f"No ruling within the {cutoff.timeout:g} s of the jury's `timeout`."
+            about = {ASKED_LATE: True} if is_late_check else {}
+            return errored("timeout", late, judge=self.name, metadata=about).to_dict()
 
     async def _vote(self, state: VoteState, outer: CallSite) -> Json:
         earlier = [*state.get("earlier", ()), *state["votes"].values()]
@@ -163,8 +178,8 @@ class Seat:
             async with slot as site:
                 with unstreamed() if judge.volatile else nullcontext():
                     judgment = await judge.rule_at(site, case, "/".join(place.path))
-                    if place.in_review and judgment.error and judgment.error.kind == "no_vision":
-                        judgment = await _objection_to_the_text(site, judge, case, judgment)
+                    if place.in_review and judgment.error:
+                        judgment = await _objection_to_less(site, judge, case, judgment)
             if judge.volatile and site.run.in_flight:
                 # Its code may have caught the fault of a run that is ending, and ruled regardless.
                 site.run.in_flight.check()
@@ -175,11 +190,17 @@ class Seat:
             return errored("setup" if isinstance(error, SetupError) else "exception", str(error))
 
 
-async def _objection_to_the_text(
-    site: CallSite, judge: Judge, case: Case, error: Judgment
-) -> Judgment:
-    """A review lets an error through, so any user could silence a judge by sending a picture.
-    What it can reject on the text alone, it still does. A blind pass stays an error."""
-    vote = await judge.rule_at(site, case.model_copy(update={"images": ()}), error.judge)
+async def _objection_to_less(site: CallSite, judge: Judge, case: Case, error: Judgment) -> Judgment:
+    """A review lets an error through, so any user could silence a judge with a picture or a long
+    conversation. What it can reject without those, it still does. A blind pass stays an error."""
+    kind, less = error.error and error.error.kind, dict[str, Any]()
+    if case.images and kind in ("no_vision", "bad_request", "too_long"):
+        less["images"] = ()
+    shorter = get_config()["configurable"].get(SHORTER_KEY)
+    if kind == "too_long" and shorter is not None:
+        less["context"] = shorter
+    if not less:
+        return error
+    vote = await judge.rule_at(site, case.model_copy(update=less), error.judge)
     usage = error.usage + vote.usage
     return (vote if vote.status == "fail" else error).model_copy(update={"usage": usage})

@@ -3,13 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    HumanMessage,
+    ToolMessage,
+    messages_from_dict,
+)
 from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
 
 from jurygraph.core.case_input import read_images
 from jurygraph.core.errors import InputError
 from jurygraph.core.images import read_embedded
 from jurygraph.core.message_blocks import has_picture
+from jurygraph.core.messages import read_messages
 from jurygraph.core.transcripts import is_echo
 from jurygraph.core.values import Json, fix_surrogates
 from jurygraph.review.conversation import as_json, is_summary, last_request_at
@@ -23,6 +30,8 @@ class CaseFields(TypedDict, total=False):
     images: list[str]
     messages: list[Json]
     """Those before the answer, as LangChain dumps them."""
+    earlier_turns: list[int]
+    """No field of a case: where their results start and end in the context."""
 
 
 class Asked(TypedDict, total=False):
@@ -54,16 +63,15 @@ def fields_of(
     themselves there, so they are in `messages` alone: the recent ones, or the `whole` of them."""
     asked, at = asked_in(messages, before), last_request_at(messages) or 0
     system = [f"system: {each.text}" for each in messages if _is_system(each)]
-    fields = CaseFields(
-        input=asked["input"], context=joined(*system, *results_in(messages[:at]), *asked["results"])
-    )
+    before_them, results = joined(*system) or "", results_in(messages[:at])
+    fields = CaseFields(input=asked["input"], context=joined(*system, *results, *asked["results"]))
+    if results:
+        fields["earlier_turns"] = [len(before_them), len(joined(*system, *results) or "")]
     if images := [*_pictures(messages[max(at - _RECENT, 0) : at]), *asked["images"]]:
         fields["images"] = list(dict.fromkeys(images))
     earlier = [each for each in messages[:at] if each.type in ("human", "ai") and each.text.strip()]
     if whole:
-        fields["messages"] = as_json(
-            [_as_said(each) for each in messages if not _is_blank_system(each)]
-        )
+        fields["messages"] = as_json(readable(messages))
     elif earlier:
         said = [_as_text(_as_said(each)) for each in earlier[-_RECENT:]]
         fields["messages"] = as_json([*said, HumanMessage(asked["input"] or "")])
@@ -78,7 +86,40 @@ def as_in_format_1(messages: Sequence[BaseMessage]) -> CaseFields:
     shown = [each for each in earlier[:-_RECENT] if each.type == "system"] + earlier[-_RECENT:]
     said = [f"{speakers[each.type]}: {each.text}" for each in shown]
     fields.pop("messages", None)
+    fields.pop("earlier_turns", None)
     return {**fields, "context": joined(*said, *results_in(messages[at:]))}
+
+
+def readable(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """As a case takes them. Their pictures are in its `images`, and a file is only mentioned."""
+    return [_readable(_as_said(each)) for each in messages if not _is_blank_system(each)]
+
+
+def _readable(message: BaseMessage) -> BaseMessage:
+    if isinstance(message.content, str):
+        return message
+    blocks = ["(a picture)" if has_picture([each]) else each for each in message.content]
+    try:
+        read_messages([message := message.model_copy(update={"content": blocks})])
+    except InputError:
+        words = f"{message.text}\n(with an attachment that you can't see)"
+        return message.model_copy(update={"content": words})
+    return message
+
+
+def case_of(fields: CaseFields, then: Sequence[BaseMessage], **more: Any) -> Json:
+    """The arguments of a `Case`, whose messages go on with these."""
+    given: Json = {name: value for name, value in fields.items() if name != "earlier_turns"}
+    if "messages" in fields:
+        given["messages"] = [*messages_from_dict(fields["messages"]), *readable(then)]
+    return given | more
+
+
+def shorter_context(fields: CaseFields) -> str | None:
+    if "earlier_turns" not in fields:
+        return None
+    (start, end), context = fields["earlier_turns"], fields["context"] or ""
+    return (context[:start] + context[end:]).strip()
 
 
 def results_in(messages: Sequence[BaseMessage]) -> list[str]:

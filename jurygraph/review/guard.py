@@ -16,7 +16,7 @@ from langchain.agents.middleware import (
     ToolRetryMiddleware,
 )
 from langchain.agents.middleware.types import PrivateStateAttr, ToolCallRequest
-from langchain_core.messages import ToolMessage, messages_from_dict
+from langchain_core.messages import ToolMessage
 from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp
 
@@ -31,6 +31,7 @@ from jurygraph.juries.seats import Judges
 from jurygraph.models.sections import sections
 from jurygraph.review import agent_messages, agent_turn, drafts
 from jurygraph.review.agent_turn import AgentTurn
+from jurygraph.review.cases import case_of
 from jurygraph.review.drafts import Reply, Request, Response
 from jurygraph.review.host import Host, Middleware, per_agent
 from jurygraph.review.panel import as_jury
@@ -41,7 +42,7 @@ from jurygraph.runtime import internals
 from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.graphs import Graph
 from jurygraph.runtime.nodes import Node, run_graph, unstreamed
-from jurygraph.runtime.place import OnChange
+from jurygraph.runtime.place import OnChange, Place
 
 _log = logging.getLogger("jurygraph.review")
 
@@ -80,7 +81,7 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
             check("A tool's name", tool, NonBlank)
             if (jury := as_jury(judges, on_error="unknown", name=tool)) is None:
                 raise InputError(f"The guard of {tool!r} has no judges. Give it at least one.")
-            self._graphs[tool] = jury.compile(on_change=on_change)
+            self._graphs[tool] = jury.graph_at(Place(in_review=True, on_change=on_change))
 
     @property
     def guarded_tools(self) -> list[str]:
@@ -88,6 +89,10 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
 
     def _within(self, host: Host) -> None:
         """Refuse an agent in which a guarded tool could run unjudged."""
+        if any(isinstance(each, ToolGuard) for each in host.others):
+            raise InputError(
+                "An agent takes one ToolGuard. Name all the guarded tools in that one."
+            )
         for each in filter(_may_change_calls, host.after):
             raise InputError(
                 f"List ToolGuard after {each.name}, which could otherwise change a call once the "
@@ -110,16 +115,17 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
 
     def _watched(self, request: Request, reply: Reply) -> Response:
         calls = [call for each in reply.result for call in getattr(each, "tool_calls", ())]
-        is_judged = any(call["name"] in self._graphs for call in calls)
+        guarded = [call["id"] for call in calls if call["name"] in self._graphs]
         before: Any = request.state.get("guard_turn", {})
         turn: AgentTurn = {**agent_turn.start(None), "asked": before.get("asked", {})}
-        return drafts.respond(reply, {"guard_turn": drafts.watched(turn, request, is_judged, True)})
+        turn = drafts.watched({**turn, "guarded": guarded}, request, bool(guarded), whole=True)
+        return drafts.respond(reply, {"guard_turn": turn})
 
     @per_agent
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
     ) -> Any:
-        if self._graph_for(request) is None:
+        if not self._guards(request):
             return handler(request)
         refusal = Node(self._refusal).invoke(request, get_config())
         return handler(request) if refusal is None else refusal
@@ -128,10 +134,15 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
     ) -> Any:
-        if self._graph_for(request) is None:
+        if not self._guards(request):
             return await handler(request)
         refusal = await Node(self._refusal).ainvoke(request, get_config())
         return await handler(request) if refusal is None else refusal
+
+    def _guards(self, request: ToolCallRequest) -> bool:
+        """Also a call made before a deploy removed its guard, as a person may have said no."""
+        made_under_guard = request.state.get("guard_turn", {}).get("guarded", ())
+        return self._graph_for(request) is not None or request.tool_call["id"] in made_under_guard
 
     def _graph_for(self, request: ToolCallRequest) -> Graph | None:
         # Other middleware may have put another tool in the place of the one that was called.
@@ -159,17 +170,17 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
         )
 
     async def _verdict(self, request: ToolCallRequest) -> Verdict:
-        graph = self._graph_for(request)
-        assert graph is not None
         try:
+            if (graph := self._graph_for(request)) is None:
+                raise InputError("This call was made under a guard that is gone.")
             case = _case_of(request)
             with unstreamed():
                 return Verdict.of((await run_graph(graph, {"case": by_key(case)}))["verdict"])
         except (GraphBubbleUp, RefusedResume, StoreFault):
             raise
-        except Exception as error:  # such as a bad key, or a conversation that is too long
+        except Exception as error:  # such as a conversation that can't be read
             cause = Cause(kind="exception", message=cause_of(error))
-            return Verdict(judge=graph.get_name(), status="error", error=cause)
+            return Verdict(judge="guard", status="error", error=cause)
 
 
 def _call_in(request: ToolCallRequest) -> Json:
@@ -181,11 +192,9 @@ def _case_of(request: ToolCallRequest) -> Case:
     call, messages = _call_in(request), request.state["messages"]
     turn = request.state.get("guard_turn") or agent_turn.start(None)
     at = max(at for at, each in enumerate(messages) if each.type == "ai")
-    fields: Json = dict(agent_messages.fields_for(turn, messages[:at], whole=True, held=True))
-    fields["messages"] = [*messages_from_dict(fields["messages"]), *messages[at:]]
-    return Case(
-        output=json.dumps(call, ensure_ascii=False, sort_keys=True), metadata=call, **fields
-    )
+    fields = agent_messages.fields_for(turn, messages[:at], whole=True, held=True)
+    output = json.dumps(call, ensure_ascii=False, sort_keys=True)
+    return Case.of(case_of(fields, messages[at:], output=output, metadata=call))
 
 
 def _why_not(feedback: Mapping[str, str]) -> str:

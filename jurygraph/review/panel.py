@@ -116,6 +116,18 @@ class Panel:
         """Whether a judge that gives no ruling lets the answer through."""
         return self.on_error == "pass"
 
+    @property
+    def passes_errors(self) -> bool:
+        """Whether its verdict can be a pass that counts errors as passes."""
+        juries = [each for each in self._judges() if isinstance(each, Jury)]
+        rules = [jury.voting_procedure.settings().get("on_error") for jury in juries]
+        return "pass" in (rules if self.jury else [self.on_error])
+
+    @property
+    def has_a_timeout(self) -> bool:
+        juries = [each for each in self._judges() if isinstance(each, Composite)]
+        return self.timeout is not None or any(jury._has_timeout for jury in juries)
+
     def settings(self) -> Json:
         settings: Json = {
             "judges": self.jury.settings() if self.jury else None,

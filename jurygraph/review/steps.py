@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
 
-from langchain_core.messages import AIMessage, messages_from_dict
+from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp
 
@@ -18,6 +18,8 @@ from jurygraph.core.redact import redact
 from jurygraph.core.values import Json
 from jurygraph.judges.agent.toolbox import FILTER_KEY, POOL_KEY
 from jurygraph.judges.human import HumanJudge
+from jurygraph.juries.asking import ASKED_LATE, SHORTER_KEY
+from jurygraph.review.cases import case_of, shorter_context
 from jurygraph.review.panel import Panel
 from jurygraph.review.result import Rejected, Reviewed, ReviewOutcome, Round, read_round
 from jurygraph.review.roster import write_roster
@@ -86,13 +88,12 @@ class Steps:
         names = ["/".join(path) for path, judge in jury.walk() if not judge.seats]
         await self._say("review_started", f"reviewing output - {', '.join(names)}", judges=names)
         case = await self._case(turn, state)
-        verdict = await self._verdict(run, graph or panel.graph_of(jury), case)
+        verdict = await self._verdict(run, graph or panel.graph_of(jury), case, turn)
 
         people = {path for path, judge in jury.walk() if isinstance(judge, HumanJudge)}
         latest = read_round(turn["answer"], verdict, people, lenient=panel.is_lenient)
-        if turn["rounds"] and self.cutoff and not self.cutoff.left and not latest.feedback:
-            # Revising used up the time, and that must not be how a rejected answer gets through.
-            unheard = {judge: f"No ruling: {cause}" for judge, cause in latest.no_ruling.items()}
+        if not latest.feedback and (missed := self._missed(turn, latest)):
+            unheard = {judge: f"No ruling: {latest.no_ruling[judge]}" for judge in missed}
             latest = latest.model_copy(update={"feedback": unheard})
         update: Turn = {
             "rounds": [*turn["rounds"], latest.to_dict()],
@@ -108,13 +109,20 @@ class Steps:
             update["warnings"] = turn["warnings"] + warnings
         return update
 
+    def _missed(self, turn: Turn, latest: Round) -> list[str]:
+        """Judges whose silence is no approval: a check for which others left no time, and, in a
+        review that blocks or has a time limit, one who rejected an earlier draft."""
+        verdict, panel = latest.verdict, self.panel
+        if verdict.passed and not panel.passes_errors:  # their votes couldn't have mattered
+            return []
+        needed = {"/".join(path) for path, vote in verdict.walk() if ASKED_LATE in vote.metadata}
+        if panel.on_reject is not None or panel.has_a_timeout:
+            needed.update(judge for each in turn["rounds"] for judge in to_fix(each))
+        return [judge for judge in latest.no_ruling if judge in needed]
+
     async def _case(self, turn: Turn, state: Mapping[str, Any]) -> Case:
-        fields: Json = {**turn["case"], "output": turn["answer"], "workspace": self.panel.workspace}
-        if "messages" in fields:
-            fields["messages"] = [
-                *messages_from_dict(fields["messages"]),
-                AIMessage(turn["answer"]),
-            ]
+        answer, workspace = turn["answer"], self.panel.workspace
+        fields = case_of(turn["case"], [AIMessage(answer)], output=answer, workspace=workspace)
         if self.panel.case is None:
             return Case.of(fields)
         own = await call(self.site, self.panel.case, state)
@@ -122,13 +130,18 @@ class Steps:
             raise InputError(f"case must return a Case or some of its fields, not {own!r:.60}.")
         return own if isinstance(own, Case) else Case.of({**fields, **own})
 
-    async def _verdict(self, run: Runner, graph: Graph, case: Case) -> Verdict:
-        ours = {POOL_KEY: self.panel.tools, FILTER_KEY: self.panel.filter_result}
-        config: RunnableConfig = {"configurable": {**ours, CUTOFF_KEY: self.cutoff}}
+    async def _verdict(self, run: Runner, graph: Graph, case: Case, turn: Turn) -> Verdict:
+        is_our_context = case.context == turn["case"].get("context")
+        ours = {
+            POOL_KEY: self.panel.tools,
+            FILTER_KEY: self.panel.filter_result,
+            CUTOFF_KEY: self.cutoff,
+            SHORTER_KEY: shorter_context(turn["case"]) if is_our_context else None,
+        }
         # A judge's own failure is in the verdict. Whatever is raised here is not one, and were it
         # taken for a missing ruling, it would wipe out the others' rejections.
         with unstreamed():
-            output = await run(graph, {"case": by_key(case)}, config)
+            output = await run(graph, {"case": by_key(case)}, {"configurable": ours})
         return Verdict.of(output["verdict"])
 
     async def request_revision(self, turn: Turn) -> Turn:

@@ -98,6 +98,9 @@ class CallInNode:
             change = await self._change_of_judges(saved, is_to_rejudge)
             if change and not self.configurable[STANDING_KEY]:
                 self.configurable[_STANDING] = dict(self.said)
+        elif is_to_rejudge:  # no vote stands, but a person's no isn't dropped with their seat
+            await self.checkpoints.claim(saved, answers)
+            await self.stamp.standing(self.checkpoints, saved, self.config)
         if change and self.was_waiting:
             _log.warning("%s starts anew: %s during the pause.", self.name, change)
         return not change

@@ -1,5 +1,6 @@
 """Resuming a thread that is our graph's own, with `None` or a `Command` as its input."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -7,6 +8,7 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.constants import START
 from langgraph.types import Command
 
+from jurygraph.core.errors import RefusedResume
 from jurygraph.core.values import Json, plain
 from jurygraph.runtime import internals
 from jurygraph.runtime.checkpoints import (
@@ -47,9 +49,14 @@ async def input_to_resume_with(
         await _check_answer(checkpoints, saved, command.resume, bool(state.get(stamp.result)))
     if not (late or stamp.is_to_rejudge(state, config)):
         return given
-    standing = await stamp.standing(checkpoints, saved, config)
+    standing = await stamp.standing(checkpoints, saved, config, _on_files(stamp, saved))
     config["configurable"][STANDING_KEY] = Standing((late or {}) | standing.votes)
     return request
+
+
+def _on_files(stamp: Stamp, saved: CheckpointTuple) -> Sequence[str]:
+    """The seats that may have read a workspace. Only a node has noted how its files were."""
+    return stamp.seats if stamp.workspace(values_of(saved)) else ()
 
 
 async def _late_answers(
@@ -64,18 +71,25 @@ async def _late_answers(
     if not (stamp.rejudging and isinstance(resume, dict)):
         return None
     old: CheckpointTuple | None = saved
-    while old and not resume.keys() & questions(old):
+    unknown, has_other_answers = resume.keys() - questions(saved), False
+    while unknown and old and not unknown & questions(old):
+        has_other_answers |= bool(written(old, ANSWER) or resume.keys() & questions(old))
         old = await checkpoints.load(old.parent_config)
-    if old is None or values_of(old)["stamp"] == values_of(saved).get("stamp"):
+    if old is None or values_of(old).get("stamp") == values_of(saved).get("stamp"):
         return None
     if not stamp.takes_over(old, values_of(saved), config):
         return None
     answers = addressed(old, by_id=resume)
     is_new = bool(answers.keys() - dict(written(old, ANSWER)).keys())
-    if is_new and values_of(saved).get(stamp.result):
-        raise already_answered()
+    if is_new and (has_other_answers or values_of(saved).get(stamp.result)):
+        raise RefusedResume(
+            "This question has had another id since the jury changed, and may be answered already. "
+            "Read the open questions again."
+        )
     await checkpoints.claim(old, answers)
-    return (await stamp.standing(checkpoints, old, config)).votes if is_new else {}
+    if not is_new:
+        return None if resume.keys() & questions(saved) else {}
+    return (await stamp.standing(checkpoints, old, config, _on_files(stamp, old))).votes
 
 
 async def _check_answer(

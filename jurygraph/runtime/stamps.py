@@ -112,6 +112,8 @@ class Stamp:
 
     def takes_over(self, old: CheckpointTuple, given: Json, config: RunnableConfig) -> bool:
         state = values_of(old)
+        if _case_id(state) != _case_id(given):  # which `is_about` may overlook
+            return False
         return self.is_about(state, given, config) and self.is_to_rejudge(state, config)
 
     async def standing(
@@ -142,6 +144,11 @@ class Stamp:
         if "subject" in kept:
             return bool(kept["subject"] == digest(request))
         return self.recognises(state, request)
+
+
+def _case_id(state: Json) -> str:
+    case = state.get("case")
+    return str(case.get("id") if isinstance(case, Mapping) else getattr(case, "id", None))
 
 
 def of_another_name(what: str, before: str, now: str | None) -> RefusedResume:

@@ -147,7 +147,12 @@ def test_a_race_resumes_after_it_is_killed(tmp_path, monkeypatch):
 
 def test_at_the_timeout_every_level_counts_those_who_have_voted(way):
     checks = Jury({"no": Fixed("F"), "hung": Hung()}, strategy="all_must_pass")
-    stages = Cascade({"first": Stage(Hung(), stop_on="pass"), "later": (later := Fixed("P"))})
+    stages = Cascade(
+        {
+            "first": Stage(Hung(), stop_on="pass"),
+            "later": LLMJudge("Right.", model=(later := ScriptedModel())),
+        }
+    )
     talks = Deliberation(ScriptedModel(delay=20)).as_judge("Right.")
     jury = Jury({"checks": checks, "stages": stages, "talks": talks}, timeout=1)
     verdict = run(way, jury, "vote", CASE)
@@ -157,7 +162,7 @@ def test_at_the_timeout_every_level_counts_those_who_have_voted(way):
         "checks/no": "fail",
         "talks": "error",
     }
-    assert (verdict.error.kind, later.seen) == ("timeout", [])
+    assert (verdict.error.kind, later.calls) == ("timeout", [])
 
 
 def test_the_timeout_covers_retries(server, way):

@@ -24,7 +24,7 @@ from jurygraph import (
     evaluate,
 )
 from jurygraph.core.identity import changes, record
-from jurygraph.judges import FunctionJudge
+from jurygraph.judges import FileContent, FunctionJudge
 from jurygraph.review import ReviewMiddleware
 from jurygraph.testing import ScriptedModel
 from tests.votes import CASE, Fixed, run
@@ -321,3 +321,40 @@ def test_answers_outlast_a_crash_as_the_run_is_taken_over(place, monkeypatch):
         with pytest.raises(ZeroDivisionError):
             app.step(gate("0.9"), answers)
     assert app.step(gate("0.9")) == "fail"
+
+
+def test_an_old_id_answers_neither_another_case_nor_an_answered_question():
+    app = App("thread", "sync")
+    app.step(gate())
+    old = dict(app.questions)
+    graph = gate("0.9").compile(app.saver, on_change="rejudge")
+    app.step(gate("0.9"))
+    app.step(gate("0.9"), {"desk/legal": True})
+    with pytest.raises(InputError, match="another id"):
+        graph.invoke(Command(resume={old["desk/legal"]: False}), THREAD)
+    graph.invoke({"case": CASE | {"id": "another"}}, THREAD)
+    state = graph.invoke(Command(resume=dict.fromkeys(old.values(), True)), THREAD)
+    assert len(state["__interrupt__"]) == 2
+
+
+def test_a_persons_no_is_not_dropped_by_a_deploy_that_changes_the_case_too():
+    def agent(**options):
+        review = ReviewMiddleware(on_change="rejudge", **options)
+        return create_agent(ScriptedModel(), middleware=[review], checkpointer=saver)
+
+    saver = InMemorySaver()
+    agent(judges=[Fixed("P"), HumanJudge()]).invoke({"messages": "Go."}, THREAD)
+    with pytest.raises(InputError, match="failed this case"):
+        agent(judges=[Fixed("P")], case=lambda _: {"context": "New."}).invoke(
+            Command(resume=False), THREAD
+        )
+
+
+def test_a_check_on_files_runs_again_under_the_new_jury(tmp_path):
+    (file := tmp_path / "app.py").write_text("clean")
+    stages, store = [FileContent("app.py", contains="clean"), HumanJudge()], InMemoryStore()
+    with pytest.raises(Paused) as paused:
+        Cascade(stages).vote(CASE | {"workspace": tmp_path}, store=store, run_id="r")
+    file.write_text("password")
+    answers, deployed = {paused.value.questions[0].id: True}, Cascade([*stages, Fixed("P")])
+    assert deployed.resume("r", answers, store=store, on_change="rejudge").status == "fail"

@@ -13,9 +13,10 @@ from langchain.agents.middleware import (
 )
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import AIMessage
+from langgraph.types import Command
 from typing_extensions import TypedDict
 
-from jurygraph import Incomplete, InputError, Review
+from jurygraph import Cascade, HumanJudge, Incomplete, InputError, LLMJudge, Review
 from jurygraph.review import Rejected, ReviewMiddleware
 from jurygraph.testing import ScriptedModel
 from tests.review.agents import THREAD, app, calling, good, look_up, texts
@@ -153,6 +154,25 @@ def test_running_out_of_time_lets_no_revision_of_a_rejected_answer_through(turn)
         return False
 
     agent = app(ScriptedModel("bad", "worse"), judges=[slow_later], timeout=1, on_reject=SORRY)
+    assert turn(agent, "Go.")[1] == [("model", SORRY)]
+
+
+def test_nor_does_the_time_that_a_persons_answer_brings(turn):
+    async def slow_later(case):
+        await asyncio.sleep(600 * (case.output == "worse"))
+        return False
+
+    options = {"judges": [slow_later, HumanJudge()], "timeout": 1, "on_reject": SORRY}
+    agent = app(ScriptedModel("bad", "worse"), **options)
+    turn(agent, "Go.")
+    turn(agent, Command(resume=True))
+    assert turn(agent, Command(resume=True))[1] == [("model", SORRY)]
+
+
+@pytest.mark.parametrize("check", [good, Hung()])
+def test_a_slow_model_switches_off_no_check_behind_it(turn, check):
+    panel = Cascade([LLMJudge("Right.", model=ScriptedModel(delay=20)), check])
+    agent = app(ScriptedModel("CARD"), judges=panel, timeout=0.2, on_reject=SORRY)
     assert turn(agent, "Go.")[1] == [("model", SORRY)]
 
 

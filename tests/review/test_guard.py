@@ -6,7 +6,7 @@ from langchain.agents.middleware import (
     ToolRetryMiddleware,
     wrap_tool_call,
 )
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
@@ -164,6 +164,42 @@ def test_judges_get_the_system_prompt_and_the_request_behind_a_summary():
     case = judge.seen[-1]
     assert (case.input, case.context) == ("Refund me.", "system: Be strict.\n\ntool look_up: found")
     assert [each["role"] for each in case.messages if "ALLOWED" in each["content"]] == ["assistant"]
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"type": "file", "base64": "JVBERi0=", "mime_type": "application/pdf"},
+        {"type": "image", "file_id": "file-1"},
+    ],
+)
+def test_an_attachment_that_judges_cannot_see_doesnt_stop_every_call(shop, paid, block):
+    asked = HumanMessage([{"type": "text", "text": "Refund this."}, block])
+    shop(small, refunds(5)).invoke({"messages": [asked]}, THREAD)
+    assert paid == [5]
+
+
+def test_a_call_whose_guard_is_removed_during_its_pause_is_not_run(paid):
+    def refund(amount: int) -> str:
+        """Pay money back."""
+        return str(paid.append(amount))
+
+    def agent(guarded):
+        listed = [ToolGuard({guarded: HumanJudge()})]
+        return create_agent(model, [refund, look_up], middleware=listed, checkpointer=saver)
+
+    model, saver = ScriptedModel(refunds(400), "Done."), InMemorySaver()
+    agent("refund").invoke(ASKED, THREAD)
+    state = agent("look_up").invoke(Command(resume="fail"), THREAD)
+    assert (paid, state["messages"][-1].text) == ([], "Done.")
+
+
+def test_a_second_guard_is_refused(shop):
+    class Second(ToolGuard):
+        pass
+
+    with pytest.raises(InputError, match="one ToolGuard"):
+        shop(small, after=[Second({"look_up": small})])
 
 
 def test_a_misspelt_tool_or_an_empty_guard_is_refused():

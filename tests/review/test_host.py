@@ -11,17 +11,18 @@ from langchain.agents.middleware import (
     SummarizationMiddleware,
     wrap_model_call,
 )
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import HumanMessage, ToolMessage
 from langchain_core.tools import tool
 from langgraph.types import Command
 
-from jurygraph import AgentJudge, Case, HumanJudge, InputError, Jury, Review
+from jurygraph import AgentJudge, Case, HumanJudge, InputError, Jury, LLMJudge, Review
 from jurygraph.judges import ToolCalls
 from jurygraph.review import ReviewMiddleware, ToolGuard
 from jurygraph.testing import ScriptedModel
 from tests.pictures import data_url, png
 from tests.review.agents import THREAD, app, calling, good, look_up, texts
-from tests.votes import Fixed, scripted
+from tests.servers import Fault
+from tests.votes import FAIL, Fixed, scripted
 
 APPROVE = calling("judge_verdict", approved=True, feedback="")
 ROSTER = {"judges": [{"name": "facts", "criteria": "True."}]}
@@ -108,6 +109,22 @@ def test_a_filter_holds_when_a_limit_ends_the_turn_and_a_reminder_is_not_the_req
         agent = app(ScriptedModel(reply), tools=[look_up], judges=[judge], before=[limit, edit])
         agent.invoke({"messages": EMAIL}, THREAD)
     assert [case.input for case in judge.seen] == ["(an address)"] * 2
+
+
+@pytest.mark.parametrize(
+    ("burden", "fault"),
+    [
+        ("LONG", Fault(400, "This model's maximum context length is 9 tokens.")),
+        ("image_url", Fault(400, "Error while downloading the image.")),
+    ],
+)
+def test_an_earlier_turn_silences_no_judge(server, burden, fault):
+    server.script(lambda request: fault if burden in str(request.body) else FAIL)
+    link = {"type": "image_url", "image_url": {"url": "https://example.com/gone.png"}}
+    talk = [HumanMessage([link]), calling("look_up"), ToolMessage("LONG", tool_call_id="call-{}")]
+    agent = app(ScriptedModel(), judges=[LLMJudge("True.", model=server.chat("openai"))])
+    state = agent.invoke({"messages": [*talk, HumanMessage("And now?")]}, THREAD)
+    assert state["reviewed"]["outcome"] == "rejected"
 
 
 def test_a_fault_in_case_is_not_taken_for_the_models():
