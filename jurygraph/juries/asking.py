@@ -115,14 +115,19 @@ class Seat:
         if cutoff is None or isinstance(self.judge, HumanJudge):
             return await ask()
         # Or a slow model in front of a plain check would switch that check off.
-        if is_late_check := not calls_models and cutoff.left < _GRACE:
-            cutoff = cutoff._replace(at=cutoff.at + _GRACE)
+        has_grace = not calls_models and cutoff.left < _GRACE
         try:
-            return await until(ask(), cutoff)
+            vote = await until(ask(), cutoff._replace(at=cutoff.at + _GRACE * has_grace))
         except GivenUp:
-            late = f"No ruling within the {cutoff.timeout:g} s of the jury's `timeout`."
-            about = {ASKED_LATE: True} if is_late_check else {}
-            return errored("timeout", late, judge=self.name, metadata=about).to_dict()
+            return self._too_late(cutoff, {ASKED_LATE: True} if has_grace else {})
+        # The grace is for objections. It must not let the check decide in the model's place.
+        if has_grace and not cutoff.left and vote["status"] in ("pass", "abstain"):
+            return self._too_late(cutoff, {})
+        return vote
+
+    def _too_late(self, cutoff: Cutoff, metadata: Json) -> Json:
+        late = f"No ruling within the {cutoff.timeout:g} s of the jury's `timeout`."
+        return errored("timeout", late, judge=self.name, metadata=metadata).to_dict()
 
     async def _vote(self, state: VoteState, outer: CallSite) -> Json:
         earlier = [*state.get("earlier", ()), *state["votes"].values()]
@@ -199,8 +204,19 @@ async def _objection_to_less(site: CallSite, judge: Judge, case: Case, error: Ju
     shorter = get_config()["configurable"].get(SHORTER_KEY)
     if kind == "too_long" and shorter is not None:
         less["context"] = shorter
+    if (
+        kind == "too_long"
+        and case.messages
+        and (turn := _this_turn(case.messages)) != case.messages
+    ):
+        less["messages"] = turn
     if not less:
         return error
     vote = await judge.rule_at(site, case.model_copy(update=less), error.judge)
     usage = error.usage + vote.usage
     return (vote if vote.status == "fail" else error).model_copy(update={"usage": usage})
+
+
+def _this_turn(messages: tuple[Json, ...]) -> tuple[Json, ...]:
+    start = max((at for at, each in enumerate(messages) if each["role"] == "user"), default=0)
+    return (*(each for each in messages[:start] if each["role"] == "system"), *messages[start:])

@@ -44,8 +44,8 @@ class AgentTurn(Turn, total=False):
     thread: str
     """A hash of the agent's messages when `case` was made, which tells if they are edited. It is
     empty while the model is calling tools."""
-    guarded: list[str]
-    """For a `ToolGuard`: the ids of the latest calls that its judges are to pass."""
+    guarded: dict[str, str]
+    """For a `ToolGuard`: the latest calls that its judges are to pass, as tools' names by id."""
     unjudged: str
     """The id of an answer that other middleware gave in the model's place."""
     held: list[Json] | None

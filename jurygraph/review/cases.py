@@ -52,7 +52,7 @@ def asked_in(messages: Sequence[BaseMessage], before: Asked | None = None) -> As
     return Asked(
         input=before.get("input"),
         results=[*kept, *(each for each in results_in(since) if each not in kept)],
-        images=list(dict.fromkeys([*before.get("images", ()), *_pictures(since)])),
+        images=list(dict.fromkeys([*before.get("images", ()), *pictures_in(since)])),
     )
 
 
@@ -67,7 +67,7 @@ def fields_of(
     fields = CaseFields(input=asked["input"], context=joined(*system, *results, *asked["results"]))
     if results:
         fields["earlier_turns"] = [len(before_them), len(joined(*system, *results) or "")]
-    if images := [*_pictures(messages[max(at - _RECENT, 0) : at]), *asked["images"]]:
+    if images := [*pictures_in(messages[max(at - _RECENT, 0) : at]), *asked["images"]]:
         fields["images"] = list(dict.fromkeys(images))
     earlier = [each for each in messages[:at] if each.type in ("human", "ai") and each.text.strip()]
     if whole:
@@ -98,13 +98,23 @@ def readable(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
 def _readable(message: BaseMessage) -> BaseMessage:
     if isinstance(message.content, str):
         return message
-    blocks = ["(a picture)" if has_picture([each]) else each for each in message.content]
+    blocks = [_mention("a picture") if has_picture([each]) else each for each in message.content]
+    if not _can_read(message, blocks):
+        unseen = _mention("an attachment that you can't see")
+        blocks = [each if _can_read(message, [each]) else unseen for each in blocks]
+    return message.model_copy(update={"content": blocks})
+
+
+def _mention(what: str) -> Json:
+    return {"type": "text", "text": f"({what})"}
+
+
+def _can_read(message: BaseMessage, blocks: list[Any]) -> bool:
     try:
-        read_messages([message := message.model_copy(update={"content": blocks})])
+        read_messages([message.model_copy(update={"content": blocks})])
     except InputError:
-        words = f"{message.text}\n(with an attachment that you can't see)"
-        return message.model_copy(update={"content": words})
-    return message
+        return False
+    return True
 
 
 def case_of(fields: CaseFields, then: Sequence[BaseMessage], **more: Any) -> Json:
@@ -150,7 +160,7 @@ def _as_text(message: BaseMessage) -> BaseMessage:
     return (HumanMessage if message.type == "human" else AIMessage)(str(message.text))
 
 
-def _pictures(messages: Sequence[BaseMessage]) -> list[str]:
+def pictures_in(messages: Sequence[BaseMessage]) -> list[str]:
     """Those that the user and the tools showed. One that we can't read must not stop the turn, so
     it becomes a missing picture, on which no model rules."""
     blocks: list[Any] = []

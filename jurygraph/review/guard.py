@@ -115,7 +115,7 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
 
     def _watched(self, request: Request, reply: Reply) -> Response:
         calls = [call for each in reply.result for call in getattr(each, "tool_calls", ())]
-        guarded = [call["id"] for call in calls if call["name"] in self._graphs]
+        guarded = {call["id"] or "": call["name"] for call in calls if call["name"] in self._graphs}
         before: Any = request.state.get("guard_turn", {})
         turn: AgentTurn = {**agent_turn.start(None), "asked": before.get("asked", {})}
         turn = drafts.watched({**turn, "guarded": guarded}, request, bool(guarded), whole=True)
@@ -141,8 +141,9 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
 
     def _guards(self, request: ToolCallRequest) -> bool:
         """Also a call made before a deploy removed its guard, as a person may have said no."""
-        made_under_guard = request.state.get("guard_turn", {}).get("guarded", ())
-        return self._graph_for(request) is not None or request.tool_call["id"] in made_under_guard
+        made_under = request.state.get("guard_turn", {}).get("guarded", {})
+        tool = made_under.get(request.tool_call["id"])
+        return self._graph_for(request) is not None or bool(tool and tool not in self._graphs)
 
     def _graph_for(self, request: ToolCallRequest) -> Graph | None:
         # Other middleware may have put another tool in the place of the one that was called.

@@ -116,17 +116,13 @@ class Panel:
         """Whether a judge that gives no ruling lets the answer through."""
         return self.on_error == "pass"
 
-    @property
-    def passes_errors(self) -> bool:
-        """Whether its verdict can be a pass that counts errors as passes."""
-        juries = [each for each in self._judges() if isinstance(each, Jury)]
-        rules = [jury.voting_procedure.settings().get("on_error") for jury in juries]
-        return "pass" in (rules if self.jury else [self.on_error])
-
-    @property
-    def has_a_timeout(self) -> bool:
+    def objectors(self, turn: Turn) -> set[str]:
+        """Who rejected an earlier draft, and must now rule if the review blocks or has a limit."""
         juries = [each for each in self._judges() if isinstance(each, Composite)]
-        return self.timeout is not None or any(jury._has_timeout for jury in juries)
+        has_a_timeout = self.timeout is not None or any(jury._has_timeout for jury in juries)
+        if self.on_reject is None and not has_a_timeout:
+            return set()
+        return {judge for each in turn["rounds"] for judge in to_fix(each)}
 
     def settings(self) -> Json:
         settings: Json = {

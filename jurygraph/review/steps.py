@@ -18,11 +18,12 @@ from jurygraph.core.redact import redact
 from jurygraph.core.values import Json
 from jurygraph.judges.agent.toolbox import FILTER_KEY, POOL_KEY
 from jurygraph.judges.human import HumanJudge
-from jurygraph.juries.asking import ASKED_LATE, SHORTER_KEY
+from jurygraph.juries.asking import SHORTER_KEY
 from jurygraph.review.cases import case_of, shorter_context
 from jurygraph.review.panel import Panel
 from jurygraph.review.result import Rejected, Reviewed, ReviewOutcome, Round, read_round
 from jurygraph.review.roster import write_roster
+from jurygraph.review.silence import missed
 from jurygraph.review.turn import Turn, to_fix, usage_after
 from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.cutoff import CUTOFF_KEY, Cutoff, GivenUp, until
@@ -92,8 +93,8 @@ class Steps:
 
         people = {path for path, judge in jury.walk() if isinstance(judge, HumanJudge)}
         latest = read_round(turn["answer"], verdict, people, lenient=panel.is_lenient)
-        if not latest.feedback and (missed := self._missed(turn, latest)):
-            unheard = {judge: f"No ruling: {latest.no_ruling[judge]}" for judge in missed}
+        if not latest.feedback and (silent := missed(jury, latest, panel.objectors(turn))):
+            unheard = {judge: f"No ruling: {latest.no_ruling[judge]}" for judge in silent}
             latest = latest.model_copy(update={"feedback": unheard})
         update: Turn = {
             "rounds": [*turn["rounds"], latest.to_dict()],
@@ -108,17 +109,6 @@ class Steps:
         if warnings:
             update["warnings"] = turn["warnings"] + warnings
         return update
-
-    def _missed(self, turn: Turn, latest: Round) -> list[str]:
-        """Judges whose silence is no approval: a check for which others left no time, and, in a
-        review that blocks or has a time limit, one who rejected an earlier draft."""
-        verdict, panel = latest.verdict, self.panel
-        if verdict.passed and not panel.passes_errors:  # their votes couldn't have mattered
-            return []
-        needed = {"/".join(path) for path, vote in verdict.walk() if ASKED_LATE in vote.metadata}
-        if panel.on_reject is not None or panel.has_a_timeout:
-            needed.update(judge for each in turn["rounds"] for judge in to_fix(each))
-        return [judge for judge in latest.no_ruling if judge in needed]
 
     async def _case(self, turn: Turn, state: Mapping[str, Any]) -> Case:
         answer, workspace = turn["answer"], self.panel.workspace

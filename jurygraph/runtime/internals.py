@@ -6,6 +6,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph._internal import _config, _constants
 from langgraph._internal._scratchpad import PregelScratchpad
 from langgraph.pregel._messages import StreamMessagesHandler
+from langgraph.pregel._utils import is_xxh3_128_hexdigest
 from langgraph.types import Command
 
 from jurygraph.runtime.graphs import Graph
@@ -44,3 +45,8 @@ def namespace_of(graph: Graph, config: RunnableConfig) -> str:
 def update_of(command: Command[Any]) -> dict[str, Any]:
     """The state keys that a command sets, whichever form its `update` has."""
     return dict(command._update_as_tuples())
+
+
+def is_by_id(resume: object) -> bool:
+    """Whether LangGraph takes it for answers by their questions' ids, be those known or not."""
+    return isinstance(resume, dict) and all(is_xxh3_128_hexdigest(str(key)) for key in resume)

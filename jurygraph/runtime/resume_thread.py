@@ -98,7 +98,7 @@ async def _check_answer(
     asking = await _latest_that_asked(checkpoints, saved)
     if asking is None:
         return
-    is_by_id = isinstance(resume, dict) and bool(resume.keys() & questions(asking))
+    is_by_id = internals.is_by_id(resume)
     if asking is saved and open_questions(saved):
         by_id, bare = (resume, None) if is_by_id else ({}, resume)
         await checkpoints.claim(saved, addressed(saved, by_id=by_id, bare=bare))

@@ -183,6 +183,14 @@ def test_a_pass_that_comes_after_the_cancellation_counts_for_nothing(way):
     assert run(way, Jury([stubborn], timeout=0.2), "vote", CASE).status == "error"
 
 
+@pytest.mark.parametrize(("says", "status"), [("P", "error"), ("A", "error"), ("F", "fail")])
+def test_a_check_reached_as_the_time_ends_can_only_object(way, monkeypatch, says, status):
+    monkeypatch.setattr("jurygraph.juries.asking._GRACE", 30)
+    slow, check = LLMJudge("Right.", model=ScriptedModel(delay=20)), Fixed(says)
+    verdict = run(way, Cascade([Stage(slow, stop_on="sure"), check], timeout=0.2), "vote", CASE)
+    assert (verdict.status, len(check.seen)) == (status, 1)
+
+
 def test_a_person_is_asked_and_heard_whatever_the_time(way):
     store, jury = (
         InMemoryStore(),

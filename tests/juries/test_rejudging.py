@@ -323,6 +323,15 @@ def test_answers_outlast_a_crash_as_the_run_is_taken_over(place, monkeypatch):
     assert app.step(gate("0.9")) == "fail"
 
 
+def test_an_unknown_id_leaves_the_open_question_open():
+    graph = Jury([HumanJudge()]).compile(InMemorySaver())
+    (question,) = graph.invoke({"case": CASE}, THREAD)["__interrupt__"]
+    assert "__interrupt__" in graph.invoke(Command(resume={"0" * 32: "pass"}), THREAD)
+    assert (
+        graph.invoke(Command(resume={question.id: "fail"}), THREAD)["verdict"]["status"] == "fail"
+    )
+
+
 def test_an_old_id_answers_neither_another_case_nor_an_answered_question():
     app = App("thread", "sync")
     app.step(gate())

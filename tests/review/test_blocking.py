@@ -16,11 +16,11 @@ from langchain_core.messages import AIMessage
 from langgraph.types import Command
 from typing_extensions import TypedDict
 
-from jurygraph import Cascade, HumanJudge, Incomplete, InputError, LLMJudge, Review
+from jurygraph import Cascade, HumanJudge, Incomplete, InputError, Jury, LLMJudge, Review, Stage
 from jurygraph.review import Rejected, ReviewMiddleware
 from jurygraph.testing import ScriptedModel
 from tests.review.agents import THREAD, app, calling, good, look_up, texts
-from tests.votes import Hung, run, scripted
+from tests.votes import Fixed, Hung, run, scripted
 
 SORRY = "A person will follow up."
 
@@ -167,6 +167,35 @@ def test_nor_does_the_time_that_a_persons_answer_brings(turn):
     turn(agent, "Go.")
     turn(agent, Command(resume=True))
     assert turn(agent, Command(resume=True))[1] == [("model", SORRY)]
+
+
+def objects_then_crashes(case):
+    return case.output != "bad" and 1 / 0
+
+
+def asks_a_jury_then_crashes(case):
+    return (case.output == "worse" and 1 / 0) or Jury([good]).vote(case)
+
+
+def objects_then_asks_a_jury(case):
+    return case.output != "bad" and Jury([Fixed("E")]).vote(case)
+
+
+@pytest.mark.parametrize(
+    ("judges", "shown"),
+    [
+        (Cascade([objects_then_crashes, Fixed("P")]), SORRY),
+        (Jury([Cascade([objects_then_crashes, Fixed("P")])]), SORRY),
+        (Jury([objects_then_crashes], on_error="pass"), SORRY),
+        ([asks_a_jury_then_crashes], SORRY),
+        ([objects_then_asks_a_jury], SORRY),
+        (Cascade([Stage(objects_then_crashes, stop_on="sure"), Fixed("P")]), "worse"),
+        (Jury([objects_then_crashes, lambda case: case.output != "bad", Fixed("P")]), "worse"),
+    ],
+)
+def test_one_who_rejected_a_draft_must_rule_on_the_next_unless_the_jury_does_without(judges, shown):
+    reviewed = Review(ScriptedModel("bad", "worse"), judges=judges, on_reject=SORRY).run("Go.")
+    assert (reviewed.answer, len(reviewed.rounds)) == (shown, 2)
 
 
 @pytest.mark.parametrize("check", [good, Hung()])

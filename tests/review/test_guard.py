@@ -6,7 +6,7 @@ from langchain.agents.middleware import (
     ToolRetryMiddleware,
     wrap_tool_call,
 )
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
@@ -177,6 +177,23 @@ def test_an_attachment_that_judges_cannot_see_doesnt_stop_every_call(shop, paid,
     asked = HumanMessage([{"type": "text", "text": "Refund this."}, block])
     shop(small, refunds(5)).invoke({"messages": [asked]}, THREAD)
     assert paid == [5]
+
+
+def test_the_records_beside_an_attachment_are_still_shown(shop):
+    pdf = {"type": "file", "base64": "JVBERi0=", "mime_type": "application/pdf"}
+    found = ToolMessage([{"status": "REFUNDED"}, pdf], tool_call_id="call-{}")
+    talk = [HumanMessage("Refund me."), calling("look_up"), found]
+    shop(judge := Fixed("P"), refunds(5)).invoke({"messages": talk}, THREAD)
+    assert "REFUNDED" in judge.seen[0].transcript
+    assert "an attachment" in judge.seen[0].transcript
+
+
+def test_a_person_may_edit_a_guarded_call_into_an_unguarded_one(shop, paid):
+    agent = shop(small, refunds(400), before=[HumanInTheLoopMiddleware({"refund": True})])
+    agent.invoke(ASKED, THREAD)
+    edit = {"type": "edit", "edited_action": {"name": "look_up", "args": {}}}
+    state = agent.invoke(Command(resume={"decisions": [edit]}), THREAD)
+    assert (paid, "found" in state["messages"][-2].text) == ([], True)
 
 
 def test_a_call_whose_guard_is_removed_during_its_pause_is_not_run(paid):

@@ -127,6 +127,26 @@ def test_an_earlier_turn_silences_no_judge(server, burden, fault):
     assert state["reviewed"]["outcome"] == "rejected"
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"more": [ToolCalls(forbidden="pay")]},
+        {"case": lambda state: Case(messages=state["messages"])},
+    ],
+    ids=["recent", "whole", "own"],
+)
+@pytest.mark.parametrize("pictures", [0, 1])
+def test_nor_does_a_long_message_in_an_earlier_turn(server, options, pictures):
+    fault = Fault(400, "This model's maximum context length is 9 tokens.")
+    server.script(lambda request: fault if "LONG" in str(request.body) else FAIL)
+    judges = [LLMJudge("True.", model=server.chat("openai")), *options.get("more", ())]
+    picture = [{"type": "image_url", "image_url": {"url": data_url(png())}}] * pictures
+    talk = [("user", "LONG"), ("ai", "Hm."), HumanMessage(["And now?", *picture])]
+    agent = app(ScriptedModel(), judges=judges, case=options.get("case"), max_revisions=0)
+    assert agent.invoke({"messages": talk}, THREAD)["reviewed"]["outcome"] == "rejected"
+
+
 def test_a_fault_in_case_is_not_taken_for_the_models():
     model, retry = ScriptedModel(), ModelRetryMiddleware(initial_delay=0)
     with pytest.raises(ZeroDivisionError):
@@ -247,6 +267,17 @@ def test_a_judge_that_needs_the_messages_gets_the_calls(turn):
     author = create_agent(ScriptedModel(calling("look_up"), "Hi"), [look_up])
     assert Review(author, judges=judges).run("Go.").outcome == "rejected"
     assert Review(str.upper, judges=judges).run("Go.").outcome == "approved"
+
+
+def test_a_judge_that_needs_the_messages_sees_the_pictures_in_them():
+    @tool
+    def screenshot() -> list:
+        """Show the screen."""
+        return [{"type": "image_url", "image_url": {"url": data_url(png())}}]
+
+    author = create_agent(ScriptedModel(calling("screenshot"), "Hi"), [screenshot])
+    Review(author, judges=[ToolCalls(forbidden="pay"), judge := Fixed("P")]).run("Go.")
+    assert len(judge.seen[0].images) == 1
 
 
 def test_a_person_whom_a_function_asks_rules_on_a_stored_draft(turn):

@@ -55,6 +55,7 @@ def test_a_resumed_node_is_told_so_and_can_find_its_answer(by_id):
     graph = graph_of(node, InMemorySaver())
     [question] = graph.invoke({"value": 1}, THREAD)["__interrupt__"]
     answer = {question.id: "yes"} if by_id else "yes"
+    assert (internals.is_by_id(answer), internals.is_by_id({"verdict": "yes"})) == (by_id, False)
     assert graph.invoke(Command(resume=answer), THREAD) == {"value": "yes"}
     assert seen == [(False, None, None), (True, None, answer) if by_id else (True, "yes", None)]
 

@@ -1,0 +1,39 @@
+"""Whose missing ruling a review doesn't take for an approval, whatever its `on_error` says."""
+
+from collections.abc import Collection
+
+from jurygraph.core.judgment import Judgment, Verdict
+from jurygraph.judges.base import Judge
+from jurygraph.juries.asking import ASKED_LATE
+from jurygraph.juries.composite import Composite
+from jurygraph.review.result import Round, SeatPath
+
+
+def missed(jury: Composite, latest: Round, objectors: Collection[str]) -> list[str]:
+    """Checks for which others left no time, and `objectors`, who rejected an earlier draft."""
+    return [
+        name
+        for path, vote in latest.verdict.walk()
+        if (name := "/".join(path) or vote.judge) in latest.no_ruling
+        and (ASKED_LATE in vote.metadata or any(_overlap(name, each) for each in objectors))
+        and not _passed_without(jury, latest.verdict, path)
+    ]
+
+
+def _overlap(one: str, other: str) -> bool:
+    """A checklist objects item by item, but errs as a whole."""
+    return f"{one}/".startswith(f"{other}/") or f"{other}/".startswith(f"{one}/")
+
+
+def _passed_without(judge: Judge, vote: Judgment, path: SeatPath) -> bool:
+    """Whether a jury above this seat passed on the strength of its other seats."""
+    if not (path and isinstance(judge, Composite) and isinstance(vote, Verdict)):
+        return False
+    seat, rules = path[0], judge.voting_procedure.settings()
+    below = next(each for each in vote.individual if each.judge == seat)
+    is_waved_through = (
+        rules.get("on_error") == "pass" or rules.get("stop_on", {}).get(seat) == "fail"
+    )
+    if vote.passed and not (below.passed or is_waved_through):
+        return True
+    return _passed_without(judge.seats[seat], below, path[1:])
