@@ -31,9 +31,8 @@ from jurygraph.runtime.nodes import Node, run_graph, unstreamed, with_subgraph
 from jurygraph.runtime.place import Place
 from jurygraph.runtime.shared_loop import on_shared_loop
 from jurygraph.voting.procedure import Votes
+from jurygraph.voting.stages import ASKED_LATE
 
-ASKED_LATE = "asked_late"
-"""In the metadata of a plain check's timeout: others had used up its time."""
 SHORTER_KEY = "__jurygraph_shorter_context"
 """In `config["configurable"]`: the context of a review's case, without its earlier turns."""
 
@@ -119,15 +118,11 @@ class Seat:
         try:
             vote = await until(ask(), cutoff._replace(at=cutoff.at + _GRACE * has_grace))
         except GivenUp:
-            return self._too_late(cutoff, {ASKED_LATE: True} if has_grace else {})
-        # The grace is for objections. It must not let the check decide in the model's place.
-        if has_grace and not cutoff.left and vote["status"] in ("pass", "abstain"):
-            return self._too_late(cutoff, {})
+            late = f"No ruling within the {cutoff.timeout:g} s of the jury's `timeout`."
+            vote = errored("timeout", late, judge=self.name).to_dict()
+        if has_grace and not cutoff.left:
+            vote["metadata"] = {**vote.get("metadata", {}), ASKED_LATE: True}
         return vote
-
-    def _too_late(self, cutoff: Cutoff, metadata: Json) -> Json:
-        late = f"No ruling within the {cutoff.timeout:g} s of the jury's `timeout`."
-        return errored("timeout", late, judge=self.name, metadata=metadata).to_dict()
 
     async def _vote(self, state: VoteState, outer: CallSite) -> Json:
         earlier = [*state.get("earlier", ()), *state["votes"].values()]
@@ -199,17 +194,15 @@ async def _objection_to_less(site: CallSite, judge: Judge, case: Case, error: Ju
     """A review lets an error through, so any user could silence a judge with a picture or a long
     conversation. What it can reject without those, it still does. A blind pass stays an error."""
     kind, less = error.error and error.error.kind, dict[str, Any]()
+    messages, shorter = case.messages or (), get_config()["configurable"].get(SHORTER_KEY)
     if case.images and kind in ("no_vision", "bad_request", "too_long"):
         less["images"] = ()
-    shorter = get_config()["configurable"].get(SHORTER_KEY)
-    if kind == "too_long" and shorter is not None:
-        less["context"] = shorter
-    if (
-        kind == "too_long"
-        and case.messages
-        and (turn := _this_turn(case.messages)) != case.messages
-    ):
-        less["messages"] = turn
+        messages = tuple({key: each[key] for key in each if key != "images"} for each in messages)
+    if kind == "too_long":
+        messages = _this_turn(messages)
+        less |= {} if shorter is None else {"context": shorter}
+    if messages != (case.messages or ()):
+        less |= {"messages": messages, "output": case.output}
     if not less:
         return error
     vote = await judge.rule_at(site, case.model_copy(update=less), error.judge)

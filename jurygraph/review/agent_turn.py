@@ -44,8 +44,10 @@ class AgentTurn(Turn, total=False):
     thread: str
     """A hash of the agent's messages when `case` was made, which tells if they are edited. It is
     empty while the model is calling tools."""
-    guarded: dict[str, str]
-    """For a `ToolGuard`: the latest calls that its judges are to pass, as tools' names by id."""
+    guarded: list[str]
+    """For a `ToolGuard`: the ids of the latest calls that its judges are to pass."""
+    guarded_tools: list[str]
+    """Those that it guarded when the calls were made."""
     unjudged: str
     """The id of an answer that other middleware gave in the model's place."""
     held: list[Json] | None

@@ -1,6 +1,6 @@
 """What a review's judges are shown beside the answer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from langchain_core.messages import (
@@ -14,7 +14,7 @@ from typing_extensions import TypedDict  # pydantic can't describe typing's befo
 
 from jurygraph.core.case_input import read_images
 from jurygraph.core.errors import InputError
-from jurygraph.core.images import read_embedded
+from jurygraph.core.images import Image, read_embedded
 from jurygraph.core.message_blocks import has_picture
 from jurygraph.core.messages import read_messages
 from jurygraph.core.transcripts import is_echo
@@ -68,7 +68,7 @@ def fields_of(
     if results:
         fields["earlier_turns"] = [len(before_them), len(joined(*system, *results) or "")]
     if images := [*pictures_in(messages[max(at - _RECENT, 0) : at]), *asked["images"]]:
-        fields["images"] = list(dict.fromkeys(images))
+        fields["images"] = within_limits(images)
     earlier = [each for each in messages[:at] if each.type in ("human", "ai") and each.text.strip()]
     if whole:
         fields["messages"] = as_json(readable(messages))
@@ -102,6 +102,8 @@ def _readable(message: BaseMessage) -> BaseMessage:
     if not _can_read(message, blocks):
         unseen = _mention("an attachment that you can't see")
         blocks = [each if _can_read(message, [each]) else unseen for each in blocks]
+        if not _can_read(message, blocks):  # they are too much together
+            blocks = [str(message.text), unseen]
     return message.model_copy(update={"content": blocks})
 
 
@@ -161,8 +163,7 @@ def _as_text(message: BaseMessage) -> BaseMessage:
 
 
 def pictures_in(messages: Sequence[BaseMessage]) -> list[str]:
-    """Those that the user and the tools showed. One that we can't read must not stop the turn, so
-    it becomes a missing picture, on which no model rules."""
+    """Those that the user and the tools showed."""
     blocks: list[Any] = []
     for message in messages:
         if isinstance(message, ToolMessage):  # whose records may have a `type` too
@@ -173,7 +174,13 @@ def pictures_in(messages: Sequence[BaseMessage]) -> list[str]:
             ]
         elif isinstance(message, HumanMessage) and isinstance(message.content, list):
             blocks += [block for block in message.content_blocks if block["type"] == "image"]
+    return within_limits(map(read_embedded, blocks))
+
+
+def within_limits(pictures: Iterable[Image | str]) -> list[str]:
+    """Too many, or one that we can't read, must not stop the turn. They become a missing picture,
+    on which no model rules."""
     try:
-        return [image.url for image in read_images(list(dict.fromkeys(map(read_embedded, blocks))))]
+        return [image.url for image in read_images(list(dict.fromkeys(pictures)))]
     except InputError:
         return [f"sha256:{'0' * 64}"]

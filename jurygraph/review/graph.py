@@ -20,7 +20,14 @@ from jurygraph.judges.function import JudgeLike
 from jurygraph.juries.seats import Judges
 from jurygraph.models.calling import Models
 from jurygraph.review.authors import Author, AuthorLike, Draft
-from jurygraph.review.cases import fields_of, joined, pictures_in, readable, results_in
+from jurygraph.review.cases import (
+    fields_of,
+    joined,
+    pictures_in,
+    readable,
+    results_in,
+    within_limits,
+)
 from jurygraph.review.conversation import Request, as_json, messages_of, read_request
 from jurygraph.review.panel import CaseOf, OnError, OnReject, Panel
 from jurygraph.review.result import Reviewed
@@ -274,7 +281,5 @@ class _Nodes:
         case["context"] = joined(case["context"], *results_in(draft.steps))
         if self.panel.needs_messages:
             case["messages"] = [*case.get("messages", ()), *as_json(readable(draft.steps))]
-            case["images"] = list(
-                dict.fromkeys([*case.get("images", ()), *pictures_in(draft.steps)])
-            )
+            case["images"] = within_limits([*case.get("images", ()), *pictures_in(draft.steps)])
         return {"answer": draft.answer, "case": case, "usage": usage_after(turn, draft.usage)}

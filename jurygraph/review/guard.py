@@ -115,10 +115,11 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
 
     def _watched(self, request: Request, reply: Reply) -> Response:
         calls = [call for each in reply.result for call in getattr(each, "tool_calls", ())]
-        guarded = {call["id"] or "": call["name"] for call in calls if call["name"] in self._graphs}
+        guarded = [call["id"] for call in calls if call["name"] in self._graphs]
         before: Any = request.state.get("guard_turn", {})
         turn: AgentTurn = {**agent_turn.start(None), "asked": before.get("asked", {})}
-        turn = drafts.watched({**turn, "guarded": guarded}, request, bool(guarded), whole=True)
+        turn |= {"guarded": guarded, "guarded_tools": self.guarded_tools}
+        turn = drafts.watched(turn, request, bool(guarded), whole=True)
         return drafts.respond(reply, {"guard_turn": turn})
 
     @per_agent
@@ -141,9 +142,12 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
 
     def _guards(self, request: ToolCallRequest) -> bool:
         """Also a call made before a deploy removed its guard, as a person may have said no."""
-        made_under = request.state.get("guard_turn", {}).get("guarded", {})
-        tool = made_under.get(request.tool_call["id"])
-        return self._graph_for(request) is not None or bool(tool and tool not in self._graphs)
+        turn, call = request.state.get("guard_turn", {}), request.tool_call
+        names = {call["name"], request.tool.name if request.tool else ""}
+        was_guarded = call["id"] in turn.get("guarded", ()) and names.intersection(
+            turn.get("guarded_tools", ())
+        )
+        return bool(was_guarded) or self._graph_for(request) is not None
 
     def _graph_for(self, request: ToolCallRequest) -> Graph | None:
         # Other middleware may have put another tool in the place of the one that was called.

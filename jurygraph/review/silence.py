@@ -4,20 +4,25 @@ from collections.abc import Collection
 
 from jurygraph.core.judgment import Judgment, Verdict
 from jurygraph.judges.base import Judge
-from jurygraph.juries.asking import ASKED_LATE
 from jurygraph.juries.composite import Composite
 from jurygraph.review.result import Round, SeatPath
+from jurygraph.voting.stages import ASKED_LATE
 
 
 def missed(jury: Composite, latest: Round, objectors: Collection[str]) -> list[str]:
     """Checks for which others left no time, and `objectors`, who rejected an earlier draft."""
+    all_objected = latest.verdict.judge in objectors  # as when its seats' mean score was too low
     return [
         name
         for path, vote in latest.verdict.walk()
         if (name := "/".join(path) or vote.judge) in latest.no_ruling
-        and (ASKED_LATE in vote.metadata or any(_overlap(name, each) for each in objectors))
+        and (_had_no_time(vote) or all_objected or any(_overlap(name, each) for each in objectors))
         and not _passed_without(jury, latest.verdict, path)
     ]
+
+
+def _had_no_time(vote: Judgment) -> bool:
+    return ASKED_LATE in vote.metadata and vote.error is not None and vote.error.kind == "timeout"
 
 
 def _overlap(one: str, other: str) -> bool:
@@ -34,6 +39,8 @@ def _passed_without(judge: Judge, vote: Judgment, path: SeatPath) -> bool:
     is_waved_through = (
         rules.get("on_error") == "pass" or rules.get("stop_on", {}).get(seat) == "fail"
     )
-    if vote.passed and not (below.passed or is_waved_through):
+    others = (inner for each in vote.individual if each is not below for _, inner in each.walk())
+    is_approved = any(each.passed and not getattr(each, "individual", ()) for each in others)
+    if vote.passed and is_approved and not (below.passed or is_waved_through):
         return True
     return _passed_without(judge.seats[seat], below, path[1:])

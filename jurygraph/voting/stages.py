@@ -3,11 +3,14 @@
 from collections.abc import Callable, Mapping
 from typing import Literal
 
-from jurygraph.core.judgment import Judgment, Status, Verdict, total_usage
+from jurygraph.core.judgment import Judgment, Status, Verdict, errored, total_usage
 from jurygraph.core.values import Json
 from jurygraph.voting.procedure import STATUS_ONLY, Needs, Procedure, Votes, is_degraded
 
 StopOn = Literal["fail", "pass", "sure"]
+
+ASKED_LATE = "asked_late"
+"""In the metadata of a plain check's vote: others had used up the time before it was cast."""
 
 
 class Stages(Procedure):
@@ -50,7 +53,7 @@ class Stages(Procedure):
 
     def verdict(self, name: str, votes: Votes) -> Verdict:
         asked = [votes[seat] for seat in self.seats if seat in votes]
-        last = asked[-1]
+        last = _deciding(asked)
         return Verdict(
             judge=name,
             status=last.status,
@@ -67,7 +70,7 @@ class Stages(Procedure):
     def is_sure(self, judgment: Judgment) -> bool:
         if not (isinstance(judgment, Verdict) and judgment.decided_by):
             return False
-        return self._sure_of[judgment.decided_by](judgment.individual[-1])
+        return self._sure_of[judgment.decided_by](_deciding(list(judgment.individual)))
 
     def needs_from(self, seat: str, needs: Needs) -> Needs:
         # Any stage's judgment may become the cascade's own.
@@ -78,3 +81,23 @@ class Stages(Procedure):
 
     def _waits_until_sure(self, stage: str) -> bool:
         return self.stop_on[stage] == "sure" and stage != self.seats[-1]
+
+
+def _deciding(asked: list[Judgment]) -> Judgment:
+    """The last. Checks heard after the time is up may object, but not pass in a judge's place."""
+    *before, last = asked
+    is_late = any(ASKED_LATE in vote.metadata for _, vote in last.walk())
+    if not is_late or last.status in ("fail", "error") or _has_a_vote_in_time(last):
+        return last
+    causes = (vote.error for stage in before for _, vote in stage.walk() if vote.error)
+    cause = next((each for each in causes if each.kind == "timeout"), None)
+    return last if cause is None else errored("timeout", cause.message, judge=last.judge)
+
+
+def _has_a_vote_in_time(vote: Judgment) -> bool:
+    """As a person's always is."""
+    if ASKED_LATE in vote.metadata:
+        return False
+    if isinstance(vote, Verdict) and vote.individual:
+        return any(map(_has_a_vote_in_time, vote.individual))
+    return vote.status != "error"

@@ -24,7 +24,7 @@ from jurygraph import (
 )
 from jurygraph.analysis.topology import shape
 from jurygraph.testing import ScriptedModel
-from jurygraph.voting import AtLeast
+from jurygraph.voting import AtLeast, WeightedAverage
 from tests.servers import DROP, Fault
 from tests.votes import CASE, PASS, Fixed, Hung, run, seats
 
@@ -183,12 +183,39 @@ def test_a_pass_that_comes_after_the_cancellation_counts_for_nothing(way):
     assert run(way, Jury([stubborn], timeout=0.2), "vote", CASE).status == "error"
 
 
-@pytest.mark.parametrize(("says", "status"), [("P", "error"), ("A", "error"), ("F", "fail")])
-def test_a_check_reached_as_the_time_ends_can_only_object(way, monkeypatch, says, status):
+@pytest.fixture
+def behind_a_slow_model(monkeypatch):
     monkeypatch.setattr("jurygraph.juries.asking._GRACE", 30)
-    slow, check = LLMJudge("Right.", model=ScriptedModel(delay=20)), Fixed(says)
-    verdict = run(way, Cascade([Stage(slow, stop_on="sure"), check], timeout=0.2), "vote", CASE)
-    assert (verdict.status, len(check.seen)) == (status, 1)
+    slow = LLMJudge("Right.", model=ScriptedModel(delay=20))
+    return lambda check: Cascade([Stage(slow, stop_on="sure"), check], timeout=0.2)
+
+
+@pytest.mark.parametrize(
+    ("check", "status"),
+    [
+        (Fixed("P"), "error"),
+        (Fixed("A"), "error"),
+        (Fixed("F"), "fail"),
+        (Jury([Fixed(".4")], strategy=WeightedAverage(threshold=0.3)), "error"),
+        (Jury(seats(".6 .1"), strategy="weighted_average"), "fail"),
+        (Jury(seats("A P F"), on_error="pass"), "fail"),
+        (Jury([Cascade(seats("P P")), Fixed("F")]), "fail"),
+    ],
+)
+def test_a_check_reached_as_the_time_ends_can_only_object(way, behind_a_slow_model, check, status):
+    assert run(way, behind_a_slow_model(check), "vote", CASE).status == status
+
+
+def test_a_late_pass_switches_off_no_check_behind_it(way, behind_a_slow_model):
+    jury = Cascade([Stage(behind_a_slow_model(Fixed("P")), stop_on="sure"), Fixed("F")])
+    assert run(way, jury, "vote", CASE).status == "fail"
+
+
+def test_a_late_check_beside_a_person_doesnt_void_their_pass(behind_a_slow_model):
+    jury, store = behind_a_slow_model(Cascade([Fixed("P"), HumanJudge()])), InMemoryStore()
+    with pytest.raises(Paused) as paused:
+        jury.vote(CASE, store=store, run_id="r")
+    assert jury.resume("r", {paused.value.questions[0].id: True}, store=store).passed
 
 
 def test_a_person_is_asked_and_heard_whatever_the_time(way):

@@ -19,8 +19,9 @@ from typing_extensions import TypedDict
 from jurygraph import Cascade, HumanJudge, Incomplete, InputError, Jury, LLMJudge, Review, Stage
 from jurygraph.review import Rejected, ReviewMiddleware
 from jurygraph.testing import ScriptedModel
+from jurygraph.voting import WeightedAverage
 from tests.review.agents import THREAD, app, calling, good, look_up, texts
-from tests.votes import Fixed, Hung, run, scripted
+from tests.votes import Fixed, Hung, run, scripted, seats
 
 SORRY = "A person will follow up."
 
@@ -173,6 +174,10 @@ def objects_then_crashes(case):
     return case.output != "bad" and 1 / 0
 
 
+def scores_then_crashes(case):
+    return 0.6 / (case.output == "bad")
+
+
 def asks_a_jury_then_crashes(case):
     return (case.output == "worse" and 1 / 0) or Jury([good]).vote(case)
 
@@ -187,6 +192,13 @@ def objects_then_asks_a_jury(case):
         (Cascade([objects_then_crashes, Fixed("P")]), SORRY),
         (Jury([Cascade([objects_then_crashes, Fixed("P")])]), SORRY),
         (Jury([objects_then_crashes], on_error="pass"), SORRY),
+        (Jury([scores_then_crashes], strategy=WeightedAverage(threshold=0.8)), SORRY),
+        (
+            Cascade(
+                [Stage(objects_then_crashes, stop_on="sure"), Jury([Fixed("E")], on_error="pass")]
+            ),
+            SORRY,
+        ),
         ([asks_a_jury_then_crashes], SORRY),
         ([objects_then_asks_a_jury], SORRY),
         (Cascade([Stage(objects_then_crashes, stop_on="sure"), Fixed("P")]), "worse"),
@@ -198,7 +210,7 @@ def test_one_who_rejected_a_draft_must_rule_on_the_next_unless_the_jury_does_wit
     assert (reviewed.answer, len(reviewed.rounds)) == (shown, 2)
 
 
-@pytest.mark.parametrize("check", [good, Hung()])
+@pytest.mark.parametrize("check", [good, Hung(), Jury(seats("A P F"))])
 def test_a_slow_model_switches_off_no_check_behind_it(turn, check):
     panel = Cascade([LLMJudge("Right.", model=ScriptedModel(delay=20)), check])
     agent = app(ScriptedModel("CARD"), judges=panel, timeout=0.2, on_reject=SORRY)

@@ -224,3 +224,21 @@ def test_a_misspelt_tool_or_an_empty_guard_is_refused():
         create_agent(ScriptedModel(), [look_up], middleware=[ToolGuard({"lookup": small})])
     with pytest.raises(InputError, match="no judges"):
         ToolGuard({"refund": []})
+
+
+def test_nor_is_one_that_was_edited_into_a_tool_whose_guard_is_removed(paid):
+    def refund(amount: int) -> str:
+        """Pay money back."""
+        return str(paid.append(amount))
+
+    def agent(*guarded):
+        guard = ToolGuard(dict.fromkeys(guarded, HumanJudge()))
+        listed = [HumanInTheLoopMiddleware({"look_up": True}), guard]
+        return create_agent(model, [refund, look_up], middleware=listed, checkpointer=saver)
+
+    model, saver = ScriptedModel(calling("look_up"), "Done."), InMemorySaver()
+    edit = {"type": "edit", "edited_action": {"name": "refund", "args": {"amount": 400}}}
+    agent("look_up", "refund").invoke(ASKED, THREAD)
+    agent("look_up", "refund").invoke(Command(resume={"decisions": [edit]}), THREAD)
+    state = agent("look_up").invoke(Command(resume="fail"), THREAD)
+    assert (paid, state["messages"][-1].text) == ([], "Done.")

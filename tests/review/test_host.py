@@ -147,6 +147,20 @@ def test_nor_does_a_long_message_in_an_earlier_turn(server, options, pictures):
     assert agent.invoke({"messages": talk}, THREAD)["reviewed"]["outcome"] == "rejected"
 
 
+@pytest.mark.parametrize("end", [None, -1], ids=["with the draft", "without"])
+def test_nor_does_a_picture_in_the_messages_of_a_case_of_ones_own(server, end):
+    fault = Fault(400, "This model's maximum context length is 9 tokens.")
+    server.script(lambda request: fault if "image_url" in str(request.body) else FAIL)
+    picture = {"type": "image_url", "image_url": {"url": data_url(png())}}
+    talk = [("user", "Is it?"), ("ai", "No."), HumanMessage(["And this?", picture])]
+    agent = app(
+        ScriptedModel("No."),
+        judges=[LLMJudge("True.", model=server.chat("openai"))],
+        case=lambda state: {"messages": state["messages"][:end]},
+    )
+    assert agent.invoke({"messages": talk}, THREAD)["reviewed"]["outcome"] == "rejected"
+
+
 def test_a_fault_in_case_is_not_taken_for_the_models():
     model, retry = ScriptedModel(), ModelRetryMiddleware(initial_delay=0)
     with pytest.raises(ZeroDivisionError):
@@ -278,6 +292,22 @@ def test_a_judge_that_needs_the_messages_sees_the_pictures_in_them():
     author = create_agent(ScriptedModel(calling("screenshot"), "Hi"), [screenshot])
     Review(author, judges=[ToolCalls(forbidden="pay"), judge := Fixed("P")]).run("Go.")
     assert len(judge.seen[0].images) == 1
+
+
+def test_pictures_that_add_up_past_the_limit_stop_no_review():
+    def links(name):
+        return [{"type": "image", "url": f"https://example.com/{name}{at}.png"} for at in range(60)]
+
+    @tool
+    def show() -> list:
+        """Show pictures."""
+        return links("shown")
+
+    model = ScriptedModel(calling("show"), "bad")
+    talk = [HumanMessage(links("old")), ("ai", "Hm."), HumanMessage(["Go.", *links("new")])]
+    assert Review(ScriptedModel("bad"), judges=[good]).run(talk).outcome == "rejected"
+    review = Review(create_agent(model, [show]), judges=[good, ToolCalls(forbidden="pay")])
+    assert review.run(talk[2:]).outcome == "rejected"
 
 
 def test_a_person_whom_a_function_asks_rules_on_a_stored_draft(turn):
