@@ -205,7 +205,10 @@ async def _objection_to_less(site: CallSite, judge: Judge, case: Case, error: Ju
         less |= {"messages": messages, "output": case.output}
     if not less:
         return error
-    vote = await judge.rule_at(site, case.model_copy(update=less), error.judge)
+    case = case.model_copy(update=less)
+    vote = await judge.rule_at(site, case, error.judge)
+    if vote.error and vote.error.kind == "too_long" and kind != "too_long":
+        vote = await _objection_to_less(site, judge, case, vote)
     usage = error.usage + vote.usage
     return (vote if vote.status == "fail" else error).model_copy(update={"usage": usage})
 

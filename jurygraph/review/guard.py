@@ -145,7 +145,7 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
         turn, call = request.state.get("guard_turn", {}), request.tool_call
         names = {call["name"], request.tool.name if request.tool else ""}
         was_guarded = call["id"] in turn.get("guarded", ()) and names.intersection(
-            turn.get("guarded_tools", ())
+            turn.get("guarded_tools", names)
         )
         return bool(was_guarded) or self._graph_for(request) is not None
 

@@ -1,6 +1,6 @@
 """A cascade's procedure: one stage at a time, until one ends the run."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 from jurygraph.core.judgment import Judgment, Status, Verdict, errored, total_usage
@@ -53,7 +53,7 @@ class Stages(Procedure):
 
     def verdict(self, name: str, votes: Votes) -> Verdict:
         asked = [votes[seat] for seat in self.seats if seat in votes]
-        last = _deciding(asked)
+        last = self._deciding(asked)
         return Verdict(
             judge=name,
             status=last.status,
@@ -70,7 +70,7 @@ class Stages(Procedure):
     def is_sure(self, judgment: Judgment) -> bool:
         if not (isinstance(judgment, Verdict) and judgment.decided_by):
             return False
-        return self._sure_of[judgment.decided_by](_deciding(list(judgment.individual)))
+        return self._sure_of[judgment.decided_by](self._deciding(judgment.individual))
 
     def needs_from(self, seat: str, needs: Needs) -> Needs:
         # Any stage's judgment may become the cascade's own.
@@ -82,22 +82,24 @@ class Stages(Procedure):
     def _waits_until_sure(self, stage: str) -> bool:
         return self.stop_on[stage] == "sure" and stage != self.seats[-1]
 
+    def _deciding(self, asked: Sequence[Judgment]) -> Judgment:
+        """The last. A check that is heard too late may object, but not pass in a judge's place."""
+        *before, last = asked
+        is_late = any(ASKED_LATE in vote.metadata for _, vote in last.walk())
+        if not is_late or last.status in ("fail", "error") or _has_a_pass_in_time(last):
+            return last
+        # Nobody takes the place of a gate that has passed.
+        replaced = [
+            each for each in before if not (each.passed and self.stop_on[each.judge] == "fail")
+        ]
+        causes = (vote.error for stage in replaced for _, vote in stage.walk() if vote.error)
+        cause = next((each for each in causes if each.kind == "timeout"), None)
+        return last if cause is None else errored("timeout", cause.message, judge=last.judge)
 
-def _deciding(asked: list[Judgment]) -> Judgment:
-    """The last. Checks heard after the time is up may object, but not pass in a judge's place."""
-    *before, last = asked
-    is_late = any(ASKED_LATE in vote.metadata for _, vote in last.walk())
-    if not is_late or last.status in ("fail", "error") or _has_a_vote_in_time(last):
-        return last
-    causes = (vote.error for stage in before for _, vote in stage.walk() if vote.error)
-    cause = next((each for each in causes if each.kind == "timeout"), None)
-    return last if cause is None else errored("timeout", cause.message, judge=last.judge)
 
-
-def _has_a_vote_in_time(vote: Judgment) -> bool:
-    """As a person's always is."""
-    if ASKED_LATE in vote.metadata:
+def _has_a_pass_in_time(vote: Judgment) -> bool:
+    """A person is always in time."""
+    if ASKED_LATE in vote.metadata or not vote.passed:
         return False
-    if isinstance(vote, Verdict) and vote.individual:
-        return any(map(_has_a_vote_in_time, vote.individual))
-    return vote.status != "error"
+    seats = vote.individual if isinstance(vote, Verdict) else ()
+    return not seats or any(map(_has_a_pass_in_time, seats))

@@ -211,11 +211,23 @@ def test_a_late_pass_switches_off_no_check_behind_it(way, behind_a_slow_model):
     assert run(way, jury, "vote", CASE).status == "fail"
 
 
-def test_a_late_check_beside_a_person_doesnt_void_their_pass(behind_a_slow_model):
-    jury, store = behind_a_slow_model(Cascade([Fixed("P"), HumanJudge()])), InMemoryStore()
+def test_a_late_check_passes_behind_a_gate_that_did_without_its_slow_seat(way, behind_a_slow_model):
+    gate = Jury([*seats("P P").values(), LLMJudge("Right.", model=ScriptedModel(delay=20))])
+    assert run(way, Cascade([gate, Fixed("P")], timeout=0.5), "vote", CASE).passed
+
+
+@pytest.mark.parametrize(
+    ("stage", "answer", "status"),
+    [
+        (Cascade([Fixed("P"), HumanJudge()]), True, "pass"),
+        (Jury([Fixed("P"), HumanJudge()], strategy=AtLeast(1)), False, "error"),
+    ],
+)
+def test_beside_a_late_check_only_the_person_can_pass(behind_a_slow_model, stage, answer, status):
+    jury, store = behind_a_slow_model(stage), InMemoryStore()
     with pytest.raises(Paused) as paused:
         jury.vote(CASE, store=store, run_id="r")
-    assert jury.resume("r", {paused.value.questions[0].id: True}, store=store).passed
+    assert jury.resume("r", {paused.value.questions[0].id: answer}, store=store).status == status
 
 
 def test_a_person_is_asked_and_heard_whatever_the_time(way):

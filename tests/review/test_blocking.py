@@ -24,6 +24,7 @@ from tests.review.agents import THREAD, app, calling, good, look_up, texts
 from tests.votes import Fixed, Hung, run, scripted, seats
 
 SORRY = "A person will follow up."
+WAVES_THROUGH = Jury([Fixed("E")], on_error="pass")
 
 
 @pytest.fixture(params=["function", "model"])
@@ -193,9 +194,11 @@ def objects_then_asks_a_jury(case):
         (Jury([Cascade([objects_then_crashes, Fixed("P")])]), SORRY),
         (Jury([objects_then_crashes], on_error="pass"), SORRY),
         (Jury([scores_then_crashes], strategy=WeightedAverage(threshold=0.8)), SORRY),
+        (Cascade([Stage(objects_then_crashes, stop_on="sure"), WAVES_THROUGH]), SORRY),
+        (Cascade([Fixed("P"), Stage(objects_then_crashes, stop_on="sure"), WAVES_THROUGH]), SORRY),
         (
             Cascade(
-                [Stage(objects_then_crashes, stop_on="sure"), Jury([Fixed("E")], on_error="pass")]
+                [Stage(objects_then_crashes, stop_on="sure"), Cascade([Fixed("P"), WAVES_THROUGH])]
             ),
             SORRY,
         ),

@@ -147,6 +147,15 @@ def test_nor_does_a_long_message_in_an_earlier_turn(server, options, pictures):
     assert agent.invoke({"messages": talk}, THREAD)["reviewed"]["outcome"] == "rejected"
 
 
+def test_nor_does_a_long_message_with_a_picture_that_cant_be_read(server):
+    fault = Fault(400, "This model's maximum context length is 9 tokens.")
+    server.script(lambda request: fault if "LONG" in str(request.body) else FAIL)
+    picture = {"type": "image", "base64": "AAAA", "mime_type": "image/png"}
+    talk = [("user", "LONG"), ("ai", "Hm."), HumanMessage(["And now?", picture])]
+    agent = app(ScriptedModel(), judges=[LLMJudge("True.", model=server.chat("openai"))])
+    assert agent.invoke({"messages": talk}, THREAD)["reviewed"]["outcome"] == "rejected"
+
+
 @pytest.mark.parametrize("end", [None, -1], ids=["with the draft", "without"])
 def test_nor_does_a_picture_in_the_messages_of_a_case_of_ones_own(server, end):
     fault = Fault(400, "This model's maximum context length is 9 tokens.")
