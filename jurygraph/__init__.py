@@ -93,4 +93,10 @@ def _as_html(value: object) -> str:
     return as_html(value)
 
 
-_display.render_with(_as_html)
+def _as_text(judgment: "Judgment") -> str:
+    from jurygraph.reports.text import vote_tree
+
+    return vote_tree(judgment)
+
+
+_display.renderers.update(html=_as_html, text=_as_text)

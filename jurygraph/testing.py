@@ -17,19 +17,31 @@ from pydantic import Field
 from jurygraph.core.judgment import Judgment
 from jurygraph.judges.base import CaseLike
 from jurygraph.judges.function import JudgeLike, as_judge
-from jurygraph.reports.text import vote_tree
+from jurygraph.juries.composite import Composite
+from jurygraph.juries.jury import Jury
+from jurygraph.storage.store import StoreLike
 
 __all__ = ["ScriptedModel", "assert_passes"]
 
 _turns = threading.Lock()
 
 
-def assert_passes(jury: JudgeLike, case: CaseLike) -> Judgment:
-    """Fail the test, showing every vote and its reason, unless the case passes."""
+def assert_passes(jury: JudgeLike, case: CaseLike, *, store: StoreLike | None = None) -> Judgment:
+    """Fail the test, showing every vote and its reason, unless the case passes.
+
+    With a `store`, models are asked only about what has changed. Code runs every time.
+    """
     __tracebackhide__ = True
-    verdict = as_judge(jury).vote(case)
+    judge = as_judge(jury)
+    verdict: Judgment
+    if store is None:
+        verdict = judge.vote(case)
+    elif isinstance(judge, Composite):
+        verdict = judge.vote(case, store=store)
+    else:
+        verdict = Jury([judge]).vote(case, store=store).individual[0]
     if not verdict.passed:
-        raise AssertionError(f"The case did not pass.\n{vote_tree(verdict)}")
+        raise AssertionError(f"The case did not pass.\n{verdict.explain()}")
     return verdict
 
 

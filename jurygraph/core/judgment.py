@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict, Unpack
 
 from pydantic import Discriminator, Field, Tag, computed_field, model_validator
 
-from jurygraph.core.display import Displayed
+from jurygraph.core.display import Displayed, renderers
 from jurygraph.core.errors import Failure
 from jurygraph.core.values import FORMAT, Metadata, Text, Value, check_format
 
@@ -126,6 +126,10 @@ class Judgment(Value, Displayed):
     def walk(self) -> Iterator[tuple[tuple[str, ...], "Judgment"]]:
         """Every judgment in the tree, from this one down, with its path of seat names."""
         yield (), self
+
+    def explain(self) -> str:
+        """This ruling and every vote under it, one a line, with the reasons."""
+        return renderers["text"](self)
 
 
 class Verdict(Judgment):
