@@ -33,6 +33,9 @@ if TYPE_CHECKING:
     from jurygraph.jury_files.jury import load as load
     from jurygraph.review.graph import Review as Review
     from jurygraph.review.result import Reviewed as Reviewed
+    from jurygraph.runs.compare import Comparison as Comparison
+    from jurygraph.runs.compare import Ranking as Ranking
+    from jurygraph.runs.compare import compare as compare
     from jurygraph.runs.evaluate import aevaluate as aevaluate
     from jurygraph.runs.evaluate import evaluate as evaluate
     from jurygraph.runs.results import Results as Results
@@ -62,6 +65,9 @@ _HOMES = {
     "aevaluate": "runs.evaluate",
     "evaluate": "runs.evaluate",
     "Results": "runs.results",
+    "compare": "runs.compare",
+    "Comparison": "runs.compare",
+    "Ranking": "runs.compare",
     "Review": "review.graph",
     "Reviewed": "review.result",
     "Store": "storage.store",

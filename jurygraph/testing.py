@@ -29,7 +29,7 @@ _turns = threading.Lock()
 def assert_passes(jury: JudgeLike, case: CaseLike, *, store: StoreLike | None = None) -> Judgment:
     """Fail the test, showing every vote and its reason, unless the case passes.
 
-    With a `store`, models are asked only about what has changed. Code runs every time.
+    With a `store`, model judges are asked only about what has changed. Code runs every time.
     """
     __tracebackhide__ = True
     judge = as_judge(jury)

@@ -8,35 +8,36 @@ from jurygraph.core.case import Label
 from jurygraph.core.errors import InputError
 from jurygraph.core.judgment import Judgment, Usage
 
-_Z = 1.959964  # 95% of a normal distribution lies within this many standard deviations
+Z = 1.959964  # 95% of a normal distribution lies within this many standard deviations
 
 
-def wilson_interval(hits: int, total: int) -> tuple[float, float]:
+def wilson_interval(hits: float, total: float) -> tuple[float, float]:
     """The 95% interval of the share `hits / total`."""
-    middle = (hits + _Z**2 / 2) / (total + _Z**2)
-    half = _Z * math.sqrt(hits * (total - hits) / total + _Z**2 / 4) / (total + _Z**2)
+    middle = (hits + Z**2 / 2) / (total + Z**2)
+    half = Z * math.sqrt(hits * (total - hits) / total + Z**2 / 4) / (total + Z**2)
     return max(middle - half, 0.0), min(middle + half, 1.0)
 
 
-def check_rate(rate: float) -> None:
+def check_rate(rate: float, name: str = "The pass rate", example: str = "0.9 for 90%") -> None:
     if not (isinstance(rate, int | float) and 0 <= rate <= 1):
-        raise InputError(f"The pass rate must be from 0 to 1, such as 0.9 for 90%, not {rate!r}.")
+        raise InputError(f"{name} must be from 0 to 1, such as {example}, not {rate!r}.")
 
 
 @dataclass
-class Figures:
-    """How one judge, or the whole jury, ruled over a run.
-
-    `labelled` counts its passes and fails on cases with a label, and `correct` those that match.
-    """
+class Passes:
+    """Passes and fails, of which several may be trials of one case."""
 
     passed: int = 0
     failed: int = 0
-    abstained: int = 0
-    errors: int = 0
-    labelled: int = 0
-    correct: int = 0
-    usage: Usage = field(default_factory=Usage)
+    _trials: dict[str, tuple[int, int]] = field(default_factory=dict, repr=False, kw_only=True)
+    """Each repeated case's passes, and its passes and fails together."""
+
+    def count(self, passed: bool, trial_of: str | None = None) -> None:
+        self.passed += passed
+        self.failed += not passed
+        if trial_of is not None:
+            passes, judged = self._trials.get(trial_of, (0, 0))
+            self._trials[trial_of] = passes + passed, judged + 1
 
     @property
     def judged(self) -> int:
@@ -50,32 +51,67 @@ class Figures:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """The 95% Wilson interval of `pass_rate`."""
-        if not self.judged:
+        """The 95% Wilson interval of `pass_rate`. Trials count for as much as they differ."""
+        if self.pass_rate is None:
             return None
-        low, high = wilson_interval(self.passed, self.judged)
+        size = self._effective_size(self.pass_rate)
+        low, high = wilson_interval(self.pass_rate * size, size)
         return round(low, 9), round(high, 9)
+
+    def _effective_size(self, rate: float) -> float:
+        """How many independent cases would give a rate that is just as certain."""
+        if not self._trials:
+            return self.judged
+        # The sum of squares between cases, and what it would be if their trials never differed.
+        seen = sum((passes - rate * judged) ** 2 for passes, judged in self._trials.values())
+        squares = sum(judged**2 for _, judged in self._trials.values())
+        most = rate * (1 - rate) * squares
+        # A few cases can look alike by chance, so two are added that are as unlike as can be.
+        cases = len(self._trials)
+        spread = (seen / most * cases + 2) / (cases + 2) if most else 1
+        return min(self.judged, self.judged**2 / squares / min(spread, 1))
+
+
+@dataclass
+class Figures(Passes):
+    """How one judge, or the whole jury, ruled over a run.
+
+    `labelled` counts its passes and fails on cases with a label, and `correct` those that match.
+    """
+
+    abstained: int = 0
+    errors: int = 0
+    labelled: int = 0
+    correct: int = 0
+    usage: Usage = field(default_factory=Usage)
+    _scored: int = field(default=0, repr=False)
+    _score_sum: float = field(default=0.0, repr=False)
 
     @property
     def accuracy(self) -> float | None:
         """The share of its passes and fails that match the label, where there is one."""
         return self.correct / self.labelled if self.labelled else None
 
-    def add_ruling(self, vote: Judgment, label: Label | None) -> None:
+    @property
+    def mean_score(self) -> float | None:
+        """The mean score of its passes and fails, or None if none has a score."""
+        return round(self._score_sum / self._scored, 9) if self._scored else None
+
+    def add_ruling(self, vote: Judgment, label: Label | None, trial_of: str | None = None) -> None:
         """Add one ruling on a case that has this label."""
-        match vote.status:
-            case "pass":
-                self.passed += 1
-            case "fail":
-                self.failed += 1
-            case "abstain":
-                self.abstained += 1
-            case "error":
-                self.errors += 1
         self._add_usage(vote.usage)
-        if label and vote.status in ("pass", "fail"):
-            self.labelled += 1
-            self.correct += vote.status == label
+        if vote.status == "abstain":
+            self.abstained += 1
+        elif vote.status == "error":
+            self.errors += 1
+        else:
+            self.count(vote.passed, trial_of)
+            if label:
+                self.labelled += 1
+                self.correct += vote.status == label
+            if vote.score is not None:
+                self._scored += 1
+                self._score_sum += vote.score
 
     def _add_usage(self, usage: Usage) -> None:
         if usage.calls:
@@ -94,4 +130,5 @@ class Figures:
             "pass_rate": self.pass_rate,
             "interval": self.interval,
             "accuracy": self.accuracy,
+            "mean_score": self.mean_score,
         }

@@ -1,25 +1,29 @@
 """A run's cases with their verdicts, and the figures over them. The reports read this."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from fractions import Fraction
-from typing import Any, overload
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from copy import copy
+from typing import Any, Self, overload
 
-from jurygraph.analysis.rates import Figures, check_rate
-from jurygraph.core.case import Case
+from jurygraph.analysis.figures import RunFigures
+from jurygraph.analysis.gates import Gate
+from jurygraph.analysis.slices import in_order, slice_values
+from jurygraph.core.case import Case, Label
 from jurygraph.core.display import Displayed
-from jurygraph.core.judgment import Usage, Verdict
+from jurygraph.core.judgment import Usage
 from jurygraph.core.question import Question
+from jurygraph.core.values import Json
+from jurygraph.datasets.case_list import CaseList
 from jurygraph.datasets.disk_list import DiskList
-from jurygraph.datasets.results import Result
+from jurygraph.datasets.labels import Subject, output_key
+from jurygraph.datasets.results import JuryRecord, Result, json_lines
 from jurygraph.judges.base import Judge
 
 
-class JudgedCases(Figures, Displayed):
-    """All of `Results` but its files: a sequence of `Result`, counted as each is added."""
+class JudgedCases(RunFigures, Displayed):
+    """All of `Results` but its files: a sequence of `Result`, counted as each is added.
 
-    __eq__ = object.__eq__
-    __hash__ = object.__hash__
+    `cases` are the rows' cases, if a run already has them all. Otherwise each row's is kept.
+    """
 
     def __init__(
         self,
@@ -27,63 +31,36 @@ class JudgedCases(Figures, Displayed):
         *,
         run_id: str | None = None,
         jury: Judge | None = None,
-        cases: DiskList | None = None,
+        cases: CaseList | None = None,
         on_disk: bool = False,
     ) -> None:
-        super().__init__()
+        super().__init__(["/".join(path) for path, _ in jury.walk() if path] if jury else [])
         self.run_id = run_id
         self.jury = jury
-        self.waiting = self.not_run = self.degraded = self.reused = 0
+        self.jury_record: JuryRecord | None = None
+        self.started: float | None = None
+        self.source: str | None = None
+        """The file that the cases, or else these results, were read from."""
+        self.gates: list[Gate] = []
+        """Those that the command line set."""
+        self.reused = self.unsure = 0
         self.spent = Usage()
         self.stopped: str | None = None
-        self.error_kinds: Counter[str] = Counter()
-        self._seats = ["/".join(path) for path, _ in jury.walk() if path] if jury else []
-        self._judges = defaultdict(Figures, {seat: Figures() for seat in self._seats})
+        self._on_disk = on_disk
         self._rows = DiskList(on_disk=on_disk)
-        self._cases = cases
+        self._cases = CaseList(on_disk=on_disk) if cases is None else cases
         for row in rows:
             self.add(row)
 
     def add(self, row: Result) -> None:
         """Keep and count the next case's result."""
-        self._rows.append(row.to_dict())
-        verdict = row.verdict
-        match row.outcome:
-            case "waiting":
-                self.waiting += 1
-                self._add_usage(verdict.usage)
-            case "not_run":
-                self.not_run += 1
-                self._add_usage(verdict.usage)
-            case _:
-                self.add_ruling(verdict, row.label)
-        self.degraded += verdict.degraded
-        for path, vote in verdict.walk():
-            if path:
-                self._judges["/".join(path)].add_ruling(vote, row.label)
-                if vote.error and not isinstance(vote, Verdict):
-                    self.error_kinds[vote.error.kind] += 1
-
-    @property
-    def total(self) -> int:
-        return len(self._rows)
-
-    @property
-    def judges(self) -> dict[str, Figures]:
-        """A checklist's items are found as the run goes, and are listed right after it."""
-        places = {seat: at for at, seat in enumerate(self._seats)}
-
-        def place(seat: str) -> int:
-            while seat and seat not in places:
-                seat = seat.rpartition("/")[0]
-            return places.get(seat, len(places))
-
-        return {seat: self._judges[seat] for seat in sorted(self._judges, key=place)}
-
-    @property
-    def complete(self) -> bool:
-        """Whether every case has a pass, a fail or an abstention."""
-        return not (self.errors or self.waiting or self.not_run)
+        if len(self._cases) == self.total:
+            if row.case:
+                self._cases.add(row.case)
+            else:
+                self._cases.append(None)
+        self._rows.append(row.model_dump(mode="json", exclude={"case"}))
+        super().add(row)
 
     @property
     def questions(self) -> list[Question]:
@@ -103,47 +80,71 @@ class JudgedCases(Figures, Displayed):
     def __getitem__(self, index: int | slice) -> Result | list[Result]:
         if isinstance(index, slice):
             return [self[each] for each in range(self.total)[index]]
-        case = Case.of(self._cases[index]) if self._cases else None
-        return Result.of({**self._rows[index], "case": case})
+        row, case = self._rows[index], self._cases[index]
+        return Result.of({**row, "case": case and Case.of(case | {"label": row["label"]})})
+
+    def plain_rows(self) -> Iterator[Json]:
+        """Each result as JSON, without its case. That is many times quicker than a `Result`."""
+        return iter(self._rows)
+
+    def json_lines(self) -> Iterator[str]:
+        """The lines of a results file."""
+        rows = (
+            row | {"case": case and case | {"label": row["label"]}}
+            for row, case in zip(self._rows, self._cases, strict=True)
+        )
+        return json_lines(rows, self.jury_record)
+
+    def without_cases(self) -> Self:
+        bare = copy(self)
+        bare._cases = CaseList(on_disk=False)
+        for _ in range(self.total):
+            bare._cases.append(None)
+        return bare
 
     def __repr__(self) -> str:
         degraded = f"; {self.degraded:,} degraded by a judge's error" if self.degraded else ""
         return f"<Results: {self.headline()}{degraded}>"
 
-    def headline(self) -> str:
-        """The counts in words, with the cases that couldn't be judged in view."""
-        rest = {
-            "abstained": self.abstained,
-            "error" if self.errors == 1 else "errors": self.errors,
-            "waiting": self.waiting,
-            "not run": self.not_run,
-        }
-        others = "".join(f", {count:,} {word}" for word, count in rest.items() if count)
-        judged = f"{self.judged:,} judged ({self.passed:,} passed, {self.failed:,} failed)"
-        return f"{judged}{others}, of {self.total:,}"
+    def by(self, column: str) -> dict[Any, RunFigures]:
+        """The figures for each value of a column. Cases that have none are under None.
 
-    def meets(self, min_pass_rate: float) -> bool | None:
-        """Whether this share of all cases passed. None if the unjudged could tip it either way."""
-        check_rate(min_pass_rate)
-        needed = Fraction(str(min_pass_rate)) * self.total
-        if self.passed >= needed:
-            return True
-        if self.total - self.failed < needed:
-            return False
-        return None
+        >>> results.by("language")["de"].pass_rate
+        """
+        values = self.slice_values(column)
+        slices = {value: RunFigures(self._seats) for value in in_order(values)}
+        for value, row in zip(values, self._rows, strict=True):
+            slices[value].add(Result.of(row))
+        return slices
+
+    def slice_values(self, column: str) -> list[Hashable]:
+        cases = ((self._cases.by_key(at), row["label"]) for at, row in enumerate(self._rows))
+        return slice_values(column, (case and case | {"label": label} for case, label in cases))
+
+    def subjects(self) -> Iterator[Subject]:
+        """The results, as labels are matched to them."""
+        for at, row in enumerate(self._rows):
+            case, hashes = self._cases.by_key(at), row.get("hashes", {"case": None})
+            has_output = case and (hashes["case"] or "hashes" not in row)
+            output = output_key(case["output"]) if has_output else None
+            yield Subject(row["id"], row.get("trial"), hashes["case"], output)
+
+    def relabelled(self, labels: Mapping[int, Label | None]) -> Self:
+        """A copy with these labels, by position. Where a person was unsure, there is none."""
+        labelled = copy(self)
+        RunFigures.__init__(labelled, self._seats)  # to be counted anew
+        labelled._rows = DiskList(on_disk=self._on_disk)
+        labelled.unsure = sum(label is None for label in labels.values())
+        for at, row in enumerate(self._rows):
+            labelled.add(Result.of(row | {"label": labels.get(at, row["label"])}))
+        return labelled
 
     def summary(self) -> dict[str, Any]:
         """The figures as plain JSON."""
         return {
             "run_id": self.run_id,
-            "total": self.total,
-            "waiting": self.waiting,
-            "not_run": self.not_run,
-            "degraded": self.degraded,
             "reused": self.reused,
             "stopped": self.stopped,
-            **super().summary(),
             "spent": self.spent.to_dict(),
-            "error_kinds": dict(self.error_kinds),
-            "judges": {seat: figures.summary() for seat, figures in self._judges.items()},
+            **super().summary(),
         }

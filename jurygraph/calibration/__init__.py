@@ -7,6 +7,7 @@ from typing import Annotated
 from jurygraph.calibration.policy import Policy
 from jurygraph.core.checks import Must, Positive, between, checked
 from jurygraph.core.errors import require
+from jurygraph.datasets.labels import LabelFiles
 from jurygraph.datasets.votes import VoteSource, read_votes
 
 __all__ = ["calibrate"]
@@ -23,6 +24,7 @@ def calibrate(
     confidence: _Confidence = 0.9,
     budget: Positive | None = None,
     costs: Mapping[str, float] | None = None,
+    labels: LabelFiles | None = None,
 ) -> Policy:
     """Measure judges on recorded votes, and fit a policy to those that have labels.
 
@@ -31,6 +33,7 @@ def calibrate(
     this `confidence`, and abstains on the rest. `budget` limits the mean calls for a case: 3 by
     default, and no limit with `max_error`. Where judges differ in cost, it is the cost of that
     many of the most expensive. `costs` gives judges' dollars a case, where the votes don't.
+    `labels` is a file of people's labels for them, such as `jurygraph label` leads to.
 
     Seats that had to pass in the recorded jury, such as vetoes, still have to in the policy.
 
@@ -47,7 +50,7 @@ def calibrate(
     from jurygraph.calibration.fitting import Goal
     from jurygraph.calibration.study import study
 
-    policy = study(read_votes(votes), Goal(max_error, confidence, budget), costs)
+    policy = study(read_votes(votes, labels), Goal(max_error, confidence, budget), costs)
     if policy.note:
         logging.getLogger(__name__).warning("%s", policy.note)
     return policy

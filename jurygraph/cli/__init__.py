@@ -9,7 +9,20 @@ from contextlib import suppress
 
 import typer
 
-from jurygraph.cli import calibrate, chat, check, decide, init, judge, plan, runs, tally
+from jurygraph.cli import (
+    calibrate,
+    chat,
+    check,
+    compare,
+    decide,
+    init,
+    judge,
+    label,
+    plan,
+    runs,
+    show,
+    tally,
+)
 from jurygraph.cli.common import BAD_INPUT, INCOMPLETE, say
 from jurygraph.cli.process import owned_process
 
@@ -24,6 +37,8 @@ app = typer.Typer(
 )
 app.command()(init.init)
 app.command()(judge.judge)
+app.command()(compare.compare)
+app.command()(label.label)
 app.command()(decide.decide)
 app.command()(tally.tally)
 app.command()(chat.chat)
@@ -31,7 +46,7 @@ app.command()(plan.plan)
 app.command()(check.check)
 app.command()(calibrate.calibrate)
 app.command()(runs.runs)
-app.command()(runs.show)
+app.command()(show.show)
 app.command()(runs.resume)
 
 

@@ -6,6 +6,7 @@ from typer import Argument, BadParameter, Exit, Option
 
 from jurygraph.cli import common
 from jurygraph.cli.common import JsonOption
+from jurygraph.cli.findings import Labels
 
 
 def calibrate(
@@ -25,6 +26,7 @@ def calibrate(
     out: Annotated[str | None, Option(metavar="FILE", help="Save the policy, as JSON.")] = None,
     report: Annotated[str | None, Option(metavar="FILE", help="Write an HTML report.")] = None,
     as_json: JsonOption = False,
+    labels: Labels = None,
 ) -> None:
     """Measure judges against labels, and fit a policy for their jury. It calls no model."""
     costs = dict(map(_priced, cost)) if cost else None
@@ -32,11 +34,11 @@ def calibrate(
     from jurygraph.datasets.writing import check_writable
 
     if out:
-        check_writable(out, inputs=(votes, report))
+        check_writable(out, inputs=(votes, report, *(labels or [])))
     if report:
-        check_writable(report, inputs=(votes,))
+        check_writable(report, inputs=(votes, *(labels or [])))
     policy = calibration.calibrate(
-        votes, max_error, confidence=confidence, budget=budget, costs=costs
+        votes, max_error, confidence=confidence, budget=budget, costs=costs, labels=labels
     )
     if report:
         policy.report(report)

@@ -1,19 +1,29 @@
 """`jurygraph judge`."""
 
-import json
-import sys
 from contextlib import chdir
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, NotRequired, TypedDict
 
 import typer
 from typer import Argument, Option
 
-from jurygraph.cli import common
+from jurygraph.cli import common, findings
 from jurygraph.cli.common import DEFAULT_STORE, JsonOption, ModelOption, StoreOption, say
+from jurygraph.cli.findings import (
+    By,
+    Labels,
+    MaxDrop,
+    MinCorrectedRate,
+    MinPassRate,
+    NoCases,
+    Out,
+    Report,
+    Wanted,
+)
 
 if TYPE_CHECKING:
     from jurygraph.core.judgment import Usage
+    from jurygraph.juries.composite import Composite
     from jurygraph.runs.results import Results
     from jurygraph.runtime.place import OnChange
     from jurygraph.storage.store import Store
@@ -31,7 +41,7 @@ class Budget(TypedDict):
     max_cost: float | None
 
 
-class Command(TypedDict):
+class Command(Wanted):
     """The command as it is stored, for `jurygraph resume`."""
 
     command: str
@@ -39,8 +49,7 @@ class Command(TypedDict):
     jury: str
     cases: str
     model: str | None
-    min_pass_rate: float | None
-    files: dict[str, str | None]
+    task: NotRequired[str | None]
     evaluate: dict[str, Any]
     """Keyword arguments of `evaluate`."""
 
@@ -58,15 +67,11 @@ def judge(
         list[str] | None,
         Option("--pass-label", metavar="VALUE", help="A label that passes. All others then fail."),
     ] = None,
-    out: Annotated[
-        str | None, Option(metavar="FILE", help="Write the results, as .jsonl or .csv.")
-    ] = None,
-    report: Annotated[str | None, Option(metavar="FILE", help="Write an HTML report.")] = None,
+    out: Out = None,
+    report: Report = None,
     junit: Annotated[str | None, Option(metavar="FILE", help="Write JUnit XML.")] = None,
     as_json: JsonOption = False,
-    min_pass_rate: Annotated[
-        float | None, Option(metavar="R", help="Exit with 1 unless this share passes (0 to 1).")
-    ] = None,
+    min_pass_rate: MinPassRate = None,
     store: StoreOption = DEFAULT_STORE,
     fresh: Annotated[bool, Option("--fresh", help="Reuse no stored answer.")] = False,
     concurrency: Annotated[int, Option(metavar="N", help="Judges at work at once.")] = 8,
@@ -86,6 +91,22 @@ def judge(
     ray_address: Annotated[
         str | None, Option(metavar="HOST:PORT", help="A Ray cluster. By default RAY_ADDRESS.")
     ] = None,
+    task: Annotated[
+        str | None,
+        Option(metavar="FILE.py:NAME", help="Your app, which then writes each case's output."),
+    ] = None,
+    trials: Annotated[int, Option(metavar="N", help="Run the task N times on each case.")] = 1,
+    task_timeout: Annotated[
+        float, Option(metavar="SECONDS", help="The task's time for one case.")
+    ] = 300,
+    by: By = None,
+    labels: Labels = None,
+    min_corrected_rate: MinCorrectedRate = None,
+    baseline: Annotated[
+        str | None, Option(metavar="FILE", help="Compare with an earlier run's .jsonl results.")
+    ] = None,
+    max_drop: MaxDrop = None,
+    no_cases: NoCases = False,
 ) -> None:
     """Judge every case in a file. Run it again to finish what is missing."""
     command: Command = {
@@ -94,7 +115,13 @@ def judge(
         "jury": jury,
         "cases": cases,
         "model": model,
+        "task": task,
         "min_pass_rate": min_pass_rate,
+        "min_corrected_rate": min_corrected_rate,
+        "baseline": baseline,
+        "max_drop": max_drop,
+        "by": by,
+        "no_cases": no_cases,
         "files": {"out": out, "html": report, "xml": junit},
         "evaluate": {
             "columns": _pairs("--map", columns or []),
@@ -105,13 +132,16 @@ def judge(
             "engine": engine,
             "workers": workers,
             "ray_address": ray_address,
+            "trials": trials,
+            "task_timeout": task_timeout,
+            "labels": labels,
         },
     }
     budget = Budget(max_calls=max_calls, max_tokens=max_tokens, max_cost=max_cost)
-    _check(command, store)
+    earlier = _check(command, store)
     with common.open_store(store) as kept:
-        results = _run(kept, command, budget, fresh=fresh)
-        _finish(kept, command, results, as_json)
+        results = _run(kept, command, budget, earlier, fresh=fresh)
+        _finish(kept, command, results, earlier, as_json)
 
 
 def resume(
@@ -129,10 +159,12 @@ def resume(
     from jurygraph.runs.stored import keep_answer
 
     with chdir(command["folder"]):
-        _check(command, store.name)
+        earlier = _check(command, store.name)
+        if command.get("task") and (record := store.run(run_id)).status == "incomplete":
+            store.log.stop(record, record.result)  # so that only the errors are tried again
         offered: set[str] = set()
         while True:
-            results = _run(store, command, budget, run_id=run_id, on_change=on_change)
+            results = _run(store, command, budget, earlier, run_id=run_id, on_change=on_change)
             # By id, as twin rows ask the same question.
             questions = {each.id: each for each in results.questions if each.id not in offered}
             offered.update(questions)
@@ -143,7 +175,7 @@ def resume(
             if not has_answered:
                 break
             budget = _left_of(budget, results.spent)
-        _finish(store, command, results, as_json)
+        _finish(store, command, results, earlier, as_json)
 
 
 def _left_of(budget: Budget, spent: "Usage") -> Budget:
@@ -157,17 +189,16 @@ def _left_of(budget: Budget, spent: "Usage") -> Budget:
     return left
 
 
-def _check(command: Command, store: str) -> None:
-    """Refuse, before anything is paid for, what would otherwise fail at the end."""
-    from jurygraph.analysis.rates import check_rate
+def _check(command: Command, store: str) -> "Results | None":
+    """Refuse, before anything is paid for, what would fail at the end. Give the baseline."""
     from jurygraph.datasets.cases import read_cases
     from jurygraph.datasets.overwriting import check_replaceable
     from jurygraph.datasets.writing import check_writable
-    from jurygraph.runs.results import file_kind
+    from jurygraph.runs.results import Results, file_kind, read_file
 
-    if command["min_pass_rate"] is not None:
-        check_rate(command["min_pass_rate"])
-    taken: tuple[object, ...] = (command["jury"], command["cases"], store)
+    findings.check_gates(command)
+    baseline, labels = command.get("baseline"), command["evaluate"].get("labels") or []
+    taken: tuple[object, ...] = (command["jury"], command["cases"], store, baseline, *labels)
     for option, path in command["files"].items():
         if not path:
             continue
@@ -176,17 +207,36 @@ def _check(command: Command, store: str) -> None:
         cases = read_cases(command["cases"], **_reading(command))
         check_replaceable(path, kind, cases)
         taken += (path,)
+    return read_file(Results, baseline, on_disk=True) if baseline else None
+
+
+def _check_cases(command: Command, jury: "Composite", baseline: "Results | None") -> None:
+    """The same for what takes the cases as this jury reads them."""
+    from jurygraph.analysis.pairing import pair, rows_of
+    from jurygraph.analysis.slices import slice_values
+    from jurygraph.runs.checked_cases import CheckedCases
+
+    by = None if command.get("task") else command.get("by")  # a task may add the column
+    if not by and baseline is None:
+        return
+    cases = CheckedCases.read(command["cases"], jury, on_disk=True, **_reading(command))
+    if by:
+        slice_values(by, cases.rows)
+    if baseline is not None:
+        pair([str(baseline.source), command["cases"]], [rows_of(baseline), cases.to_pair()])
 
 
 def _reading(command: Command) -> dict[str, Any]:
     """How its cases are read. A command that 0.1.0 stored has only `columns`."""
-    return {key: command["evaluate"].get(key) for key in ("columns", "sheet", "pass_labels")}
+    options = {key: command["evaluate"].get(key) for key in ("columns", "sheet", "pass_labels")}
+    return options | {"for_task": bool(command.get("task"))}
 
 
 def _run(
     store: "Store",
     command: Command,
     budget: Budget,
+    baseline: "Results | None",
     *,
     run_id: str | None = None,
     fresh: bool = False,
@@ -195,14 +245,16 @@ def _run(
     import asyncio
 
     from jurygraph.cli.progress import RunProgress
+    from jurygraph.jury_files.importing import import_object
     from jurygraph.jury_files.jury import open_jury
-    from jurygraph.runs.evaluate import aevaluate
+    from jurygraph.runs.evaluate import RefusedLabels, aevaluate
     from jurygraph.runs.stored import check_resumable
 
     with common.using_model(command["model"]) as used:
         jury = open_jury(command["jury"])
     if command["model"] and not used:
         say("--model has no effect here: it is for judges that name no model.", style="yellow")
+    _check_cases(command, jury, baseline)
     if run_id:
         check_resumable(store.run(run_id), jury, command["cases"], _reading(command), on_change)
     started: str | None = None
@@ -217,11 +269,17 @@ def _run(
 
     options = {**command["evaluate"], **budget, "run_id": run_id, "fresh": fresh}
     options["on_change"] = on_change
+    if task := command.get("task"):
+        options["task"] = import_object(task)
     try:
         with RunProgress() as progress:
             return asyncio.run(
                 aevaluate(jury, command["cases"], store=store, on_event=on_event, **options)
             )
+    except RefusedLabels as refusal:
+        if refusal.results is not None:
+            _save_anyway(command, refusal.results)
+        raise
     except KeyboardInterrupt:
         if started:
             say(f"Stopped. Every answer is kept. To go on: {common.resume_hint(store, started)}")
@@ -246,13 +304,33 @@ def _advise_on_columns(results: "Results") -> None:
         )
 
 
-def _finish(store: "Store", command: Command, results: "Results", as_json: bool) -> None:
-    for kind, path in command["files"].items():
-        if path and kind == "out":
-            results.save(path)
-        elif path:
-            results.save_as(path, kind)
-    print_results(results, as_json)
+def _save_anyway(command: Command, results: "Results") -> None:
+    """A run that is paid for is written, although something that was asked of it can't be done."""
+    wanted = Wanted(files=command["files"], no_cases=command.get("no_cases", False))
+    findings.save_files(wanted, results)
+    say(f"Run {results.run_id} is kept: {results.headline()}.")
+
+
+def _finish(
+    store: "Store", command: Command, results: "Results", baseline: "Results | None", as_json: bool
+) -> None:
+    from jurygraph.core.errors import InputError
+    from jurygraph.runs.compare import compare_named
+
+    change = None
+    try:
+        if by := command.get("by"):
+            results.slice_values(by)
+        if baseline is not None:
+            change = compare_named([str(baseline.source), "this run"], [baseline, results])
+    except InputError:
+        _save_anyway(command, results)
+        raise
+    findings.apply_gates(command, results, change)
+    gates = [gate._asdict() for gate in results.gates]
+    store.log.add_to_result(str(results.run_id), results.started, gates=gates)
+    findings.save_files(command, results)
+    findings.print_results(command, results, as_json, change)
     _advise_on_columns(results)
     hint = common.resume_hint(store, str(results.run_id))
     if results.not_run:
@@ -261,29 +339,11 @@ def _finish(store: "Store", command: Command, results: "Results", as_json: bool)
         say(f"To answer the cases that wait for a person: {hint}", style="yellow")
     elif results.errors and set(results.error_kinds) != {"missing_field"}:
         say(f"To retry the errors: {hint}", style="yellow")
-    if (rate := command["min_pass_rate"]) is None:
-        raise typer.Exit(0 if results.complete else common.INCOMPLETE)
-    word, code = {
-        True: ("passed", 0),
-        False: ("failed", common.GATE_FAILED),
-        None: ("undecided, as the cases without a pass or fail could tip it", common.INCOMPLETE),
-    }[results.meets(rate)]
-    say(f"Gate {word}: {results.passed:,} of {results.total:,} passed; {rate * 100:g}% must.")
-    raise typer.Exit(code)
-
-
-def print_results(results: "Results", as_json: bool) -> None:
-    from jurygraph.reports.terminal import results_view
-
-    if not as_json:
-        common.console().print(results_view(results))
-        return
-    # Written row by row, as there may be millions.
-    sys.stdout.write(f'{{"summary": {json.dumps(results.summary())},\n"results": [')
-    for number, row in enumerate(results):
-        separator = ",\n" if number else "\n"
-        sys.stdout.write(separator + json.dumps(row.to_line()))
-    print("\n]}", flush=True)
+    if change and command.get("max_drop") is None:
+        say("The baseline is no gate by itself. To make it one, add --max-drop.", style="yellow")
+    if results.gates:
+        raise typer.Exit(findings.announce(results.gates))
+    raise typer.Exit(0 if results.complete else common.INCOMPLETE)
 
 
 def _pairs(flag: str, given: list[str]) -> dict[str, str]:

@@ -66,7 +66,9 @@ class RunProgress(Progress):
         kind = event["event"]
         if kind == "run_started":
             verb = "Going on with" if event["resumed"] else "Starting"
-            say(f"{verb} run {event['run_id']}: {count(event['total'], 'case')}.")
+            trials = event.get("trials", 1)
+            each = f", {trials} trials of each" if trials > 1 else ""
+            say(f"{verb} run {event['run_id']}: {count(event['total'] // trials, 'case')}{each}.")
             self.add_task("", total=event["total"])
         elif kind in ("judge_started", "judge_finished"):
             self._at_work[event["judge"]] += 1 if kind == "judge_started" else -1

@@ -1,8 +1,8 @@
-"""`jurygraph runs`, `show` and `resume`."""
+"""`jurygraph runs` and `resume`."""
 
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -11,7 +11,6 @@ from jurygraph.cli.common import DEFAULT_STORE, JsonOption, StoreOption, say
 from jurygraph.cli.judge import MaxCalls, MaxCost, MaxTokens
 
 if TYPE_CHECKING:
-    from jurygraph.runs.results import Results
     from jurygraph.storage.run_log import Run, RunStatus
     from jurygraph.storage.store import Store
 
@@ -63,86 +62,39 @@ def _delete(
         say(f"Deleted run {run_id}.")
 
 
-def _print_runs(briefs: list[dict[str, str]]) -> None:
+def _print_runs(briefs: list[dict[str, Any]]) -> None:
     from rich.text import Text
 
     from jurygraph.reports.terminal import table
     from jurygraph.reports.text import one_line
 
-    listing = table(*briefs[0])
+    columns = [name for name in briefs[0] if any(each[name] is not None for each in briefs)]
+    listing = table(*(name.replace("_", " ") for name in columns))
+    listing.columns[0].no_wrap = listing.columns[1].no_wrap = True
     for brief in briefs:
         cells = brief | {"started": brief["started"][:16].replace("T", " ")}
-        listing.add_row(*(Text(one_line(cell, 60)) for cell in cells.values()))
+        if brief["pass_rate"] is not None:
+            cells["pass_rate"] = f"{brief['pass_rate']:.1%}"
+        listing.add_row(*(Text(one_line(cells[name] or "", 60)) for name in columns))
     common.console().print(listing)
 
 
-def _brief(run: "Run") -> dict[str, str]:
+def _brief(run: "Run") -> dict[str, Any]:
+    from jurygraph.analysis.gates import WORDS, Gate, all_met
+
     started = datetime.fromtimestamp(run.started).astimezone().isoformat(timespec="seconds")
+    given, result = (run.input, run.result or {}) if run.kind == "evaluate" else ({}, {})
+    gates = [Gate(**gate) for gate in result.get("gates", ())]
     return {
         "id": run.id,
         "started": started,
         "kind": run.kind,
         "name": run.name,
         "status": run.status,
+        "cases": given.get("file"),
+        "pass_rate": result.get("pass_rate"),
+        "gate": WORDS[all_met(gates)] if gates else None,
     }
-
-
-def show(
-    run: RunArgument,
-    case: Annotated[
-        str | None, Option(metavar="ID", help="Show this case's whole vote tree.")
-    ] = None,
-    store: StoreOption = DEFAULT_STORE,
-    as_json: JsonOption = False,
-) -> None:
-    """Show what a run found, or what it waits for."""
-    from jurygraph.runs.stored import stored_results
-
-    with common.open_store(store, create=False) as kept:
-        record = kept.run(run)
-        say(f"Run {record.id} ({record.kind}, {record.name}): {record.status}.")
-        results = stored_results(kept, record) if record.kind == "evaluate" else None
-    if case is not None:
-        _print_case(run, results, case, as_json)
-    elif results is not None:
-        judge.print_results(results, as_json)
-    elif as_json:
-        common.print_json(record.to_dict())
-    else:
-        _print_run(record)
-
-
-def _print_case(run_id: str, results: "Results | None", case: str, as_json: bool) -> None:
-    from jurygraph.core.errors import InputError
-    from jurygraph.reports.text import vote_tree
-
-    rows = [row for row in results or () if row.id == case]
-    if not rows:
-        raise InputError(
-            f"Run {run_id} has no case {case!r}. `jurygraph show {run_id}` lists them."
-        )
-    if as_json:
-        common.print_json([row.to_line() for row in rows])
-    else:
-        print("\n\n".join(vote_tree(row.verdict) for row in rows))
-
-
-def _print_run(run: "Run") -> None:
-    from jurygraph.core.judgment import Verdict
-    from jurygraph.deliberation.record import Decision
-    from jurygraph.reports.decision import decision_view
-    from jurygraph.reports.text import visible, vote_tree
-
-    for question in run.questions:
-        print(visible(f"{question.judge} asks: {question.text}"))
-    if not run.result:
-        return
-    if run.kind == "vote":
-        print(vote_tree(Verdict.of(run.result["verdict"])))
-    elif run.kind == "decide":
-        common.console().print(decision_view(Decision.of(run.result["decision"]), verbose=True))
-    else:
-        common.print_json(run.result)
 
 
 def resume(

@@ -1,5 +1,7 @@
 """A run's cases, with each picture kept once however many of them have it."""
 
+from typing import Any
+
 from jurygraph.core.case import Case
 from jurygraph.core.identity import case_fields
 from jurygraph.core.values import Json
@@ -7,7 +9,10 @@ from jurygraph.datasets.disk_list import DiskList
 
 
 class CaseList(DiskList):
-    """Its items are cases as plain JSON, whole, so that they can go to another process."""
+    """Its items are cases as plain JSON, whole, so that they can go to another process.
+
+    None is appended for a result that has no case.
+    """
 
     def __init__(self, *, on_disk: bool) -> None:
         super().__init__(on_disk=on_disk)
@@ -23,8 +28,12 @@ class CaseList(DiskList):
         self.append(fields := case_fields(case))
         return fields
 
-    def __getitem__(self, index: int) -> Json:
-        fields: Json = super().__getitem__(index)
-        if "images" in fields:
+    def __getitem__(self, index: int) -> Any:
+        fields = self.by_key(index)
+        if fields and "images" in fields:
             fields["images"] = [self._urls[self._places[key]] for key in fields["images"]]
         return fields
+
+    def by_key(self, index: int) -> Any:
+        """An item without its pictures' bytes."""
+        return super().__getitem__(index)

@@ -11,10 +11,13 @@ from typing import Any
 from jurygraph.core.case import Case, check_size
 from jurygraph.core.errors import InputError
 from jurygraph.datasets.cells import simple
+from jurygraph.datasets.questions import unanswered
 from jurygraph.datasets.row_reader import RowReader
 from jurygraph.datasets.tables import has_only_text, read_rows
 
 TOTAL = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
+
+_log = logging.getLogger("jurygraph.files")
 
 
 def read_cases(
@@ -24,6 +27,7 @@ def read_cases(
     sheet: str | None = None,
     pass_labels: Iterable[object] | None = None,
     wants_messages: bool = False,
+    for_task: bool = False,
     report: bool = False,
 ) -> Iterator[Case]:
     """The cases of a file, a pandas DataFrame, or an iterable of cases or mappings, one by one.
@@ -31,6 +35,7 @@ def read_cases(
     `columns` names the column for a field, as in `{"output": "summary"}`; an empty name means
     that no column is. A fault raises `InputError` when its row is reached, so go through the
     cases once before paying to judge them. With `report`, the end logs how columns were read.
+    `for_task` gives each case as a question: without its output, last reply or label.
     """
     name, folder, is_sheet = "The data", None, False
     if isinstance(source, str | os.PathLike):
@@ -44,6 +49,7 @@ def read_cases(
         folder=folder,
         is_sheet=is_sheet,
         wants_messages=wants_messages,
+        for_task=for_task,
     )
     rows: Iterable[tuple[str, object]]
     if isinstance(source, str | os.PathLike):
@@ -63,10 +69,13 @@ def read_cases(
 def _cases(
     rows: Iterable[tuple[str, object]], reader: RowReader, name: str, report: bool
 ) -> Iterator[Case]:
-    place = ""
+    place, has_lost_labels = "", False
     for place, row in rows:
         try:
             case = _case_in(row, reader)
+            if reader.columns.for_task:
+                has_lost_labels = has_lost_labels or case.label is not None
+                case = unanswered(case)
         except InputError as error:
             raise InputError(f"{place}: {error}") from None
         yield case
@@ -78,6 +87,8 @@ def _cases(
         raise InputError(f"{name}: {error}") from None
     if report:
         reader.report()
+    if report and has_lost_labels:
+        _log.warning("The cases' labels aren't used: they are not about this task's outputs.")
 
 
 def _case_in(row: object, reader: RowReader) -> Case:
@@ -120,7 +131,7 @@ def as_case(given: Any) -> Case:
 
 @lru_cache(maxsize=256)
 def _warn_once(doubt: str) -> None:
-    logging.getLogger("jurygraph.files").warning("%s If it should be, build a Case.", doubt)
+    _log.warning("%s If it should be, build a Case.", doubt)
 
 
 def frame_rows(frame: Any) -> Iterator[tuple[str, dict[str, object]]]:

@@ -56,9 +56,13 @@ _LAST_RESORT = {"reference": "ideal"}
 
 
 class Columns:
-    """The columns that the user chose for some fields, and the usual names for the rest."""
+    """The columns that the user chose for some fields, and the usual names for the rest.
 
-    def __init__(self, chosen: Mapping[str, str] | None) -> None:
+    `for_task` is for questions that are yet to be answered, which need no output.
+    """
+
+    def __init__(self, chosen: Mapping[str, str] | None, *, for_task: bool = False) -> None:
+        self.for_task = for_task
         if not isinstance(chosen, Mapping | None):
             raise InputError(f'columns must be like {{"output": "summary"}}, not {chosen!r:.60}.')
         self.chosen: dict[str, str] = {}
@@ -68,6 +72,10 @@ class Columns:
                 example = map_option("output", "summary")
                 raise InputError(f"{error} The field comes first: {example}.")
             self.chosen[fold(field)] = "" if column is None else str(column)
+        if for_task:
+            if output := self.chosen.get("output"):
+                raise InputError(f"The task gives the output, so {output!r:.60} can't. Drop one.")
+            self.chosen["output"] = ""
         label, metadata = self.chosen.get("label", ""), self.chosen.get("metadata")
         if metadata and label.startswith((f"{metadata}.", f"{metadata}[")):
             raise InputError(
@@ -78,6 +86,8 @@ class Columns:
     def is_header(self, names: list[str]) -> bool:
         # A cell of data can be megabytes long, and is neither a name nor worth caching.
         names = [name for name in names if len(name) < 1000]
+        if self.for_task:
+            return any(self._candidates(field, names) for field in ("input", "messages"))
         return bool(
             self._candidates("messages" if self.chosen.get("messages") else "output", names)
         )
@@ -94,7 +104,10 @@ class Columns:
                     f"{' and '.join(map(repr, columns))} could each be the {field}. "
                     f"Say which, as in {map_option(field, columns[0])}."
                 )
-        if "output" not in layout and ("messages" not in layout or self.chosen.get("output")):
+        if self.for_task:
+            if not layout.keys() & {"input", "messages"}:
+                raise InputError(self.describe_missing("input", names))
+        elif "output" not in layout and ("messages" not in layout or self.chosen.get("output")):
             lacks_messages = self.chosen.get("messages") and "messages" not in layout
             raise InputError(
                 self.describe_missing("messages" if lacks_messages else "output", names)

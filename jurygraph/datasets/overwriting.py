@@ -10,7 +10,7 @@ from pathlib import Path
 from jurygraph.core.case import Case
 from jurygraph.core.errors import InputError
 from jurygraph.core.receipts import receipt_for
-from jurygraph.datasets.results import COLUMNS
+from jurygraph.datasets.results import COLUMNS, LINE_KEYS
 from jurygraph.datasets.tables import read_rows
 from jurygraph.datasets.writing import PathLike
 
@@ -54,8 +54,9 @@ def _work_in_results(file: Path, cases: Iterable[Case]) -> str | None:
             rows += 1
             if not (isinstance(row.get("verdict"), dict) or row.keys() >= {"status", "decided_by"}):
                 return _NOT_OURS
+            own_keys = LINE_KEYS if "hashes" in row else ("verdict", "trial")
             for name in row:
-                if name not in (*COLUMNS, "verdict") and not _SEAT_COLUMN.fullmatch(name):
+                if name not in (*COLUMNS, *own_keys) and not _SEAT_COLUMN.fullmatch(name):
                     return f"the added column {name!r:.60}"
             if row.get("label") not in (None, ""):
                 labelled.add(str(row.get("id")))

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
@@ -9,18 +10,35 @@ from pydantic import Field
 
 from jurygraph.core.case import Case, Label
 from jurygraph.core.errors import InputError
+from jurygraph.core.hashes import Hashes
+from jurygraph.core.images import is_embedded
 from jurygraph.core.judgment import Verdict
 from jurygraph.core.question import Question
-from jurygraph.core.values import FORMAT, Text, Value
+from jurygraph.core.values import FORMAT, Json, Text, Value
+from jurygraph.datasets.rows import LONGEST
 from jurygraph.datasets.tables import read_rows
 from jurygraph.datasets.writing import PathLike
+
+LINE_KEYS = ("id", "trial", "label", "verdict", "hashes", "case", "jury")
+
+_log = logging.getLogger("jurygraph.files")
+
+
+class JuryRecord(Value):
+    """What a results file says of its jury: a hash of its settings, and each seat's criteria."""
+
+    fingerprint: str
+    meaning: str
+    """The same without its functions' comments, which holds for one version of Python."""
+    criteria: dict[str, Text]
 
 
 class Result(Value):
     """One case's verdict. A case without an id is known by its number, from 1.
 
     A case that waits for a person, or that a budget left out, has an `error` verdict of the kind
-    `waiting` or `not_run`. `case` is None in results that were read back.
+    `waiting` or `not_run`. `case` is None in results that were saved without their cases.
+    `trial` counts from 1 in a run with several trials, and is None in any other.
     """
 
     id: Text
@@ -28,6 +46,17 @@ class Result(Value):
     verdict: Verdict
     case: Case | None = Field(default=None, repr=False)
     questions: list[Question] = Field(default_factory=list, repr=False)
+    trial: int | None = Field(default=None, ge=1, exclude_if=lambda given: given is None)
+    hashes: Hashes | None = Field(default=None, repr=False, exclude_if=lambda given: given is None)
+
+    @property
+    def title(self) -> str:
+        return title_of(self.id, self.trial)
+
+    @property
+    def task_failed(self) -> bool:
+        """Whether the task crashed or ran out of time, so that there was nothing to judge."""
+        return self.outcome == "error" and self.hashes is not None and self.hashes.case is None
 
     @property
     def outcome(self) -> str:
@@ -37,13 +66,14 @@ class Result(Value):
 
     def to_line(self) -> dict[str, Any]:
         """What a line of a results file holds."""
-        return line_of(self.model_dump(mode="json", include={"id", "label", "verdict"}))
+        return line_of(self.to_dict())
 
     def flat(self) -> dict[str, Any]:
         """One row of a table, with a status and a score for each seat that was asked."""
         verdict, case = self.verdict, self.case
         row: dict[str, Any] = {
             "id": self.id,
+            **({"trial": self.trial} if self.trial else {}),
             "label": self.label,
             "status": self.outcome,
             "score": verdict.score,
@@ -60,9 +90,14 @@ class Result(Value):
         return row
 
 
-def line_of(row: Mapping[str, Any]) -> dict[str, Any]:
+def title_of(case_id: str, trial: object) -> str:
+    return f"{case_id} (trial {trial})" if trial else case_id
+
+
+def line_of(row: Mapping[str, Any]) -> Json:
     """What a line of a results file holds, from a `Result` as plain JSON."""
-    return {"id": row["id"], "label": row["label"], "verdict": {"format": FORMAT, **row["verdict"]}}
+    line = {key: row[key] for key in LINE_KEYS if row.get(key) or key in ("id", "label")}
+    return line | {"verdict": {"format": FORMAT, **row["verdict"]}}
 
 
 def seat_columns(seat: str) -> tuple[str, str]:
@@ -84,9 +119,16 @@ def reasons(verdict: Verdict) -> list[str]:
 COLUMNS = list(Result(id="", verdict=Verdict(status="abstain")).flat())
 
 
-def write_jsonl(rows: Iterable[Mapping[str, Any]], file: TextIO) -> None:
-    # ASCII, so that no reader takes U+2028 in a reason for the end of a line.
-    file.writelines(json.dumps(line_of(row)) + "\n" for row in rows)
+def json_lines(rows: Iterable[Json], jury: JuryRecord | None) -> Iterator[str]:
+    """The first also has the jury. In ASCII, so that no reader takes U+2028 for a line's end."""
+    about = {"jury": jury.to_dict()} if jury else {}
+    for row in rows:
+        fields = line_of(row | about)
+        if len(line := json.dumps(fields)) >= LONGEST - 1 and fields.pop("case", None):
+            _log.warning("Case %.80r is too large to read back, and is saved without.", row["id"])
+            line = json.dumps(fields)
+        about = {}
+        yield line
 
 
 def write_csv(results: Iterable[Result], columns: Sequence[str], file: TextIO) -> None:
@@ -105,15 +147,33 @@ def inert(cell: object) -> object:
     return cell
 
 
+def unescaped(cell: object) -> object:
+    """Without the apostrophe that `inert` gave it."""
+    return cell[1:] if isinstance(cell, str) and inert(cell[1:]) == cell else cell
+
+
 _FORMULA = set("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
-def read_results(path: PathLike) -> Iterator[Result]:
+def read_results(path: PathLike) -> Iterator[tuple[Result, JuryRecord | None]]:
+    """Each result, with the jury if its line has that."""
     for place, row in read_rows(path, is_header=lambda names: "verdict" in names):
         if not isinstance(row.get("verdict"), dict):
             raise InputError(f"{place}: this is not a result. Give a .jsonl file that --out wrote.")
         try:
-            verdict = Verdict.of(row["verdict"])
-            yield Result.of({"id": row.get("id"), "label": row.get("label"), "verdict": verdict})
+            fields = {key: row.get(key) for key in ("id", "label", "trial", "hashes")}
+            fields["verdict"] = Verdict.of(row["verdict"])
+            # Without hashes, the line is 0.1.0's, and any other key is somebody's own.
+            if fields["hashes"] is None:
+                fields["trial"], row = None, {}
+            fields["case"] = row.get("case") and _case_of(row["case"])
+            yield Result.of(fields), JuryRecord.of(row["jury"]) if row.get("jury") else None
         except InputError as error:
             raise InputError(f"{place}: {error}") from None
+
+
+def _case_of(fields: Any) -> Case:
+    pictures = fields.get("images", []) if isinstance(fields, dict) else []
+    if not (isinstance(pictures, list) and all(map(is_embedded, pictures))):
+        raise InputError("a results file holds its pictures or their URLs, and names no file.")
+    return Case.of(fields)

@@ -34,7 +34,8 @@ _EMPTY: tuple[object, ...] = (None, "", [], "[]")
 
 class RowReader:
     """Paths start at `folder`. In a sheet, every cell is text. `wants_messages` says that a
-    conversation is to be read even from a row that is whole without it."""
+    conversation is to be read even from a row that is whole without it. `for_task` is for rows
+    that a task is yet to answer: their output is empty."""
 
     def __init__(
         self,
@@ -44,8 +45,9 @@ class RowReader:
         folder: Path | None = None,
         is_sheet: bool = False,
         wants_messages: bool = False,
+        for_task: bool = False,
     ) -> None:
-        self.columns = Columns(columns)
+        self.columns = Columns(columns, for_task=for_task)
         self.layout_of = lru_cache(maxsize=64)(self.columns.layout)
         self._passing = _read_pass_labels(pass_labels)
         self._folder, self.is_sheet = folder, is_sheet
@@ -82,7 +84,9 @@ class RowReader:
 
     def _case_from(self, row: Row, layout: Layout, also_metadata: list[Hashable]) -> Case:
         found = {field: cells.cell_at(row, source, field) for field, source in layout.items()}
-        needed = "output" if "output" in layout else "messages"
+        if self.columns.for_task:
+            found["output"] = ""
+        needed = "output" if "output" in found else "messages"
         if found[needed] is None or (needed == "messages" and not found[needed]):
             is_optional = needed == "output" and "messages" in layout
             raise InputError(
@@ -90,7 +94,7 @@ class RowReader:
                 'output (in pandas, fillna("")).'
                 + (" --map output= judges the conversation's last reply." if is_optional else "")
             )
-        response = None if "output" in layout else cells.simple(row.get("structured_response"))
+        response = None if "output" in found else cells.simple(row.get("structured_response"))
         found.setdefault("output", response)
         if "output" in layout and found.get("messages"):
             found["output"] = as_reply(found["output"])
@@ -172,6 +176,11 @@ class RowReader:
     def doubts(self) -> Iterator[tuple[str, str]]:
         """Each column that looks like a field but isn't read as one, and how it would be."""
         for name in self._unused:
+            if self.columns.for_task and field_of(name) == "output":
+                if "reference" not in self._used:
+                    doubt = f"The task gives the output, and {name!r:.40} is not the reference."
+                    yield doubt, map_option("reference", name)
+                continue
             near = get_close_matches(fold(name), list(Case.model_fields), n=1, cutoff=0.85)
             field = field_of(name) or _HINTED.get(fold(name)) or next(iter(near), None)
             if not field or field in (

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -13,7 +13,8 @@ from jurygraph.core.judgment import Judgment, Status, Verdict, errored, read_jud
 from jurygraph.datasets.cases import TOTAL, frame_rows
 from jurygraph.datasets.cells import simple
 from jurygraph.datasets.columns import field_of
-from jurygraph.datasets.results import inert
+from jurygraph.datasets.labels import LabelFiles, Subject, join, output_key, read_labels
+from jurygraph.datasets.results import unescaped
 from jurygraph.datasets.tables import read_rows
 from jurygraph.datasets.writing import PathLike
 
@@ -49,10 +50,11 @@ class Recorded:
     seats: dict[str, str | None] = field(default_factory=dict)
 
 
-def read_votes(source: VoteSource) -> Recorded:
+def read_votes(source: VoteSource, labels: LabelFiles | None = None) -> Recorded:
     """Each row is a result, a result that was flattened for a table, or a vote for each judge."""
     recorded = Recorded()
     columns: dict[str, None] = {}
+    subjects = []
     for number, (place, row) in enumerate(_rows(source), 1):
         try:
             if isinstance(row.get("verdict"), Mapping | Judgment):
@@ -66,6 +68,10 @@ def read_votes(source: VoteSource) -> Recorded:
         except InputError as error:
             raise InputError(f"{place}: {error}") from None
         recorded.records.append(record)
+        if labels:
+            subjects.append(_subject(record.id, row))
+    for at, label in join(read_labels(labels), subjects).items() if labels else ():
+        recorded.records[at] = replace(recorded.records[at], label=label)
     for record in recorded.records:
         if record.verdict is None:  # in JSON, a key that is left out is an empty cell
             for seat in columns.keys() - record.votes.keys() - record.skipped:
@@ -80,6 +86,16 @@ def read_votes(source: VoteSource) -> Recorded:
     return recorded
 
 
+def _subject(case_id: str, row: Mapping[str, Any]) -> Subject:
+    """A line of a results file or a `Result` has a hash, and a row of their CSV the output."""
+    hashes, case = dict(row.get("hashes") or {}), dict(row.get("case") or {})
+    output = case.get("output", unescaped(row.get("output")))
+    trial = int(row["trial"]) if str(row.get("trial")).isdecimal() else None
+    return Subject(
+        case_id, trial, hashes.get("case"), None if output is None else output_key(output)
+    )
+
+
 def _rows(source: Any) -> Iterator[tuple[str, Mapping[str, Any]]]:
     if isinstance(source, str | os.PathLike):
         yield from read_rows(source, is_header=lambda names: any(map(_role, names)))
@@ -90,7 +106,8 @@ def _rows(source: Any) -> Iterator[tuple[str, Mapping[str, Any]]]:
             if isinstance(row, Judgment):
                 row = {"verdict": row}
             elif hasattr(row, "verdict"):
-                row = {"id": row.id, "label": row.label, "verdict": row.verdict}
+                about = {name: getattr(row, name, None) for name in ("trial", "hashes", "case")}
+                row = {"id": row.id, "label": row.label, "verdict": row.verdict, **about}
             elif not isinstance(row, Mapping):
                 raise InputError(f'Row {number} is {row!r:.40}. Use {{"label": …, "judge": …}}.')
             yield f"Row {number}", row
@@ -148,7 +165,7 @@ def _unflattened(row: Mapping[str, Any]) -> dict[str, Any]:
     for path in paths:
         if any(path.startswith(f"{other}/") for other in paths):
             continue
-        seat = str(_unescaped(path))
+        seat = str(unescaped(path))
         if (vote := _vote(seat, cells[f"{path}.status"] or "skipped")) is None:
             skipped.append(seat)
             continue
@@ -157,7 +174,7 @@ def _unflattened(row: Mapping[str, Any]) -> dict[str, Any]:
         # A nested jury that left seats unasked has a partial score, which a fit must not weigh.
         unasked = [p for p in paths if p.startswith(f"{path}/") and not cells[f"{p}.status"]]
         votes.append(Verdict.of(fields | {"skipped": unasked}) if unasked else Judgment.of(fields))
-    decider = _unescaped(simple(row["decided_by"]))
+    decider = unescaped(simple(row["decided_by"]))
     verdict = Verdict(
         status=_STATUSES.get(cells["status"], "error"),
         score=_score(cells.get("score", "")),
@@ -165,7 +182,7 @@ def _unflattened(row: Mapping[str, Any]) -> dict[str, Any]:
         skipped=skipped,
         decided_by=None if decider in (None, "") else str(decider),
     )
-    return {"id": _unescaped(row.get("id")), "label": row.get("label"), "verdict": verdict}
+    return {"id": unescaped(row.get("id")), "label": row.get("label"), "verdict": verdict}
 
 
 def _score(cell: str) -> float | None:
@@ -173,11 +190,6 @@ def _score(cell: str) -> float | None:
         score = float(number[1].replace(",", ".")) / (100 if number[2] else 1)
         return score if score <= 1 else None
     return None
-
-
-def _unescaped(cell: object) -> object:
-    """Without the apostrophe that kept a spreadsheet from running it as a formula."""
-    return cell[1:] if isinstance(cell, str) and inert(cell[1:]) == cell else cell
 
 
 def _cell(value: object) -> str:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from jurygraph.core.values import Json
 from jurygraph.judges.base import Judge
@@ -16,11 +16,14 @@ def needs_of(judge: Judge) -> list[str]:
     return [str(field) for field in dict.fromkeys(needed)] if isinstance(needed, tuple) else []
 
 
-def warn_of_absent_fields(jury: Judge, cases: Iterable[Json]) -> None:
+def warn_of_absent_fields(
+    jury: Judge, cases: Iterable[Json], only: Container[str] | None = None
+) -> None:
     absent = defaultdict(list)
     for path, judge in jury.walk():
         for field in needs_of(judge):
-            absent[field].append("/".join(path) or judge.name)
+            if only is None or field in only:
+                absent[field].append("/".join(path) or judge.name)
     keys: dict[str, None] = {}
     for case in cases:
         if not absent:

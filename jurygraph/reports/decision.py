@@ -3,7 +3,6 @@
 Each part is described once, as labelled rows, and the two forms only lay those out.
 """
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,14 +12,12 @@ from rich.text import Text
 
 from jurygraph.deliberation.record import Decision, Frame, Juror, Stance
 from jurygraph.deliberation.tally import Tally
-from jurygraph.reports.text import count, usage_line, visible
+from jurygraph.reports.text import count, in_markdown, usage_line, visible
 
 Cell = str | Sequence[str] | None
 Rows = Mapping[str, Cell]
 
 _STYLES = {"HIGH": "green", "MEDIUM": "cyan", "LOW": "yellow", "PIVOT": "magenta"}
-_MARKUP = re.compile(r"[\\`*_\[\]<>#|~&$@]|^[-+=]|:(?=//)|(?<=www)\.")
-_NUMBERED = re.compile(r"^(\d+)(?=[.)](?: |$))")
 
 
 def decision_view(decision: Decision, *, verbose: bool = False) -> RenderableType:
@@ -49,9 +46,9 @@ def panel_view(panel: Sequence[Mapping[str, Any]]) -> RenderableType:
 def markdown(decision: Decision) -> str:
     """The whole record, to keep beside the code that it is about."""
     verdict = {"Decision": decision.choice, "Confidence": decision.confidence}
-    lines = [f"# {_escape(decision.question)}", "", *_items(verdict | _verdict_rows(decision))]
+    lines = [f"# {in_markdown(decision.question)}", "", *_items(verdict | _verdict_rows(decision))]
     for title, rows in _record_parts(decision):
-        lines += ["", f"## {_escape(title)}", "", *_items(rows)]
+        lines += ["", f"## {in_markdown(title)}", "", *_items(rows)]
     return "\n".join([*lines, "", f"{usage_line(decision.usage)}.", ""])
 
 
@@ -168,16 +165,11 @@ def _grid(rows: Rows) -> Table:
     return grid
 
 
-def _escape(text: str) -> str:
-    """Models' words stay words: no link, image, tag, heading or mention can come of them."""
-    return _NUMBERED.sub(r"\1\\", _MARKUP.sub(r"\\\g<0>", _line(text)))
-
-
 def _items(rows: Rows) -> Iterator[str]:
     for label, value in rows.items():
         if isinstance(value, str):
-            yield f"- **{label}:** {_escape(value)}"
+            yield f"- **{label}:** {in_markdown(value)}"
         elif value:
             yield f"- **{label}:**"
             for number, item in enumerate(value, 1):
-                yield f"  {f'{number}.' if label == 'Reasons' else '-'} {_escape(item)}"
+                yield f"  {f'{number}.' if label == 'Reasons' else '-'} {in_markdown(item)}"

@@ -23,7 +23,7 @@ from jurygraph.judges.llm.checklist import Checklist
 from jurygraph.judges.llm.judge import LLMJudge
 from jurygraph.judges.llm.pairwise import PairwiseJudge
 from jurygraph.reports.rendering import clipped, macros, templates
-from jurygraph.reports.rows import jury_name, marks, preview
+from jurygraph.reports.rows import Table, jury_name, marks, origin, preview
 from jurygraph.reports.text import visible
 
 PAGE = 50
@@ -35,7 +35,7 @@ Messages = tuple[tuple[str, str], ...]
 _Prompted = LLMJudge | PairwiseJudge | AgentJudge | Checklist
 
 
-def write_html(results: JudgedCases, file: TextIO) -> None:
+def write_html(results: JudgedCases, file: TextIO, slices: Table | None = None) -> None:
     """The summary, each judge's figures, the jury's shape, and every case."""
     prompts = _Prompts(results.jury)
     page = templates().get_template("report.html")
@@ -43,6 +43,8 @@ def write_html(results: JudgedCases, file: TextIO) -> None:
         page.generate(
             name=jury_name(results),
             results=results,
+            origin=origin(results),
+            slices=slices,
             shape=results.jury and shape(results.jury),
             openings=prompts.openings,
             packs=_packs(results, prompts),

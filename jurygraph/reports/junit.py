@@ -30,15 +30,15 @@ def write_junit(results: JudgedCases, file: TextIO) -> None:
     seen: Counter[str] = Counter()
     for row in results:
         test = _test(row, name)
-        seen[row.id] += 1
-        if seen[row.id] > 1:  # CI systems merge tests of one name, which can hide a failure
-            test.set("name", f"{_legal(row.id)} ({seen[row.id]})")
+        seen[row.title] += 1
+        if seen[row.title] > 1:  # CI systems merge tests of one name, which can hide a failure
+            test.set("name", f"{_legal(row.title)} ({seen[row.title]})")
         file.write(tostring(test, encoding="unicode") + "\n")
     file.write("</testsuite>\n</testsuites>\n")
 
 
 def _test(row: Result, suite: str) -> Element:
-    test = Element("testcase", classname=_legal(suite), name=_legal(row.id), time="0")
+    test = Element("testcase", classname=_legal(suite), name=_legal(row.title), time="0")
     verdict, details = row.verdict, vote_tree(row.verdict)
     if row.outcome == "pass":
         SubElement(test, "system-out").text = _legal(details)

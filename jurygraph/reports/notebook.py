@@ -2,6 +2,7 @@
 
 from itertools import islice
 
+from jurygraph.analysis.comparison import Change, Ranked
 from jurygraph.analysis.results import JudgedCases
 from jurygraph.analysis.topology import shape
 from jurygraph.core.case import Case
@@ -9,6 +10,7 @@ from jurygraph.core.judgment import Judgment
 from jurygraph.datasets.results import Result
 from jurygraph.deliberation.record import Decision
 from jurygraph.judges.base import Judge
+from jurygraph.reports.comparison import account_of
 from jurygraph.reports.rendering import render
 from jurygraph.reports.rows import marks, preview
 from jurygraph.review.result import Reviewed
@@ -28,6 +30,8 @@ def as_html(value: object) -> str:
         case JudgedCases():
             cases = [(row, marks(row), preview(row)) for row in _few_cases(value)]
             return render("notebook/results.html", results=value, cases=cases)
+        case Change() | Ranked():
+            return render("notebook/comparison.html", account=account_of(value))
         case Decision():
             return render("notebook/decision.html", decision=value)
         case Reviewed():

@@ -1,8 +1,9 @@
 """Filling the HTML templates, so that whatever a user or a model wrote stays text."""
 
 import json
+import sys
 from base64 import b64encode
-from functools import cache
+from functools import cache, partial
 from hashlib import sha256
 from typing import Any
 
@@ -14,14 +15,18 @@ from jurygraph.core.errors import InputError
 from jurygraph.core.transcripts import entries
 from jurygraph.core.values import fix_surrogates
 from jurygraph.deliberation.record import Decision
-from jurygraph.reports.text import count, money, one_line, usage_line, visible
+from jurygraph.reports.rows import on_labels
+from jurygraph.reports.text import count, money, one_line, percent, usage_line, visible
 
 MOST_CHARACTERS = 50_000
 
 
 @cache
-def templates() -> Environment:
-    """The templates. A whole page extends `page.html`, and a notebook's output `fragment.html`."""
+def templates(*, whole: bool = False) -> Environment:
+    """The templates. A whole page extends `page.html`, and a notebook's output `fragment.html`.
+
+    With `whole`, no long text is clipped.
+    """
     environment = Environment(
         loader=PackageLoader("jurygraph.reports"),
         autoescape=True,
@@ -33,13 +38,14 @@ def templates() -> Environment:
     )
     environment.filters.update(
         as_decision=_as_decision,
-        clipped=clipped,
+        clipped=partial(clipped, limit=sys.maxsize) if whole else clipped,
         counted=count,
         entries=lambda case: list(entries(case.messages or (), case.images)),
         images_in=images_in,
         implied=lambda case: implied_in(vars(case)),
         money=money,
         number="{:,}".format,
+        on_labels=on_labels,
         one_line=one_line,
         percent=percent,
         script_hash=_script_hash,
@@ -65,13 +71,6 @@ def clipped(value: object, limit: int = MOST_CHARACTERS) -> str:
         return text
     gap = f"\n[… {count(len(text) - limit, 'character')} not shown …]\n"
     return text[: limit // 2] + gap + text[-limit // 2 :]
-
-
-def percent(share: float) -> str:
-    """One failure in 100,000 must not read as 100.0%."""
-    if 0 < share < 0.001:
-        return "<0.1%"
-    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
 
 
 def _as_text(value: object) -> object:

@@ -1,6 +1,6 @@
 """A data set run's results in the terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from itertools import islice
 
 from rich import box
@@ -8,9 +8,11 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from jurygraph.analysis.figures import RunFigures
 from jurygraph.analysis.results import JudgedCases
 from jurygraph.core.judgment import Verdict
 from jurygraph.datasets.results import Result, reasons
+from jurygraph.reports import rows
 from jurygraph.reports.text import both_ends, count, money, one_line, usage_line
 
 MOST_ROWS = 100
@@ -24,7 +26,7 @@ def status_text(status: str) -> Text:
 
 def table(*headers: str, numbers_from: int | None = None) -> Table:
     """A plain table. Give its cells as `Text`: rich would read a bare string as markup."""
-    columns = [Column(header, overflow="fold") for header in headers]
+    columns = [Column(Text(header), overflow="fold") for header in headers]
     for column in columns[numbers_from or len(columns) :]:
         column.justify, column.no_wrap = "right", True
     return Table(
@@ -32,19 +34,32 @@ def table(*headers: str, numbers_from: int | None = None) -> Table:
     )
 
 
-def results_view(results: JudgedCases) -> RenderableType:
-    """Each case with its votes, each judge's figures, and the totals."""
-    return Group(*_cases(results), "", _judges(results), "", *map(Text, _totals(results)))
+def figures_view(given: rows.Table) -> RenderableType:
+    figures = table(*(one_line(header, 60) for header in given.headers), numbers_from=1)
+    for row in given.rows:
+        figures.add_row(*(Text(one_line(cell, 200)) for cell in row))
+    note = [Text(given.note, "dim")] if given.note else []
+    return Group(Text(one_line(given.title), "bold"), figures, *note)
+
+
+def results_view(
+    results: JudgedCases, by: str | None = None, slices: Mapping[Hashable, RunFigures] = {}
+) -> RenderableType:
+    """Each case with its votes, each judge's figures, those of the slices, and the totals."""
+    parts = [*_cases(results), "", _judges(results), ""]
+    if by:
+        parts += [figures_view(rows.slices_table(by, slices)), ""]
+    return Group(*parts, *map(Text, _totals(results)))
 
 
 def _cases(results: JudgedCases) -> Iterator[RenderableType]:
     many = results.total > MOST_ROWS
-    rows = (row for row in results if not many or row.outcome not in ("pass", "not_run"))
+    shown = (row for row in results if not many or row.outcome not in ("pass", "not_run"))
     named = ["case", "label"] if results.labelled else ["case"]
     cases = table(*named, "verdict", "votes and reasons")
     cases.columns[0].max_width = 24
-    for row in islice(rows, MOST_ROWS):
-        cells = [Text(one_line(row.id, 72))]
+    for row in islice(shown, MOST_ROWS):
+        cells = [Text(one_line(row.title, 72))]
         if results.labelled:
             cells.append(Text(row.label or ""))
         cases.add_row(*cells, status_text(row.outcome), _votes(row))
@@ -73,12 +88,17 @@ def _judges(results: JudgedCases) -> Table:
     headers = ["judge", "pass", "fail", "abstain", "error"]
     if results.labelled:
         headers.append("correct")
+    is_graded = any(figures.mean_score is not None for figures in results.judges.values())
+    if is_graded:
+        headers.append("mean score")
     judges = table(*headers, "calls", "tokens", "cost", numbers_from=1)
     for seat, figures in results.judges.items():
         counts = (figures.passed, figures.failed, figures.abstained, figures.errors)
         cells = [one_line(seat, 80), *(f"{number:,}" for number in counts)]
         if results.labelled:
             cells.append("" if figures.accuracy is None else f"{figures.accuracy:.0%}")
+        if is_graded:
+            cells.append("" if figures.mean_score is None else f"{figures.mean_score:.2f}")
         usage = figures.usage
         if usage.calls:
             cells += [f"{usage.calls:,}", f"{usage.total_tokens:,}", money(usage.cost)]
@@ -87,11 +107,21 @@ def _judges(results: JudgedCases) -> Table:
 
 
 def _totals(results: JudgedCases) -> Iterator[str]:
-    yield f"{results.headline()}."
+    yield f"{results.counts_in_words()}."
     if results.interval:
         low, high = results.interval
         rate = f"{results.pass_rate:.1%}"
         yield f"Pass rate {rate} of those judged (95% interval {low:.1%} to {high:.1%})."
+    if corrected := results.corrected:
+        low, high = corrected.interval
+        yield (
+            f"Corrected pass rate {corrected.rate:.1%} of all cases (95% interval {low:.1%} to "
+            f"{high:.1%}), {rows.on_labels(results)}."
+        )
+    elif results.interval:
+        yield f"The interval leaves out the judges' own error: {rows.on_labels(results)}."
+    if results.task_errors:
+        yield f"The task gave no output {count(results.task_errors, 'time')}."
     if results.labelled:
         yield f"{results.correct:,} of {count(results.labelled, 'verdict')} match the label."
     if results.error_kinds:

@@ -12,6 +12,8 @@ from rich.tree import Tree
 from jurygraph.core.judgment import Judgment, Usage, Verdict
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_MARKUP = re.compile(r"(?P<link>(?:@[\w/-]+|#\d+)+)|[\\`*_\[\]<>#|~&$@]|^[-+=]|:(?=//)|(?<=www)\.")
+_NUMBERED = re.compile(r"^(\d+)(?=[.)](?: |$))")
 
 
 def visible(text: object) -> str:
@@ -29,6 +31,23 @@ def both_ends(text: str, limit: int = 300) -> str:
     """Like `one_line`, but it keeps the end too, which is where a command says what failed."""
     line = visible(re.sub(r"([=_-])\1{7,}", r"\1\1", " ".join(text.split())))  # shortens banners
     return line if len(line) <= limit else f"{line[: limit // 3]} … {line[3 - 2 * limit // 3 :]}"
+
+
+def in_markdown(text: str) -> str:
+    """The text on one line, such that no link, image, tag, heading or mention can come of it."""
+
+    def escaped(found: re.Match[str]) -> str:
+        # GitHub links @name and #1 after it has read the Markdown, unless they are code.
+        return f"`{found[0]}`" if found["link"] else f"\\{found[0]}"
+
+    return _NUMBERED.sub(r"\1\\", _MARKUP.sub(escaped, visible(" ".join(text.split()))))
+
+
+def percent(share: float) -> str:
+    """One failure in 100,000 must not read as 100.0%."""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
 
 
 def money(cost: float | None) -> str:
@@ -68,7 +87,7 @@ def vote_tree(judgment: Judgment) -> str:
 
 
 def _outline(vote: Judgment) -> Outline:
-    line = f"{one_line(vote.judge)}: {vote.status}"
+    line = f"{one_line(vote.judge)}: {vote.status}" if vote.judge else vote.status
     notes, branches = [], []
     if vote.score is not None:
         notes.append(f"score {vote.score:.2f}")

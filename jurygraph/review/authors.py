@@ -34,27 +34,33 @@ class Draft(NamedTuple):
     steps: Sequence[BaseMessage] = ()
     """An agent's calls of tools, and their results."""
     usage: Usage = Usage()
+    fields: Json | None = None
+    """What a data set's task gave for its case, if that is more than the answer."""
 
 
 class Author:
     """A chat model, an agent, another runnable or a function."""
 
+    role, timeout_option = "author", "timeout"
+    """What error messages call it, and its time limit."""
+
     def __init__(self, source: Any, timeout: float | None) -> None:
         self.source = source
         self._timeout = timeout
         self.model = Model(self.source, timeout=timeout) if _is_model(source) else None
+        a_role = f"{'an' if self.role == 'author' else 'a'} {self.role}"
         graph = unwrap(self.source)[0]
         self._is_agent = isinstance(graph, Pregel)
         if isinstance(graph, Pregel) and "messages" not in graph.channels:
             raise InputError(
-                'A graph that is an author needs "messages" in its state. For any other, '
+                f'A graph that is {a_role} needs "messages" in its state. For any other, '
                 "give a function that invokes it and returns the answer."
             )
         is_class = isinstance(source, type) and issubclass(source, Runnable)
         if is_class or not (self.model or isinstance(source, Runnable) or callable(source)):
             raise InputError(
-                f"{source!r:.60} can't be an author. Give a chat model or its name, an agent, a "
-                "runnable or a function."
+                f"{source!r:.60} can't be {a_role}. Give a chat model or its name, an "
+                "agent, a runnable or a function."
             )
 
     def settings(self) -> Json:
@@ -93,12 +99,12 @@ class Author:
         try:
             async with deadline(self._timeout) as clock:
                 with unstreamed(), _keeping_its_faults():
-                    return _read(await call(site.under(clock), self._function(), given))
+                    return self._read(await call(site.under(clock), self._function(), given))
         except TimeoutError:
             if not clock.expired:
                 raise
-            late = f"The author gave no answer within {self._timeout:g} s. Raise `timeout`."
-            raise Failure("timeout", late) from None
+            late = f"The {self.role} gave no answer within {self._timeout:g} s."
+            raise Failure("timeout", f"{late} Raise `{self.timeout_option}`.") from None
 
     def _function(self) -> Callable[[Any], Any]:
         source = self.source
@@ -107,6 +113,24 @@ class Author:
             return function
         is_async_alone = isinstance(source, RunnableLambda) and not hasattr(source, "func")
         return source.invoke if current_bridge() and not is_async_alone else source.ainvoke
+
+    def _read(self, output: object) -> Draft:
+        if isinstance(output, str):
+            return Draft(fix_surrogates(output))
+        if isinstance(output, BaseMessage):
+            _check_ending([output])
+            return Draft(conversation.answer_in([output]))
+        if isinstance(output, Mapping) and isinstance(output.get("messages"), list | tuple):
+            messages = convert_to_messages(output["messages"])
+            asked = conversation.last_request_at(messages)
+            new = messages if asked is None else messages[asked + 1 :]
+            _check_ending(new)
+            answer = conversation.answer_in(new, output.get("structured_response"))
+            return Draft(answer, new[:-1])
+        if isinstance(output, Mapping) or hasattr(output, "model_dump") or is_dataclass(output):
+            return Draft(conversation.answer_in([], output))
+        fix = "Return a text or a message."
+        raise Failure("bad_result", f"The {self.role} returned {output!r:.80}. {fix}")
 
 
 def _keeping_its_faults() -> AbstractContextManager[None]:
@@ -129,21 +153,3 @@ def _is_model(source: Any) -> bool:
 def _check_ending(messages: Sequence[BaseMessage]) -> None:
     if messages and isinstance(messages[-1], AIMessage):
         check_complete(messages[-1])
-
-
-def _read(output: object) -> Draft:
-    if isinstance(output, str):
-        return Draft(fix_surrogates(output))
-    if isinstance(output, BaseMessage):
-        _check_ending([output])
-        return Draft(conversation.answer_in([output]))
-    if isinstance(output, Mapping) and isinstance(output.get("messages"), list | tuple):
-        messages = convert_to_messages(output["messages"])
-        asked = conversation.last_request_at(messages)
-        new = messages if asked is None else messages[asked + 1 :]
-        _check_ending(new)
-        answer = conversation.answer_in(new, output.get("structured_response"))
-        return Draft(answer, new[:-1])
-    if isinstance(output, Mapping) or hasattr(output, "model_dump") or is_dataclass(output):
-        return Draft(conversation.answer_in([], output))
-    raise Failure("bad_result", f"The author returned {output!r:.80}. Return a text or a message.")

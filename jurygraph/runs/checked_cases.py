@@ -1,12 +1,17 @@
 """A data set's cases, read once, so that a file that changes during a run can't affect it."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
+from jurygraph.analysis.pairing import Row
+from jurygraph.core.hashes import hashes_of
 from jurygraph.core.identity import cases_key
+from jurygraph.core.values import Json
 from jurygraph.datasets.case_list import CaseList
 from jurygraph.datasets.cases import read_cases
+from jurygraph.datasets.labels import Subject, output_key
 from jurygraph.datasets.writing import PathLike
 from jurygraph.judges.base import Judge
 from jurygraph.judges.needs import needs_of
@@ -19,7 +24,8 @@ class CheckedCases:
     rows: CaseList
     key: str
     """A hash of them all."""
-    index: object
+    file: str | None
+    index: Any
     """The index of the DataFrame that they came from, if they did."""
 
     @classmethod
@@ -29,7 +35,29 @@ class CheckedCases:
         wanted = any(_wants_messages(judge) for _, judge in jury.walk())
         for case in read_cases(cases, wants_messages=wanted, **reading):
             key = cases_key(key, rows.add(case))
-        return cls(rows, key, _index_of(cases, len(rows)))
+        file = os.fspath(cases) if isinstance(cases, str | os.PathLike) else None
+        return cls(rows, key, file, _index_of(cases, len(rows)))
+
+    def subjects(self) -> Iterator[Subject]:
+        """The cases, as labels are matched to them."""
+        for at in range(len(self.rows)):
+            case = self.rows.by_key(at)
+            known = hashes_of(case, case).case
+            yield Subject(name_of(at + 1, case), None, known, output_key(case["output"]))
+
+    def to_pair(self) -> list[Row]:
+        """The cases, as they will be paired with another run's."""
+        rows = []
+        for at in range(len(self.rows)):
+            hashes = hashes_of(case := self.rows.by_key(at), None)
+            name = name_of(at + 1, case)
+            rows.append(Row(at, name, hashes.has_id, input=hashes.input, context=hashes.context))
+        return rows
+
+
+def name_of(number: int, case: Json) -> str:
+    """A case without an id is known by its number."""
+    return str(number) if case["id"] is None else str(case["id"])
 
 
 def _wants_messages(judge: Judge) -> bool:

@@ -1,18 +1,21 @@
 """`evaluate`: a jury over a data set, in a run that survives whatever goes wrong."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from langchain_core.runnables import RunnableConfig
+from pydantic import Field
 
 from jurygraph.core.case import Case
-from jurygraph.core.checks import NonBlank, PositiveWhole, check, checked
+from jurygraph.core.checks import Must, NonBlank, Positive, PositiveWhole, check, checked
 from jurygraph.core.errors import InputError, require, unknown
 from jurygraph.core.values import Json
+from jurygraph.datasets.labels import LabelFiles, Labelled, join, listed, read_labels
 from jurygraph.datasets.overwriting import check_replaceable
 from jurygraph.datasets.writing import PathLike, check_writable
 from jurygraph.judges.function import JudgeLike
@@ -20,11 +23,13 @@ from jurygraph.judges.llm.cautions import warn_before_run
 from jurygraph.judges.needs import warn_of_absent_fields
 from jurygraph.juries.composite import Composite
 from jurygraph.juries.jury import Jury
+from jurygraph.review.authors import AuthorLike
 from jurygraph.runs.budget import Limits
 from jurygraph.runs.checked_cases import Cases, CheckedCases
 from jurygraph.runs.editions import watching
 from jurygraph.runs.results import Results, file_kind
-from jurygraph.runs.stored import begin_run, end_run, keep_answer
+from jurygraph.runs.stored import begin_run, end_run, jury_record, keep_answer
+from jurygraph.runs.tasks import Task
 from jurygraph.runs.worker import JudgedCase, Worker
 from jurygraph.runtime.bridge import blocking_twin, in_thread
 from jurygraph.runtime.context import DatasetRun, Event, RunContext
@@ -33,8 +38,18 @@ from jurygraph.runtime.place import OnChange
 from jurygraph.storage.store import Store, StoreLike
 
 StartWorker = Callable[
-    [Composite, RunContext, Limits, RunnableConfig], AbstractAsyncContextManager[Worker]
+    [Composite, RunContext, Limits, RunnableConfig, Task | None],
+    AbstractAsyncContextManager[Worker],
 ]
+_Trials = Annotated[int, Must(Annotated[int, Field(ge=1, le=100)], "a whole number from 1 to 100")]
+
+
+class RefusedLabels(InputError):
+    """The run is over, but its outputs aren't those that were labelled. It has the `results`."""
+
+    def __init__(self, message: str, results: Results | None = None) -> None:
+        super().__init__(message)
+        self.results = results
 
 
 async def aevaluate(
@@ -60,6 +75,10 @@ async def aevaluate(
     engine: Literal["local", "ray"] = "local",
     workers: int | None = None,
     ray_address: str | None = None,
+    task: AuthorLike | None = None,
+    trials: int = 1,
+    task_timeout: float | None = 300.0,
+    labels: LabelFiles | None = None,
 ) -> Results:
     """Judge every case of a file, an iterable or a DataFrame. All are checked before any call.
 
@@ -72,6 +91,10 @@ async def aevaluate(
     them, `sheet` names a workbook's, and `pass_labels` are the labels that mean a pass. `out` is a
     file to write the results to. `engine="ray"` spreads the run over `workers` processes, on
     the cluster at `ray_address` or else on this machine; the limits hold for them all together.
+
+    `task` is your app, which then writes each case's output, `trials` times and within
+    `task_timeout` seconds: a function of the input, a runnable, an agent or a chat model. Its
+    outputs are kept only for a resume by `run_id`. `labels` is a file of people's labels.
 
     >>> results = evaluate(jury, "answers.csv", store="runs.db", max_cost=5)
     >>> results.pass_rate, results.interval
@@ -88,27 +111,34 @@ async def aevaluate(
         requests_per_minute=requests_per_minute,
     )
     start_worker = _engine(engine, workers, ray_address, concurrency)
+    app = _task(task, trials, task_timeout)
     if isinstance(requests_per_minute, Mapping):
-        _check_model_names(jury, requests_per_minute)
+        _check_model_names(jury, app, requests_per_minute)
     if store is None and (answers or run_id is not None):
         raise InputError(
             'run_id and answers need a store to keep the run in: pass store="runs.db".'
         )
     if out is not None:
         file_kind(out)
-        check_writable(out, inputs=(cases, store))
+        check_writable(out, inputs=(cases, store, *listed(labels or [])))
+    given_labels = await in_thread(read_labels, labels) if labels else []
 
     on_disk = out is not None or store is not None
     reading: Json = {"columns": columns, "sheet": sheet, "pass_labels": pass_labels}
+    reading["for_task"] = app is not None
     checked = await in_thread(
         CheckedCases.read, cases, jury, on_disk=on_disk, report=True, **reading
     )
     if out is not None:
         await in_thread(check_replaceable, out, file_kind(out), map(Case.of, checked.rows))
-    await in_thread(warn_of_absent_fields, jury, checked.rows)
-    await in_thread(warn_before_run, jury, checked.rows)
+    await in_thread(_check_labels, given_labels, checked, app)
+    if app is None:  # which may give the fields that the cases lack
+        await in_thread(warn_of_absent_fields, jury, checked.rows)
+    else:
+        await in_thread(warn_of_absent_fields, jury, checked.rows, only=("input", "reference"))
+    await in_thread(warn_before_run, jury, () if app else checked.rows)
 
-    evaluation = _Evaluation(jury, checked, config, limits, start_worker, on_event, on_disk)
+    evaluation = _Evaluation(jury, checked, app, config, limits, start_worker, on_event, on_disk)
     if store is None:
         results = await evaluation.judge(RunContext())
     else:
@@ -116,8 +146,12 @@ async def aevaluate(
             for question, answer in sorted((answers or {}).items()):
                 await keep_answer(kept, question, answer)
             results = await evaluation.judge_in(kept, run_id, fresh, on_change)
-    if out is not None:
-        await in_thread(results.save, out)
+    try:
+        if given_labels and not (app and results.not_run):  # or their outputs are yet to come
+            results = await in_thread(_labelled, results, given_labels)
+    finally:
+        if out is not None:
+            await in_thread(results.save, out)
     return results
 
 
@@ -130,6 +164,7 @@ class _Evaluation:
 
     jury: Composite
     cases: CheckedCases
+    task: Task | None
     config: RunnableConfig
     limits: Limits
     start_worker: StartWorker
@@ -145,6 +180,7 @@ class _Evaluation:
             store.log,
             self.jury,
             self.cases,
+            self.task,
             self.config,
             run_id=run_id,
             fresh=fresh,
@@ -162,22 +198,35 @@ class _Evaluation:
         except (Exception, asyncio.CancelledError) as error:
             await record_stop(store, run, error)
             raise
+        results.started = run.started
         await in_thread(end_run, store.log, run, results)
         return results
 
     async def judge(self, context: RunContext, *, resumed: bool = False) -> Results:
-        rows = self.cases.rows
-        results = Results(run_id=context.run_id, jury=self.jury, cases=rows, on_disk=self.on_disk)
-        results.frame_index = self.cases.index
+        rows, trials = self.cases.rows, self.task.trials if self.task else 1
+        results = self._no_results_yet(context.run_id, trials)
         if self.on_event:  # before a model is built: a run that a missing key stops is recorded too
-            started = {"run_id": context.run_id, "total": len(rows), "resumed": resumed}
+            started = {"run_id": context.run_id, "total": len(rows) * trials, "resumed": resumed}
+            if trials > 1:
+                started["trials"] = trials
             self.on_event({"event": "run_started", **started})
         async with watching(self.jury, rows, context) as editions:
             dataset = DatasetRun(editions=editions)
             context = replace(context, on_event=self.on_event, dataset=dataset)
-            async with self.start_worker(self.jury, context, self.limits, self.config) as worker:
+            start = self.start_worker(self.jury, context, self.limits, self.config, self.task)
+            async with start as worker:
                 await worker.prepare()
-                await _collect(worker.judge_all(enumerate(rows, 1)), results)
+                repeated = (case for case in rows for _ in range(trials))
+                await _collect(worker.judge_all(enumerate(repeated, 1)), results)
+        return results
+
+    def _no_results_yet(self, run_id: str | None, trials: int) -> Results:
+        known = None if self.task else self.cases.rows
+        results = Results(run_id=run_id, jury=self.jury, cases=known, on_disk=self.on_disk)
+        results.started, results.source = time.time(), self.cases.file
+        results.jury_record = jury_record(self.jury, self.config)
+        if (index := self.cases.index) is not None:
+            results.frame_index = index.repeat(trials) if trials > 1 else index
         return results
 
 
@@ -190,8 +239,38 @@ async def _collect(judged_cases: AsyncGenerator[JudgedCase], results: Results) -
             results.stopped = results.stopped or judged.stopped
 
 
-def _check_model_names(jury: Composite, names: Iterable[str]) -> None:
-    models = (model for _, judge in jury.walk() for model in judge.called_models)
+@checked
+def _task(task: Any, trials: _Trials, task_timeout: Positive | None) -> Task | None:
+    if task is None and trials > 1:
+        raise InputError(
+            "Trials are repeated runs of a task, and there is none. Give one, or to ask a judge "
+            "several times about one output, use Jury.repeat."
+        )
+    return None if task is None else Task(task, task_timeout, trials)
+
+
+def _check_labels(labels: list[Labelled], cases: CheckedCases, task: Task | None) -> None:
+    """Refuse, before anything is paid for, what can be known not to fit."""
+    if task is None and labels:
+        join(labels, cases.subjects())
+    elif unchecked := [label for label in labels if not label.is_checkable]:
+        raise InputError(
+            f"{unchecked[0].place}: this label doesn't say which output it is about, and the task "
+            "will write new ones. Add a column `output`, or label the run with `jurygraph label`."
+        )
+
+
+def _labelled(results: Results, labels: list[Labelled]) -> Results:
+    try:
+        return results.relabelled(join(labels, results.subjects()))
+    except InputError as error:
+        raise RefusedLabels(str(error), results) from None
+
+
+def _check_model_names(jury: Composite, task: Task | None, names: Iterable[str]) -> None:
+    models = [model for _, judge in jury.walk() for model in judge.called_models]
+    if task and task.model:
+        models.append(task.model)
     known = dict.fromkeys(each.name for model in models for each in model.alternatives)
     for name in names:
         if name not in known:

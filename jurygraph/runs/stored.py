@@ -6,19 +6,23 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
+from jurygraph.analysis.criteria import criteria_of
+from jurygraph.analysis.gates import Gate
 from jurygraph.core.checks import NonBlank, check
 from jurygraph.core.errors import InputError
-from jurygraph.core.identity import changes, run_key
+from jurygraph.core.identity import changes, fingerprint, run_key
 from jurygraph.core.judgment import Cause, Verdict
-from jurygraph.core.values import Json
-from jurygraph.datasets.results import Result
+from jurygraph.core.meaning import by_meaning
+from jurygraph.core.values import Json, digest
+from jurygraph.datasets.results import JuryRecord, Result
 from jurygraph.judges.human import read_answer
 from jurygraph.juries.composite import Composite
 from jurygraph.juries.rejudging import SeatPath, leaves, unchanged_seats
 from jurygraph.juries.seats import identify
 from jurygraph.runs.checked_cases import Cases, CheckedCases
+from jurygraph.runs.kept import KeptRows
 from jurygraph.runs.results import Results
-from jurygraph.runs.worker import result_key
+from jurygraph.runs.tasks import Task
 from jurygraph.runtime.bridge import block
 from jurygraph.runtime.place import OnChange, Place
 from jurygraph.runtime.stamps import of_another_name, refuse_changes
@@ -30,6 +34,7 @@ def begin_run(
     log: RunLog,
     jury: Composite,
     cases: CheckedCases,
+    task: Task | None,
     config: RunnableConfig,
     *,
     run_id: str | None,
@@ -40,12 +45,15 @@ def begin_run(
 
     What code said is kept only for a run that is asked for by its id. The same command again is
     no such request: the files or the code may have changed, and its id would be the same.
+    A run of a task is an experiment of its own, and so never takes the place of another.
     """
     stamp = jury._stamp(Place())
     settings = stamp.record(config)
     is_named = run_id is not None
     if run_id is not None:
         check("run_id", run_id, NonBlank)
+    elif task:
+        run_id = new_run_id()
     else:
         run_id = run_key(stamp.settings, cases.key, stamp.choices(config))
     before = log.find(run_id)
@@ -53,22 +61,47 @@ def begin_run(
         raise InputError(f"Run {run_id!r} was started by `{before.kind}`. Use a new run_id.")
 
     attempt = f"-{new_run_id()}"
+    about = {"file": cases.file, "jury": jury_record(jury, config).to_dict()}
     # A run that reached its end with errors is over: were it resumed, one case that can never be
     # judged would freeze what the builds and tests said of all the others.
     if before and not before.has_ended and not fresh:
         _refuse_changes(before, jury.name, settings, cases, on_change)
+        _refuse_another_task(before, task.record(config) if task else None)
         given = before.input if is_named else before.input | {"attempt": attempt}
         if changed := _changed_keys(before.settings, settings, stamp.settings):
             renewed = before.input.get("renewed", {}) | dict.fromkeys(changed, attempt)
             given = {**given, "renewed": renewed}
+        given = given | about
         return log.begin(before.model_copy(update={"settings": settings, "input": given})), True
 
     since = before.input["since"] if before else 0.0
     if fresh:
         since = time.time()
     given = {"cases": cases.key, "total": len(cases.rows), "since": since, "attempt": attempt}
+    given |= about
+    if task:
+        given |= {"task": task.record(config), "total": len(cases.rows) * task.trials}
     run = Run(id=run_id, kind="evaluate", name=jury.name, settings=settings, input=given)
     return (log.restart(run) if before else log.begin(run)), False
+
+
+def jury_record(jury: Composite, config: RunnableConfig) -> JuryRecord:
+    choices = jury._stamp(Place()).choices(config)
+    return JuryRecord(
+        fingerprint=digest(jury.fingerprint(), *choices)[:16],
+        meaning=digest(fingerprint(by_meaning(jury.settings())), *choices)[:16],
+        criteria=criteria_of(jury),
+    )
+
+
+def _refuse_another_task(run: Run, task: Json | None) -> None:
+    """Whatever `on_change` says: a run of two apps' outputs would measure neither."""
+    before = run.input.get("task")
+    if changes(before, task) if before and task else before != task:
+        raise InputError(
+            f"Run {run.id!r} was started with another task, or another number of trials. "
+            "Restore them, or start a new run."
+        )
 
 
 def _changed_keys(recorded: Json, now: Json, settings: Mapping[str, Any]) -> list[str]:
@@ -147,13 +180,23 @@ def stored_results(store: Store, run: Run) -> Results:
     cause = Cause(kind="not_run", message="Not run: the run hasn't got this far.")
     not_run = Verdict(judge=run.name, status="error", error=cause)
 
+    attempt = run.input.get("attempt", "")
+    kept = KeptRows(store.answers, run.id, attempt)
+
+    async def result(number: int) -> Result:
+        row = await kept.row(number)
+        if row and (row.get("attempt", "") == attempt or run.result is not None):
+            return await kept.result(row)
+        return Result(id=f"#{number}", verdict=not_run)
+
     async def gather() -> Results:
         results = Results(run_id=run.id, on_disk=True)
         for number in range(1, run.input["total"] + 1):
-            row = await store.answers.recall(result_key(number), run=run.id) or {}
-            if row.pop("attempt", "") != run.input.get("attempt", "") and run.result is None:
-                row = {}  # an earlier attempt's, which this one is yet to replace
-            results.add(Result.of(row) if row else Result(id=f"#{number}", verdict=not_run))
+            results.add(await result(number))
         return results
 
-    return block(gather())
+    results = block(gather())
+    results.started, results.source = run.started, run.input.get("file")
+    results.jury_record = JuryRecord.of(run.input["jury"]) if "jury" in run.input else None
+    results.gates = [Gate(**gate) for gate in (run.result or {}).get("gates", ())]
+    return results

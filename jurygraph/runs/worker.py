@@ -12,9 +12,9 @@ from langchain_core.runnables import RunnableConfig
 
 from jurygraph.core.case import Case
 from jurygraph.core.case_input import read_images
-from jurygraph.core.errors import SetupError
-from jurygraph.core.identity import row_key
-from jurygraph.core.images import by_key
+from jurygraph.core.errors import Failure, SetupError
+from jurygraph.core.hashes import hashes_of
+from jurygraph.core.identity import case_fields, row_key
 from jurygraph.core.judgment import Cause, Usage, Verdict
 from jurygraph.core.question import Question
 from jurygraph.core.values import Json
@@ -23,6 +23,9 @@ from jurygraph.judges.base import Judge, call_range
 from jurygraph.juries.composite import Composite
 from jurygraph.juries.seats import identify
 from jurygraph.runs.budget import Budget, CaseMeter, Limits
+from jurygraph.runs.checked_cases import name_of
+from jurygraph.runs.kept import KeptRows
+from jurygraph.runs.tasks import Task
 from jurygraph.runtime.concurrency import CallsInFlight, Slots
 from jurygraph.runtime.context import RUN_KEY, CallSite, DatasetRun, Event, RunContext, callers_own
 from jurygraph.runtime.graphs import MAX_SEATS
@@ -52,9 +55,10 @@ class Worker:
         run: RunContext,
         limits: Limits,
         config: RunnableConfig,
+        task: Task | None,
         budget: Budget | None = None,
     ) -> None:
-        self._jury, self._config = jury, config
+        self._jury, self._config, self._task = jury, config, task
         self._budget = budget or Budget(limits)
         self._dataset = run.dataset or DatasetRun()
         # Without a store, there is no point in waiting for answers that would be lost.
@@ -62,6 +66,7 @@ class Worker:
         self._run = replace(
             run, slots=Slots(limits.concurrency), in_flight=in_flight, dataset=self._dataset
         )
+        self._kept = KeptRows(run.answers, run.run_id, run.attempt) if run.answers else None
         self._turns = Slots(_cases_at_once(jury, limits.concurrency))
 
     async def prepare(self) -> None:
@@ -72,6 +77,8 @@ class Worker:
                     await model.client(self._run)
                 except SetupError as error:
                     raise SetupError(f"Judge {'/'.join(path)!r}: {error}") from None
+        if self._task and self._task.model:
+            await self._task.model.client(self._run)
 
     async def judge_all(self, cases: Iterable[tuple[int, Json]]) -> AsyncGenerator[JudgedCase]:
         """The outcome of each numbered case, in order. A fault in one case ends them all."""
@@ -111,28 +118,67 @@ class Worker:
         await in_flight.drain(fault)
 
     async def judge(self, number: int, case: Json, listener: Listener | None = None) -> JudgedCase:
-        """`listener` gets this case's events, in place of the run's."""
+        """Each trial has its own `number`. `listener` gets its events, in place of the run's."""
         listener = listener or self._run.on_event
         meter = CaseMeter(self._budget)
-        _held = read_images(case.get("images"))  # for the questions, which name them by key
-        is_left_out = await self._is_left_out(number, case)
-        output = {} if is_left_out else await self._run_graph(number, case, meter, listener)
-        questions: list[Question] = []
-        if is_left_out or meter.refused:
-            verdict = self._unfinished("not_run", f"Not run: {self._budget.stopped}.")
-        elif questions := questions_in(output):
-            verdict = self._waiting(questions)
-        else:
-            verdict = Verdict.of(output["verdict"])
+        held = read_images(case.get("images"))  # for the questions, which name them by key
+        if held:
+            case = case | {"images": [image.key for image in held]}
+        trials = self._task.trials if self._task else 1
+        place, trial = divmod(number - 1, trials)
+        fields: Json = {"id": name_of(place + 1, case), "label": case["label"]}
+        fields["trial"] = trial + 1 if trials > 1 else None
 
-        name = str(number) if case["id"] is None else case["id"]
-        result = Result(id=name, label=case["label"], verdict=verdict, questions=questions)
-        if self._run.answers:
-            row = {**by_key(result), "attempt": self._run.attempt}
-            await self._run.answers.keep(result_key(number), row, run=self._run.run_id)
+        if self._task:
+            fields |= await self._answer_and_judge(self._task, number, case, meter, listener)
+        else:
+            fields |= await self._ruling(number, case, meter, listener)
+            fields["hashes"] = hashes_of(case, case)
+        result = Result.of(fields)
+        if result.case:
+            case, held = case_fields(result.case), list(result.case.images)
+        if self._kept:
+            await self._kept.keep_result(number, result, case, held)
         if listener:
-            listener({"event": "case_finished", "case": name, "status": result.outcome})
+            listener({"event": "case_finished", "case": result.id, "status": result.outcome})
         return JudgedCase(result, meter.spent, meter.reused, self._budget.stopped)
+
+    async def _ruling(
+        self, number: int, case: Json, meter: CaseMeter, listener: Listener | None
+    ) -> Json:
+        """The verdict and the questions."""
+        if await self._is_left_out(number, case):
+            return {"verdict": self._not_run()}
+        output = await self._run_graph(number, case, meter, listener)
+        if meter.refused:
+            return {"verdict": self._not_run()}
+        if questions := questions_in(output):
+            return {"verdict": self._waiting(questions), "questions": questions}
+        return {"verdict": Verdict.of(output["verdict"])}
+
+    async def _answer_and_judge(
+        self, task: Task, number: int, given: Json, meter: CaseMeter, listener: Listener | None
+    ) -> Json:
+        """The ruling, with the case that it is about."""
+        question = Case.of(given)
+        try:
+            case = await self._answered(task, number, question, meter)
+        except Failure as failure:
+            failed = self._unfinished(failure.kind, failure.message)
+            verdict = self._not_run() if meter.refused else failed
+            return {"verdict": verdict, "case": question, "hashes": hashes_of(given, None)}
+        fields = case_fields(case)
+        ruling = await self._ruling(number, fields, meter, listener)
+        return ruling | {"case": case, "hashes": hashes_of(given, fields)}
+
+    async def _answered(self, task: Task, number: int, question: Case, meter: CaseMeter) -> Case:
+        if self._kept and (kept := await self._kept.output(number)):
+            return kept
+        if self._budget.stopped:  # its output couldn't be judged
+            meter.stop(self._budget.stopped)
+            raise Failure("budget", "The run's budget is spent.")
+        case = await task.answer(question, replace(self._run, meter=meter), self._config)
+        return await self._kept.keep_output(number, case) if self._kept else case
 
     async def _run_graph(
         self, number: int, case: Json, meter: CaseMeter, listener: Listener | None
@@ -156,9 +202,9 @@ class Worker:
         free. To start them all would run every build, for verdicts that can't be reached."""
         if not self._budget.stopped:
             return False
-        if self._run.answers is None:
+        if self._kept is None:
             return True
-        row = await self._run.answers.recall(result_key(number), run=self._run.run_id)
+        row = await self._kept.row(number)
         if row and row["verdict"]["status"] != "error":
             return False
         return not await self._has_stored_answer(Case.of(case).blind())
@@ -198,6 +244,9 @@ class Worker:
             usage=sum((vote.usage for vote in votes), Usage()),
         )
 
+    def _not_run(self) -> Verdict:
+        return self._unfinished("not_run", f"Not run: {self._budget.stopped}.")
+
     def _unfinished(self, kind: str, message: str, **fields: Any) -> Verdict:
         cause = Cause(kind=kind, message=message)
         return Verdict(judge=self._jury.name, status="error", error=cause, **fields)
@@ -210,7 +259,3 @@ def _cases_at_once(jury: Composite, concurrency: int) -> int:
         return concurrency
     seats = (judge for judge in judges if not judge.seats)
     return max(1, concurrency // sum(max(1, call_range(judge)[0]) for judge in seats))
-
-
-def result_key(number: int) -> str:
-    return f"result-{number}"

@@ -128,6 +128,17 @@ class RunLog:
         status = "done" if is_final else "incomplete"
         return self._save(run, status=status, result=result, questions=[])
 
+    def add_to_result(self, run_id: str, started: float | None, **fields: object) -> None:
+        """Note more of how a run ended, unless somebody has started it again meanwhile."""
+
+        def has_moved_on(record: Json) -> bool:
+            return record["result"] is None or record["started"] != started
+
+        record = self._backend.call(self._runs.get, run_id)
+        if record and not has_moved_on(record):
+            record["result"] |= fields
+            self._backend.call(self._runs.put_unless, run_id, record, has_moved_on)
+
     def _save(self, run: Run, **changes: object) -> Run:
         run = run.model_copy(update=changes)
         if done := self._backend.call(self._runs.put_unless, run.id, _written(run), _is_done):

@@ -75,4 +75,4 @@ def test_results_that_were_read_back_show_their_votes(report, tmp_path):
     text = report(Results.read(tmp_path / "results.jsonl")).text
     assert text.startswith("ladder")
     assert "I say fail." in text
-    assert "keeps neither the cases' texts nor the prompts" in text
+    assert "read back, and so don't have the prompts." in text

@@ -251,7 +251,7 @@ def test_a_results_file_reads_back_whole(tmp_path):
     out = tmp_path / "new" / "results.jsonl"
     results = evaluate(Jury([Jury([LLMJudge("Good.", model=reader())])]), CASES, out=out)
     lines = [json.loads(line) for line in out.read_text().splitlines()]
-    assert [list(line) for line in lines] == [["id", "label", "verdict"]] * 3
+    assert [list(line)[:5] for line in lines] == [["id", "label", "verdict", "hashes", "case"]] * 3
     assert [row.verdict for row in Results.read(out)] == [row.verdict for row in results]
     out.write_text(out.read_text().replace('"format": 1', '"format": 2'))
     with pytest.raises(InputError, match=r"line 1.*format 2.*Upgrade"):

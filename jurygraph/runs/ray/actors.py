@@ -70,11 +70,11 @@ class RemoteWorker:
         if self._worker is None:
             assignment, self._budget.ledger = await start[0]
         if self._worker is None:  # another call may have built it meanwhile
-            jury, config = unpack(assignment)
+            jury, config, task = unpack(assignment)
             gc.set_threshold(50_000)  # this process is ours, and most passes would be wasted
             self._is_listened_to = assignment.listening
             run = replace(assignment.run, answers=open_store(assignment))
-            self._worker = Worker(jury, run, self._budget.limits, config, self._budget)
+            self._worker = Worker(jury, run, self._budget.limits, config, task, self._budget)
         return self._worker
 
 

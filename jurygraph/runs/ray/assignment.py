@@ -17,6 +17,7 @@ from jurygraph.core.errors import InputError, JurygraphError, SetupError
 from jurygraph.core.redact import redact
 from jurygraph.juries.composite import Composite
 from jurygraph.jury_files import folders
+from jurygraph.runs.tasks import Task
 from jurygraph.runtime.context import RunContext, callers_own
 from jurygraph.storage.answers import AnswerCache
 from jurygraph.storage.store import Store
@@ -38,7 +39,9 @@ class Assignment:
     path: list[str]
 
 
-def assign(jury: Composite, run: RunContext, config: RunnableConfig) -> Assignment:
+def assign(
+    jury: Composite, run: RunContext, config: RunnableConfig, task: Task | None
+) -> Assignment:
     store = run.answers.backend if isinstance(run.answers, AnswerCache) else None
     if store and store.address is None:
         raise InputError(
@@ -47,7 +50,7 @@ def assign(jury: Composite, run: RunContext, config: RunnableConfig) -> Assignme
         )
     if config.get("callbacks"):
         raise InputError("Callbacks can't follow a run onto Ray's workers. Use on_event instead.")
-    work = _pickled(jury, {**config, "configurable": callers_own(config)})
+    work = _pickled(jury, {**config, "configurable": callers_own(config)}, task)
     return Assignment(
         work=work,
         run=replace(run, answers=None, on_event=None),
@@ -60,16 +63,17 @@ def assign(jury: Composite, run: RunContext, config: RunnableConfig) -> Assignme
     )
 
 
-def _pickled(jury: Composite, config: object) -> bytes:
+def _pickled(jury: Composite, config: object, task: Task | None) -> bytes:
     try:
-        return _dumps((jury, config))
+        return _dumps((jury, config, task))
     except Exception as error:
         culprit, cause = "The jury or its config", redact(str(error))
-    for path, judge in reversed(list(jury.walk())):  # members before the juries that hold them
+    judges = [(f"Judge {'/'.join(path) or jury.name!r}", judge) for path, judge in jury.walk()]
+    for name, part in [("The task", task), *reversed(judges)]:  # members before their juries
         try:
-            _dumps(judge)
+            _dumps(part)
         except Exception:
-            culprit = f"Judge {'/'.join(path) or jury.name!r}"
+            culprit = name
             break
     raise InputError(
         f"{culprit} can't be sent to Ray's workers: {cause:.200}. Give a model as "
@@ -78,22 +82,22 @@ def _pickled(jury: Composite, config: object) -> bytes:
     )
 
 
-def unpack(assignment: Assignment) -> tuple[Composite, RunnableConfig]:
-    """The jury and its config. This changes the path and the folder of the worker's own process."""
+def unpack(assignment: Assignment) -> tuple[Composite, RunnableConfig, Task | None]:
+    """What is to be run. This changes the path and the folder of the worker's own process."""
     folders.adopt(assignment.jury_modules)
     if socket.gethostname() == assignment.host:  # relative paths and imports mean what they did
         sys.path += assignment.path
         with suppress(OSError):
             os.chdir(assignment.folder)
     try:
-        jury, config = pickle.loads(assignment.work)
+        jury, config, task = pickle.loads(assignment.work)
     except Exception as error:
         raise SetupError(
             f"The Ray worker on {socket.gethostname()} can't load the jury: {redact(str(error))}. "
             "Install its modules on every machine, or send them along: call "
             'ray.init(runtime_env={"py_modules": […]}) first.'
         ) from None
-    return jury, config
+    return jury, config, task
 
 
 def open_store(assignment: Assignment) -> AnswerCache | None:

@@ -20,6 +20,7 @@ from jurygraph.runs.budget import Limits
 from jurygraph.runs.ray.actors import Actor, Ledger, RemoteWorker, Reply, Start, reply_to
 from jurygraph.runs.ray.assignment import Assignment, assign
 from jurygraph.runs.ray.cluster import connected
+from jurygraph.runs.tasks import Task
 from jurygraph.runs.worker import JudgedCase, Listener, Worker
 from jurygraph.runtime.concurrency import CallsInFlight
 from jurygraph.runtime.context import RunContext
@@ -34,11 +35,12 @@ async def spread(
     run: RunContext,
     limits: Limits,
     config: RunnableConfig,
+    task: Task | None,
     workers: int | None,
     address: str | None,
 ) -> AsyncIterator[Worker]:
     """A `Worker` that has its cases judged by workers on Ray, which end with it."""
-    assignment = assign(jury, run, config)
+    assignment = assign(jury, run, config, task)
     async with connected(address, workers):
         shares = _shares(limits.concurrency, workers, assignment)
         with ExitStack() as actors:
@@ -46,7 +48,7 @@ async def spread(
             remotes = [(_start_worker(actors, share), share) for share in shares]
             # Not constructor arguments, which Ray may have dropped by the time of a restart.
             start: Start = [ray.put((assignment, ledger))]
-            yield _Dispatcher(jury, run, limits, remotes, start)
+            yield _Dispatcher(jury, run, limits, task, remotes, start)
 
 
 def _start_worker(actors: ExitStack, concurrency: int) -> Actor:
@@ -98,10 +100,11 @@ class _Dispatcher(Worker):
         jury: Composite,
         run: RunContext,
         limits: Limits,
+        task: Task | None,
         workers: list[tuple[Actor, int]],
         start: Start,
     ) -> None:
-        super().__init__(jury, run, limits, {})
+        super().__init__(jury, run, limits, {}, task)
         self._actors = [actor for actor, _ in workers]
         self._start = start
         self._free: asyncio.Queue[Actor] = asyncio.Queue()
@@ -134,7 +137,8 @@ class _Dispatcher(Worker):
         await asyncio.wait(cases)
 
     async def judge(self, number: int, case: Json, listener: Listener | None = None) -> JudgedCase:
-        if await self._is_left_out(number, case):  # it won't be run, so it needn't travel
+        # It won't be run, so it needn't travel. A task's stored output is the worker's to find.
+        if not self._task and await self._is_left_out(number, case):
             return await super().judge(number, case, listener)
         actor = await self._free.get()
         reply: Reply = await reply_to(actor.judge.remote(self._start, number, case))

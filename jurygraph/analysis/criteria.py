@@ -1,0 +1,52 @@
+"""What a jury asks of an output, in words for a person who labels it."""
+
+import inspect
+import json
+
+from jurygraph.core.closures import is_ours
+from jurygraph.core.redact import redact
+from jurygraph.judges.base import Judge
+from jurygraph.judges.function import FunctionJudge
+from jurygraph.judges.human import HumanJudge
+from jurygraph.judges.llm.checklist import Checklist
+from jurygraph.judges.llm.criteria import READY_MADE
+from jurygraph.judges.llm.pairwise import PairwiseJudge
+
+
+def criteria_of(jury: Judge) -> dict[str, str]:
+    """By each seat's path. Of seats that ask the same, only the first is listed."""
+    seats: dict[str, str] = {}
+    for path, judge in jury.walk():
+        if not judge.seats:
+            seats.setdefault(_asks(judge) or judge.name, "/".join(path) or judge.name)
+    return {seat: text for text, seat in seats.items()}
+
+
+def _asks(judge: Judge) -> str:
+    if isinstance(judge, Checklist):
+        lines = [f"- {item.criterion} (points: {item.points:g})" for item in judge.items]
+        if judge.per_case:
+            lines.append(f"- The items under {judge.per_case!r} in the case's metadata.")
+        return "\n".join(lines)
+    if isinstance(judge, HumanJudge):
+        return judge.question
+    if isinstance(criteria := getattr(judge, "criteria", None), str):
+        text = READY_MADE[criteria].text if criteria in READY_MADE else criteria
+        if isinstance(judge, PairwiseJudge):
+            return f"The output is better than the reference, by this measure: {text}"
+        return text
+    if isinstance(judge, FunctionJudge):
+        return _opening(judge.function) if inspect.isroutine(judge.function) else ""
+    if not is_ours(type(judge)):  # its settings may hold a secret, and results get shared
+        return _opening(type(judge))
+    given = [
+        f"{name}: {json.dumps(value, ensure_ascii=False, default=str)}"
+        for name, value in judge.settings().items()
+        if name != "type" and value is not False and value not in (None, [])
+    ]
+    return redact("\n".join([_opening(type(judge)), "; ".join(given)]).strip())
+
+
+def _opening(documented: object) -> str:
+    """The first paragraph of its own docstring."""
+    return " ".join(inspect.cleandoc(documented.__doc__ or "").partition("\n\n")[0].split())

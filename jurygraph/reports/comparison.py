@@ -1,0 +1,208 @@
+"""What there is to say of a comparison or a ranking."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from itertools import islice
+
+from jurygraph.analysis.comparison import Change, Pair, Ranked, Side, lacks_ruling
+from jurygraph.analysis.paired import Difference, p_in_words, points
+from jurygraph.analysis.pairing import Row, tries
+from jurygraph.reports.account import Account, Example, Examples
+from jurygraph.reports.rows import MOST_SLICES, Table, largest, left_out, preview, slice_name
+from jurygraph.reports.text import count, one_line, percent
+
+_MOST_EXAMPLES = 200
+_FIGURES = ["cases", "old", "new", "points", "95% interval", "p", "fixed", "regressed"]
+
+
+def account_of(compared: Change | Ranked, by: str | None = None) -> Account:
+    return _of_two(compared, by) if isinstance(compared, Change) else _of_many(compared, by)
+
+
+def _of_two(change: Change, by: str | None) -> Account:
+    old, new = change.old, change.new
+    if not change.cases:
+        finding, tone = f"{new.name} and {old.name} have no judged case in common", "error"
+    elif not change.significant:
+        finding, tone = f"{new.name} can't be told apart from {old.name}", "not_run"
+    elif (change.difference or 0) > 0:
+        finding, tone = f"{new.name} passes more often than {old.name}", "pass"
+    else:
+        finding, tone = f"{new.name} passes less often than {old.name}", "fail"
+    if change.unjudged and change.cases:
+        finding += f", on the {change.cases:,} of {len(change.pairs):,} cases that both judged"
+
+    tables = (
+        [Table("By judge", ["judge", *_FIGURES], _rows(change.judges))] if change.judges else []
+    )
+    if by:
+        slices = change.by(by)
+        shown = largest(slices, lambda each: each.cases)
+        note = f"{left_out(slices)} Of many slices, one in 20 has a p under 0.05 by chance.".strip()
+        tables.append(Table(f"By {by}", [by, *_FIGURES], _rows(shown), note))
+    examples = [
+        _examples("Regressed", change, change.regressed, ("pass", "fail")),
+        _examples("Fixed", change, change.fixed, ("fail", "pass")),
+        _examples("Unjudged", change, change.unjudged, None),
+    ]
+    return Account(
+        names=[old.name, new.name],
+        finding=finding,
+        tone=tone,
+        facts=list(_facts(change)),
+        gates=change.gates,
+        cautions=list(cautions(change)),
+        tables=tables,
+        examples=[each for each in examples if each.total],
+    )
+
+
+def _facts(change: Change) -> Iterator[str]:
+    if change.cases:
+        yield f"The jury's pass rate: {change.in_words()}."
+        yield (
+            f"{len(change.fixed):,} fixed and {len(change.regressed):,} regressed, of "
+            f"{count(change.cases, 'case')} paired by {change.paired_by}."
+        )
+    if people := change.people:
+        where = f"on the {count(people.cases, 'case')} labelled in both"
+        yield f"People's pass rate, {where}: {people.in_words()}."
+    else:
+        yield "The interval leaves out the judges' own error, which may differ between the runs."
+    yield from _of_each([change.old, change.new])
+
+
+def _of_each(sides: Sequence[Side]) -> Iterator[str]:
+    return (f"{side.name}: {side.results.headline()}." for side in sides)
+
+
+def cautions(change: Change) -> Iterator[str]:
+    """Why the difference may not be one between the two versions alone."""
+    yield from _unlike(change)
+    if change.unjudged:
+        yield (
+            f"{_some(change.unjudged, 'without a pass or fail in a run or a trial')}. The figures "
+            "leave those out, and would differ if the hard cases are among them."
+        )
+    for side, ids in ((change.old, change.only_old), (change.new, change.only_new)):
+        if ids:
+            yield f"The cases differ: {_some(ids, f'only in {side.name}')}."
+    yield from _degraded([change.old, change.new])
+
+
+def _unlike(change: Change) -> Iterator[str]:
+    runs = f"{change.old.name} and {change.new.name}"
+    if change.juries_differ:
+        where = one_line(", ".join(change.changed_judges), 200) or "their rules"
+        yield f"The juries of {runs} differ, in {where}. That alone may explain the difference."
+    if change.changed_cases:
+        changed = _some(change.changed_cases, "with another input or reference")
+        yield f"The cases of {runs} differ: {changed}."
+    if change.paired_by == "row number":
+        yield "A run from 0.1.0 has no ids, so rows are paired in order. Check that it is the same."
+
+
+def _degraded(sides: Sequence[Side]) -> Iterator[str]:
+    for name, results, _ in sides:
+        if results.degraded:
+            yield f"In {name}, {count(results.degraded, 'verdict')} stood although a judge erred."
+
+
+def _some(ids: Sequence[str], what: str) -> str:
+    listed = ", ".join(one_line(each, 40) for each in ids[:5]) + (", …" if len(ids) > 5 else "")
+    return f"{count(len(ids), 'case')} {what} ({listed})"
+
+
+def _rows(differences: Mapping[Hashable, Difference] | Mapping[str, Difference]) -> list[list[str]]:
+    return [[slice_name(name), *_cells(each)] for name, each in differences.items()]
+
+
+def _cells(found: Difference) -> list[str]:
+    if found.difference is None or found.interval is None or found.p_value is None:
+        return ["0", *[""] * (len(_FIGURES) - 1)]
+    return [
+        f"{found.cases:,}",
+        percent(found.old_rate or 0),
+        percent(found.new_rate or 0),
+        points(found.difference),
+        " to ".join(map(points, found.interval)),
+        _p(found.p_value),
+        f"{len(found.fixed):,}",
+        f"{len(found.regressed):,}",
+    ]
+
+
+def _p(p_value: float) -> str:
+    return p_in_words(p_value).removeprefix("p ").removeprefix("= ")
+
+
+def _examples(
+    title: str, change: Change, ids: Sequence[str], statuses: tuple[str, str] | None
+) -> Examples:
+    """Of a case's trials, those with these `statuses` are shown, or else one without a ruling."""
+
+    def example(pair: Pair) -> Example:
+        def is_telling(row: Row, side: int) -> bool:
+            return row.status == statuses[side] if statuses else lacks_ruling([row])
+
+        old, new = (
+            run.results[next((row for row in rows if is_telling(row, side)), rows[0]).at]
+            for side, (run, rows) in enumerate(zip((change.old, change.new), pair, strict=True))
+        )
+        words = " → ".join(map(_outcome, pair, (old.outcome, new.outcome)))
+        telling = old if new.verdict.passed or (not statuses and new.outcome == "fail") else new
+        return Example(new.id, words, preview(telling), old, new)
+
+    wanted = set(ids)
+    pairs = (pair for pair in change.pairs if pair[1][0].id in wanted)
+    return Examples(title, len(ids), [example(pair) for pair in islice(pairs, _MOST_EXAMPLES)])
+
+
+def _outcome(rows: list[Row], outcome: str) -> str:
+    passed, judged = tries(row.status for row in rows)
+    if len(rows) == 1 or not judged:
+        return outcome.replace("_", " ")
+    return f"{passed} of {judged}{' judged' if judged < len(rows) else ''}"
+
+
+def _of_many(ranked: Ranked, by: str | None) -> Account:
+    best = ranked.order[0]
+    if ties := ranked.ties[best]:
+        finding, tone = f"{best} leads, but can't be told apart from {', '.join(ties)}", "not_run"
+    else:
+        finding, tone = f"{best} passes more often than every other run", "pass"
+    number = {name: str(at) for at, name in enumerate(ranked.order, 1)}
+    ranks = [
+        [f"{number[name]}. {name}", percent(rate), ", ".join(map(number.__getitem__, tied))]
+        for (name, rate), tied in zip(ranked.pass_rates.items(), ranked.ties.values(), strict=True)
+    ]
+    pairs, people = [], []
+    for (better, worse), change in ranked.changes.items():
+        name, cells = f"{number[better]} over {number[worse]}", _cells(change)
+        pairs.append([name, *cells[3:5], _p(ranked.p_values[better, worse])])
+        if change.people:
+            cells = _cells(change.people)
+            people.append([name, cells[0], *cells[3:6]])
+    adjusted = "The p-values are adjusted for the number of pairs, and the intervals are not."
+    tables = [
+        Table("Ranking", ["run", "pass rate", "can't be told apart from"], ranks),
+        Table("Each pair", ["runs", *_FIGURES[3:6]], pairs, adjusted),
+    ]
+    if people:
+        tables.append(Table("By people's labels", ["runs", "cases", *_FIGURES[3:6]], people))
+    if by:
+        slices = ranked.by(by)
+        rows = [
+            [slice_name(value), *(percent(rates[name] or 0) for name in ranked.order)]
+            for value, rates in islice(slices.items(), MOST_SLICES)
+        ]
+        note = f"{len(slices) - len(rows):,} more not shown." if len(slices) > len(rows) else ""
+        tables.append(Table(f"By {by}", [by, *number.values()], rows, note))
+    basis = f"On the {count(ranked.cases, 'case')} that all judged, paired by {ranked.paired_by}."
+    doubts = [each for other in ranked.order[1:] for each in _unlike(ranked.changes[best, other])]
+    doubts += [
+        f"{name} has {count(len(cases) - ranked.cases, 'case')} that not every run judged."
+        for name, _, cases in ranked.sides
+        if len(cases) > ranked.cases
+    ]
+    doubts = [*dict.fromkeys(doubts), *_degraded(ranked.sides)]
+    return Account(ranked.order, finding, tone, [basis, *_of_each(ranked.sides)], doubts, tables)
