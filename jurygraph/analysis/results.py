@@ -63,6 +63,10 @@ class JudgedCases(RunFigures, Displayed):
         super().add(row)
 
     @property
+    def total(self) -> int:
+        return len(self._rows)
+
+    @property
     def questions(self) -> list[Question]:
         """What the waiting cases ask. Pass the answers to `evaluate` as `answers`."""
         return [Question.of(asked) for row in self._rows for asked in row["questions"]]
