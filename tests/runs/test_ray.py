@@ -177,6 +177,26 @@ def test_conversations_and_pictures_reach_the_workers_and_come_back_in_questions
 
 
 @services
+def test_a_task_runs_in_the_workers_and_a_resume_keeps_its_outputs(cluster, server, tmp_path):
+    def task(messages):
+        return f"{os.getpid()} {time.time()}"
+
+    questions = [{"id": name, "input": "What is it?", "images": [png()]} for name in "abc"]
+    judge = LLMJudge("Good.", model=server.options("openai"))
+    options = {"task": task, "trials": 2, "store": tmp_path / "runs.db", **RAY}
+    first = evaluate(judge, questions, max_calls=2, **options)
+    second = evaluate(judge, questions, run_id=first.run_id, **options)
+    assert (first.passed, second.passed, len(server.requests)) == (2, 6, 6)
+    assert {row.case.output for row in first if row.verdict} < {row.case.output for row in second}
+    assert not any(row.case.output.startswith(f"{os.getpid()} ") for row in second)
+    assert second[5].case.images[0].data == png()
+
+    lock = threading.Lock()
+    with pytest.raises(InputError, match="The task can't be sent"):
+        evaluate(judge, questions, task=lambda _: str(lock), **RAY)
+
+
+@services
 def test_a_module_that_workers_lack_is_refused_before_any_call(cluster, monkeypatch):
     module = types.ModuleType("only_here")
     exec("def fine(case): return True", vars(module))
