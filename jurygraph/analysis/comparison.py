@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from functools import cached_property
-from itertools import combinations
 from typing import Any, NamedTuple
 
 from jurygraph.analysis.figures import reaches
 from jurygraph.analysis.gates import Gate
-from jurygraph.analysis.paired import SIGNIFICANCE, Difference, holm, points
+from jurygraph.analysis.paired import Difference, points
 from jurygraph.analysis.pairing import Cases, Row, pair, rows_of, tries
 from jurygraph.analysis.rates import check_rate
 from jurygraph.analysis.results import JudgedCases
@@ -17,7 +17,10 @@ from jurygraph.analysis.slices import in_order
 from jurygraph.core.display import Displayed
 from jurygraph.core.errors import InputError
 from jurygraph.core.identity import same_fingerprint
+from jurygraph.core.judgment import Verdict
 from jurygraph.core.values import Json
+from jurygraph.juries.composite import Composite
+from jurygraph.voting.procedure import STATUS_ONLY
 
 Pair = tuple[list[Row], list[Row]]
 """One case's trials in the old run and in the new."""
@@ -48,6 +51,22 @@ def _status(row: Row) -> str:
     return row.status
 
 
+def slices_of(
+    column: str, sides: Sequence[Side], keys: Iterable[Hashable]
+) -> dict[Hashable, list[Hashable]]:
+    """The cases with each value, as the first of these runs that has the column has them."""
+    try:
+        values = sides[0].results.slice_values(column)
+    except InputError as error:
+        with suppress(InputError, IndexError):
+            return slices_of(column, sides[1:], keys)
+        raise error from None
+    slices = defaultdict(list)
+    for key in keys:
+        slices[values[sides[0].cases[key][0].at]].append(key)
+    return {value: slices[value] for value in in_order(slices)}
+
+
 class Change(Difference, Displayed):
     """All of `Comparison` but its files. `keys` limits it to some of the common cases."""
 
@@ -58,7 +77,8 @@ class Change(Difference, Displayed):
         self.gates: list[Gate] = []
         """Those that the command line set."""
         common = (key for key in new.cases if key in old.cases) if keys is None else keys
-        self.pairs: list[Pair] = [(old.cases[key], new.cases[key]) for key in common]
+        self._keys = list(common)
+        self.pairs: list[Pair] = [(old.cases[key], new.cases[key]) for key in self._keys]
         super().__init__(_judged(self.pairs, _status))
         self.only_old = [rows[0].id for key, rows in old.cases.items() if key not in new.cases]
         self.only_new = [rows[0].id for key, rows in new.cases.items() if key not in old.cases]
@@ -83,23 +103,19 @@ class Change(Difference, Displayed):
 
     def by(self, column: str) -> dict[Any, Difference]:
         """The difference for each value of a column, as the new run has it, or else the old."""
-        try:
-            values, side = self.new.results.slice_values(column), 1
-        except InputError as error:
-            try:
-                values, side = self.old.results.slice_values(column), 0
-            except InputError:
-                raise error from None
-        slices = defaultdict(list)
-        for each in self.pairs:
-            slices[values[each[side][0].at]].append(each)
-        return {value: Difference(_judged(slices[value], _status)) for value in in_order(slices)}
+        return {
+            value: Difference(
+                _judged(((self.old.cases[k], self.new.cases[k]) for k in keys), _status)
+            )
+            for value, keys in slices_of(column, [self.new, self.old], self._keys).items()
+        }
 
     @cached_property
     def changed_judges(self) -> list[str]:
         """The seats that were added, removed or changed."""
-        if self._is_same_jury:
-            return []
+        return [] if self.is_same_jury else self._changed_seats()
+
+    def _changed_seats(self) -> list[str]:
         old, new = _fingerprints(self.old.results), _fingerprints(self.new.results)
         return [
             seat
@@ -109,47 +125,53 @@ class Change(Difference, Displayed):
 
     @property
     def juries_differ(self) -> bool:
-        return self._is_same_jury is False or bool(self.changed_judges)
+        return self.is_same_jury is False
 
-    @property
-    def _is_same_jury(self) -> bool | None:
-        """None where a file has only the seats' fingerprints to go by, as those of 0.1.0 have."""
-        old, new = self.old.results.jury_record, self.new.results.jury_record
-        if not (old and new):
-            return None
-        return old.fingerprint == new.fingerprint or old.meaning == new.meaning
+    @cached_property
+    def is_same_jury(self) -> bool | None:
+        """None if that can't be told, as a file of 0.1.0 has its seats but not their rules."""
+        old, new = self.old.results, self.new.results
+        if (before := old.jury_record) and (now := new.jury_record):
+            return before.fingerprint == now.fingerprint or before.meaning == now.meaning
+        if self._changed_seats():
+            return False
+        if isinstance(new.jury, Composite) and _fingerprints(old).keys() == new.jury.seats.keys():
+            return _counts_alike(new.jury, old)
+        return None
 
     def drop(self) -> tuple[Fraction, Fraction]:
         """The least and the most by which the pass rate may have fallen, over all the old cases.
 
-        A trial without a pass or a fail, and a case that the new run lacks, could have been either.
+        A trial without a pass or a fail could have been either. So could a case that the new run
+        lacks, or has with another input or reference.
         """
         least = most = Fraction()
         for key, before in self.old.cases.items():
-            (old_low, old_high), (new_low, new_high) = map(
-                _range, (before, self.new.cases.get(key))
-            )
+            after = self.new.cases.get(key)
+            old_low, old_high = _range(before)
+            new_low, new_high = _range(after) if after and not _differ(before, after) else (0, 1)
             least, most = least + old_low - new_high, most + old_high - new_low
         return least / len(self.old.cases), most / len(self.old.cases)
 
     def meets(self, max_drop: float) -> bool | None:
         """Whether the pass rate fell by at most this much.
 
-        None if unjudged or missing cases could tip it either way, and in place of True if the
-        juries differ: a kinder jury would hide a drop.
+        None if unjudged, missing or changed cases could tip it either way. Also in place of True
+        unless the jury is known to be the same: a kinder one would hide a drop.
         """
         check_drop(max_drop)
         least, most = self.drop()
         is_met = reaches(-Fraction(str(max_drop)), -most, -least)
-        return None if is_met and self.juries_differ else is_met
+        return None if is_met and not self.is_same_jury else is_met
 
     def gate(self, max_drop: float) -> Gate:
         least, most = (points(-float(each)) for each in self.drop())
         change = least if least == most else f"{most} to {least}"
-        facts = f"{change} points against {self.old.name}; it may fall by {max_drop * 100:g}"
-        doubt = "unjudged cases, or the baseline's that this run lacks, could tip it"
-        if self.juries_differ:
-            doubt = "the juries differ; make the baseline again with this one"
+        facts = f"{change} points against {self.old.name}; allowed drop: {max_drop * 100:g}"
+        doubt = "unjudged, missing or changed cases could tip it"
+        if not self.is_same_jury:
+            cause = "the juries differ" if self.juries_differ else "a file doesn't name its jury"
+            doubt = f"{cause} (make the baseline again)"
         return Gate(self.meets(max_drop), facts, doubt)
 
     def summary(self) -> Json:
@@ -173,9 +195,7 @@ def lacks_ruling(rows: list[Row]) -> bool:
     return any(row.status not in ("pass", "fail") for row in rows)
 
 
-def _range(rows: list[Row] | None) -> tuple[Fraction | int, Fraction | int]:
-    if rows is None:
-        return 0, 1
+def _range(rows: list[Row]) -> tuple[Fraction, Fraction]:
     passed, judged = tries(map(_status, rows))
     return Fraction(passed, len(rows)), 1 - Fraction(judged - passed, len(rows))
 
@@ -196,73 +216,19 @@ def _fingerprints(results: JudgedCases) -> dict[str, str]:
     return next((each for each in found if isinstance(each, dict)), {})
 
 
+def _counts_alike(jury: Composite, results: JudgedCases) -> bool:
+    """Whether its rules make the same verdicts of these votes, with no further judge asked."""
+    rules = jury.voting_procedure
+    for row in results.plain_rows():
+        verdict = Verdict.of(row["verdict"])
+        votes = {vote.judge: vote for vote in verdict.individual}
+        if verdict.status in ("pass", "fail") and (
+            rules.next_seats(votes, STATUS_ONLY)
+            or rules.verdict("", votes).status != verdict.status
+        ):
+            return False
+    return True
+
+
 def _is_same(one: object, other: object) -> bool:
     return same_fingerprint(str(one), str(other)) or same_fingerprint(str(other), str(one))
-
-
-class Ranked(Displayed):
-    """All of `Ranking` but its files."""
-
-    def __init__(self, sides: Sequence[Side], paired_by: str) -> None:
-        def is_judged_in_all(key: Hashable) -> bool:
-            return all(tries(map(_status, side.cases.get(key, ()))).judged for side in sides)
-
-        keys = list(filter(is_judged_in_all, sides[0].cases))
-        if not keys:
-            raise InputError("No case was judged in all the runs. Finish them, and compare again.")
-        self.paired_by, self.cases = paired_by, len(keys)
-        rates = {
-            side.name: sum(tries(map(_status, side.cases[key])).share for key in keys) / len(keys)
-            for side in sides
-        }
-        self.sides = sorted(sides, key=lambda side: -rates[side.name])
-        self.order = [side.name for side in self.sides]
-        self.pass_rates = {name: float(rates[name]) for name in self.order}
-        self.changes = {
-            (better.name, worse.name): Change(worse, better, paired_by, keys)
-            for better, worse in combinations(self.sides, 2)
-        }
-        adjusted = holm([change.p_value or 0.0 for change in self.changes.values()])
-        self.p_values = dict(zip(self.changes, adjusted, strict=True))
-        self.ties: dict[str, list[str]] = {name: [] for name in self.order}
-        for (better, worse), p_value in self.p_values.items():
-            if p_value >= SIGNIFICANCE:
-                self.ties[better].append(worse)
-                self.ties[worse].append(better)
-
-    def by(self, column: str) -> dict[Any, dict[str, float | None]]:
-        """Each run's pass rate for each value of a column, as the best run has it."""
-        best, *others = self.order
-        rates: dict[Any, dict[str, float | None]] = defaultdict(dict)
-        for other in others:
-            for value, found in self.changes[best, other].by(column).items():
-                rates[value] |= {best: found.new_rate, other: found.old_rate}
-        return dict(rates)
-
-    def __repr__(self) -> str:
-        rates = ", ".join(f"{name} {rate:.1%}" for name, rate in self.pass_rates.items())
-        return f"<Ranking: {rates}>"
-
-    def summary(self) -> Json:
-        """The figures as plain JSON."""
-        return {
-            "paired_by": self.paired_by,
-            "cases": self.cases,
-            "order": self.order,
-            "pass_rates": self.pass_rates,
-            "ties": self.ties,
-            "pairs": [
-                {
-                    "better": better,
-                    "worse": worse,
-                    "difference": change.difference,
-                    "interval": change.interval,
-                    "p_value": self.p_values[better, worse],
-                    "juries_differ": change.juries_differ,
-                    "changed_cases": change.changed_cases,
-                    "people": change.people and change.people.summary(),
-                }
-                for (better, worse), change in self.changes.items()
-            ],
-            "runs": [side.summary() for side in self.sides],
-        }

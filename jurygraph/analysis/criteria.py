@@ -5,6 +5,7 @@ import json
 
 from jurygraph.core.closures import is_ours
 from jurygraph.core.redact import redact
+from jurygraph.core.values import Json
 from jurygraph.judges.base import Judge
 from jurygraph.judges.function import FunctionJudge
 from jurygraph.judges.human import HumanJudge
@@ -39,12 +40,31 @@ def _asks(judge: Judge) -> str:
         return _opening(judge.function) if inspect.isroutine(judge.function) else ""
     if not is_ours(type(judge)):  # its settings may hold a secret, and results get shared
         return _opening(type(judge))
+    if plain := _in_plain_words(judge.settings()):
+        return plain
     given = [
         f"{name}: {json.dumps(value, ensure_ascii=False, default=str)}"
         for name, value in judge.settings().items()
         if name != "type" and value is not False and value not in (None, [])
     ]
     return redact("\n".join([_opening(type(judge)), "; ".join(given)]).strip())
+
+
+def _in_plain_words(check: Json) -> str | None:
+    """The commonest checks, whose docstrings are for programmers."""
+    match check:
+        case {"type": "Length", "min": least, "max": most, "unit": unit}:
+            limits = {"at least": least, "at most": most}
+            given = (f"{words} {size:,}" for words, size in limits.items() if size is not None)
+            return f"The output has {' and '.join(given)} {unit}."
+        case {"type": "Contains", "text": texts, "negate": negate}:
+            wanted = ", ".join(f'"{text}"' for text in texts) if texts else "the reference"
+            return f"The output {'does not contain' if negate else 'contains'} {wanted}."
+        case {"type": "Equals", "expected": None}:
+            return "The output is the same as the reference."
+        case {"type": "NumericMatch", "expected": None, "tolerance": 0, "relative_tolerance": 0}:
+            return "The output gives the same number as the reference."
+    return None
 
 
 def _opening(documented: object) -> str:

@@ -26,8 +26,9 @@ class RunFigures(Figures):
         self._judges = defaultdict(Figures, {seat: Figures() for seat in seats})
         self._repeats = 0
         self._outcomes: Counter[str] = Counter()
-        self._people: dict[str, Passes] = defaultdict(Passes)
-        """Their labels, by the jury's outcome."""
+        self.unsure = 0
+        self._people: dict[tuple[bool | None, str], Passes] = defaultdict(Passes)
+        """Their labels, by whether unsure is read as a pass or is left out, and by outcome."""
 
     def add(self, row: Result) -> None:
         """Count the next result."""
@@ -46,8 +47,11 @@ class RunFigures(Figures):
             self.task_errors += 1
         else:
             self._outcomes[outcome] += 1
-            if row.label:
-                self._people[outcome].count(row.label == "pass", trial_of)
+            self.unsure += row.unsure and not row.label
+            for unsure_passes in (None, False, True) if row.label or row.unsure else ():
+                passed = row.label == "pass" if row.label else unsure_passes
+                if passed is not None:
+                    self._people[unsure_passes, outcome].count(passed, trial_of)
         for path, vote in verdict.walk():
             if path:
                 self._judges["/".join(path)].add_ruling(vote, row.label, trial_of)
@@ -78,8 +82,17 @@ class RunFigures(Figures):
     @property
     def corrected(self) -> Corrected | None:
         """The share of all the cases that people would pass, or None without enough labels."""
+        return self._corrected(None)
+
+    @property
+    def corrected_range(self) -> tuple[float, float] | None:
+        """Its interval, widened for however the cases that people were unsure of would go."""
+        least, most = self._corrected(False), self._corrected(True)
+        return (least.interval[0], most.interval[1]) if self.corrected and least and most else None
+
+    def _corrected(self, unsure_passes: bool | None) -> Corrected | None:
         groups = [
-            Group(count / self.total, self._people.get(outcome, Passes()))
+            Group(count / self.total, self._people.get((unsure_passes, outcome), Passes()))
             for outcome, count in sorted(self._outcomes.items())
         ]
         return corrected_rate(groups, cases=max(1, self.total - self._repeats))
@@ -87,7 +100,7 @@ class RunFigures(Figures):
     @property
     def label_count(self) -> int:
         """How many cases have a label, whether or not they were judged."""
-        return sum(labels.judged for labels in self._people.values())
+        return sum(each.judged for (unsure, _), each in self._people.items() if unsure is None)
 
     def __repr__(self) -> str:
         return f"<{self.headline()}>"
@@ -116,13 +129,13 @@ class RunFigures(Figures):
         """Whether this share of all cases passed. None if the unjudged could tip it either way.
 
         With `corrected`, whether people would pass that share: None while it lies inside the
-        corrected rate's interval, or there are too few labels.
+        corrected rate's interval, unsure labels could tip it, or there are too few labels.
         """
         check_rate(min_pass_rate)
         if not corrected:
             needed = Fraction(str(min_pass_rate)) * self.total
             return reaches(needed, self.passed, self.total - self.failed)
-        return reaches(min_pass_rate, *found.interval) if (found := self.corrected) else None
+        return reaches(min_pass_rate, *found) if (found := self.corrected_range) else None
 
     def summary(self) -> dict[str, Any]:
         """The figures as plain JSON."""
@@ -132,6 +145,7 @@ class RunFigures(Figures):
             "waiting": self.waiting,
             "not_run": self.not_run,
             "degraded": self.degraded,
+            "unsure": self.unsure,
             "task_errors": self.task_errors,
             **super().summary(),
             "corrected": (corrected := self.corrected) and corrected.to_dict(),

@@ -35,8 +35,8 @@ def pass_rate_gate(results: RunFigures, rate: float) -> Gate:
 
 def corrected_gate(results: RunFigures, rate: float) -> Gate:
     must = f"{rate * 100:g}% must"
-    if (corrected := results.corrected) is None:
+    if (found := results.corrected_range) is None:
         return Gate(None, f"by people's labels, {must} pass", "there are too few labels")
-    low, high = corrected.interval
-    facts = f"by people's labels, {low:.1%} to {high:.1%} pass; {must}"
-    return Gate(results.meets(rate, corrected=True), facts, "more labels could tip it")
+    facts = f"by people's labels, {found[0]:.1%} to {found[1]:.1%} pass; {must}"
+    doubt = f"more labels{', or the unsure ones,' if results.unsure else ''} could tip it"
+    return Gate(results.meets(rate, corrected=True), facts, doubt)

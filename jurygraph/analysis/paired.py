@@ -74,7 +74,7 @@ class Difference:
             return "no case was judged in both"
         low, high = map(points, self.interval)
         return (
-            f"{self.old_rate:.1%} to {self.new_rate:.1%}, {points(self.difference)} points "
+            f"{self.old_rate:.1%} → {self.new_rate:.1%}, {points(self.difference)} points "
             f"(95% interval {low} to {high}, {p_in_words(self.p_value)})"
         )
 
@@ -86,7 +86,7 @@ class Difference:
 
 def points(difference: float) -> str:
     """One case in 100,000 must not read as no difference."""
-    return f"{difference * 100:+.{1 if abs(difference) >= 0.0005 or not difference else 3}f}"
+    return f"{difference * 100 + 0.0:+.{1 if abs(difference) >= 0.0005 or not difference else 3}f}"
 
 
 def p_in_words(p_value: float) -> str:

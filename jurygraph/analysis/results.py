@@ -7,14 +7,14 @@ from typing import Any, Self, overload
 from jurygraph.analysis.figures import RunFigures
 from jurygraph.analysis.gates import Gate
 from jurygraph.analysis.slices import in_order, slice_values
-from jurygraph.core.case import Case, Label
+from jurygraph.core.case import Case
 from jurygraph.core.display import Displayed
 from jurygraph.core.judgment import Usage
 from jurygraph.core.question import Question
 from jurygraph.core.values import Json
 from jurygraph.datasets.case_list import CaseList
 from jurygraph.datasets.disk_list import DiskList
-from jurygraph.datasets.labels import Subject, output_key
+from jurygraph.datasets.labels import Labelled, Subject
 from jurygraph.datasets.results import JuryRecord, Result, json_lines
 from jurygraph.judges.base import Judge
 
@@ -43,7 +43,7 @@ class JudgedCases(RunFigures, Displayed):
         """The file that the cases, or else these results, were read from."""
         self.gates: list[Gate] = []
         """Those that the command line set."""
-        self.reused = self.unsure = 0
+        self.reused = 0
         self.spent = Usage()
         self.stopped: str | None = None
         self._on_disk = on_disk
@@ -128,19 +128,17 @@ class JudgedCases(RunFigures, Displayed):
     def subjects(self) -> Iterator[Subject]:
         """The results, as labels are matched to them."""
         for at, row in enumerate(self._rows):
-            case, hashes = self._cases.by_key(at), row.get("hashes", {"case": None})
-            has_output = case and (hashes["case"] or "hashes" not in row)
-            output = output_key(case["output"]) if has_output else None
-            yield Subject(row["id"], row.get("trial"), hashes["case"], output)
+            yield Subject.of(row["id"], row.get("trial"), row.get("hashes"), self._cases.by_key(at))
 
-    def relabelled(self, labels: Mapping[int, Label | None]) -> Self:
-        """A copy with these labels, by position. Where a person was unsure, there is none."""
+    def relabelled(self, labels: Mapping[int, Labelled]) -> Self:
+        """A copy with these labels, by position."""
         labelled = copy(self)
         RunFigures.__init__(labelled, self._seats)  # to be counted anew
         labelled._rows = DiskList(on_disk=self._on_disk)
-        labelled.unsure = sum(label is None for label in labels.values())
         for at, row in enumerate(self._rows):
-            labelled.add(Result.of(row | {"label": labels.get(at, row["label"])}))
+            if given := labels.get(at):
+                row |= {"label": given.label, "unsure": given.label is None, "note": given.note}
+            labelled.add(Result.of(row))
         return labelled
 
     def summary(self) -> dict[str, Any]:

@@ -71,7 +71,8 @@ def study(recorded: Recorded, goal: Goal, prices: Mapping[str, float] | None) ->
 def _why_no_fit(table: Table) -> str:
     passes, fails = int(table.labels.sum()), len(table) - int(table.labels.sum())
     if not len(table):
-        return "No policy was fitted, as no case has a label. Put pass or fail in a column `label`."
+        fix = "Put pass or fail in a column `label`, or add --labels."
+        return f"No policy was fitted, as no case has a label. {fix}"
     if unasked := [seat for seat in table.required if seat not in table.names]:
         return (
             f"No policy was fitted, as it would have to keep {listed(unasked)} as required, and "

@@ -72,12 +72,23 @@ def apply_gates(wanted: Wanted, results: "Results", change: "Comparison | None" 
     results.gates = found
 
 
-def save_files(wanted: Wanted, results: "Results") -> None:
-    for kind, path in wanted["files"].items():
-        if path and kind == "out":
-            results.save(path, cases=not wanted.get("no_cases"), by=wanted.get("by"))
-        elif path:
-            results.save_as(path, kind, by=wanted.get("by"))
+def is_for_comparison(wanted: Wanted, option: str) -> bool:
+    is_markdown = str(wanted["files"][option]).lower().endswith(".md")
+    return option == "html" and is_markdown and bool(wanted.get("baseline"))
+
+
+def save_files(wanted: Wanted, results: "Results", change: "Comparison | None" = None) -> None:
+    by = wanted.get("by")
+    for option, path in wanted["files"].items():
+        if not path:
+            continue
+        if option == "out":
+            results.save(path, cases=not wanted.get("no_cases"), by=by)
+        elif not is_for_comparison(wanted, option):
+            results.save_as(path, option, by=by)
+        elif change:
+            change.gates = results.gates
+            change.save(path, by=by)
 
 
 def print_results(

@@ -1,6 +1,7 @@
 """`jurygraph judge`."""
 
-from contextlib import chdir
+import sys
+from contextlib import chdir, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NotRequired, TypedDict
 
@@ -17,7 +18,6 @@ from jurygraph.cli.findings import (
     MinPassRate,
     NoCases,
     Out,
-    Report,
     Wanted,
 )
 
@@ -68,7 +68,10 @@ def judge(
         Option("--pass-label", metavar="VALUE", help="A label that passes. All others then fail."),
     ] = None,
     out: Out = None,
-    report: Report = None,
+    report: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Write an HTML report, or the --baseline comparison as .md."),
+    ] = None,
     junit: Annotated[str | None, Option(metavar="FILE", help="Write JUnit XML.")] = None,
     as_json: JsonOption = False,
     min_pass_rate: MinPassRate = None,
@@ -108,7 +111,7 @@ def judge(
     max_drop: MaxDrop = None,
     no_cases: NoCases = False,
 ) -> None:
-    """Judge every case in a file. Run it again to finish what is missing."""
+    """Judge every case in a file. Stored answers are not paid for again."""
     command: Command = {
         "command": "judge",
         "folder": str(Path.cwd()),
@@ -156,15 +159,14 @@ def resume(
     import asyncio
 
     from jurygraph.cli.people import interview
-    from jurygraph.runs.stored import keep_answer
+    from jurygraph.runs.stored import keep_answer, keeping_outputs
 
     with chdir(command["folder"]):
         earlier = _check(command, store.name)
-        if command.get("task") and (record := store.run(run_id)).status == "incomplete":
-            store.log.stop(record, record.result)  # so that only the errors are tried again
         offered: set[str] = set()
         while True:
-            results = _run(store, command, budget, earlier, run_id=run_id, on_change=on_change)
+            with keeping_outputs(store.log, store.run(run_id)):
+                results = _run(store, command, budget, earlier, run_id=run_id, on_change=on_change)
             # By id, as twin rows ask the same question.
             questions = {each.id: each for each in results.questions if each.id not in offered}
             offered.update(questions)
@@ -204,8 +206,8 @@ def _check(command: Command, store: str) -> "Results | None":
             continue
         kind = file_kind(path) if option == "out" else option
         check_writable(path, inputs=taken)
-        cases = read_cases(command["cases"], **_reading(command))
-        check_replaceable(path, kind, cases)
+        if not findings.is_for_comparison(command, option):
+            check_replaceable(path, kind, read_cases(command["cases"], **_reading(command)))
         taken += (path,)
     return read_file(Results, baseline, on_disk=True) if baseline else None
 
@@ -245,6 +247,7 @@ def _run(
     import asyncio
 
     from jurygraph.cli.progress import RunProgress
+    from jurygraph.core.errors import InputError
     from jurygraph.jury_files.importing import import_object
     from jurygraph.jury_files.jury import open_jury
     from jurygraph.runs.evaluate import RefusedLabels, aevaluate
@@ -270,9 +273,13 @@ def _run(
     options = {**command["evaluate"], **budget, "run_id": run_id, "fresh": fresh}
     options["on_change"] = on_change
     if task := command.get("task"):
-        options["task"] = import_object(task)
+        if ":" not in task:
+            raise InputError(f"--task needs the function's name too, as in {task}:answer.")
+        with redirect_stdout(sys.stderr):
+            options["task"] = import_object(task)
     try:
-        with RunProgress() as progress:
+        # What an app prints is no part of the result.
+        with redirect_stdout(sys.stderr if task else sys.stdout), RunProgress() as progress:
             return asyncio.run(
                 aevaluate(jury, command["cases"], store=store, on_event=on_event, **options)
             )
@@ -306,7 +313,8 @@ def _advise_on_columns(results: "Results") -> None:
 
 def _save_anyway(command: Command, results: "Results") -> None:
     """A run that is paid for is written, although something that was asked of it can't be done."""
-    wanted = Wanted(files=command["files"], no_cases=command.get("no_cases", False))
+    wanted = command.copy()
+    wanted["by"] = None
     findings.save_files(wanted, results)
     say(f"Run {results.run_id} is kept: {results.headline()}.")
 
@@ -329,7 +337,7 @@ def _finish(
     findings.apply_gates(command, results, change)
     gates = [gate._asdict() for gate in results.gates]
     store.log.add_to_result(str(results.run_id), results.started, gates=gates)
-    findings.save_files(command, results)
+    findings.save_files(command, results, change)
     findings.print_results(command, results, as_json, change)
     _advise_on_columns(results)
     hint = common.resume_hint(store, str(results.run_id))

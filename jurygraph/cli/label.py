@@ -19,6 +19,7 @@ def label(
     ] = None,
 ) -> None:
     """Write a page on which a person labels a random sample of a run. It calls no model."""
+    from jurygraph.analysis.corrected import FEWEST_LABELS
     from jurygraph.core.errors import InputError
     from jurygraph.datasets.writing import check_writable, replacing
     from jurygraph.reports.labelling import draw, write_page
@@ -36,5 +37,7 @@ def label(
     name = f"{Path(results).name.partition('.')[0] or 'results'}-labels"
     with replacing(out) as file:
         write_page(drawn, asked or {}, name, file)
+    if len(drawn) < FEWEST_LABELS:
+        say(f"A corrected pass rate takes {FEWEST_LABELS} labels or more.", style="yellow")
     then = shlex.join(["jurygraph", "show", results, "--labels", f"{name}.csv"])
     say(f"Wrote {count(len(drawn), 'case')} to {out}. With the CSV that it saves, run: {then}")

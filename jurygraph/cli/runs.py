@@ -119,7 +119,7 @@ def resume(
         if command is None:
             raise InputError(
                 f"Run {run} was started from Python, where its judges are. Resume it there: "
-                "make the same call again, or call resume()."
+                "make the same call again (with a task, add its run_id), or call resume()."
             )
         if not Path(command["folder"]).is_dir():
             raise InputError(

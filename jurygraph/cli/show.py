@@ -10,6 +10,7 @@ from jurygraph.cli.common import DEFAULT_STORE, JsonOption, StoreOption, say
 from jurygraph.cli.findings import By, Labels, MinCorrectedRate, NoCases, Out, Report, Wanted
 
 if TYPE_CHECKING:
+    from jurygraph.datasets.results import Result
     from jurygraph.runs.results import Results
     from jurygraph.storage.run_log import Run
 
@@ -82,7 +83,6 @@ def _find(run: str, store: str) -> "tuple[Run | None, Results | None]":
 
 def _print_case(run_id: str, results: "Results | None", case: str, as_json: bool) -> None:
     from jurygraph.core.errors import InputError
-    from jurygraph.reports.text import vote_tree
 
     rows = [row for row in results or () if row.id == case]
     if not rows:
@@ -92,7 +92,17 @@ def _print_case(run_id: str, results: "Results | None", case: str, as_json: bool
     if as_json:
         common.print_json([row.to_line() for row in rows])
     else:
-        print("\n\n".join(vote_tree(row.verdict) for row in rows))
+        print("\n\n".join(map(_in_full, rows)))
+
+
+def _in_full(row: "Result") -> str:
+    from jurygraph.reports.text import one_line
+
+    lines = [f"Trial {row.trial}"] if row.trial else []
+    lines.append(row.verdict.explain())
+    if row.note:
+        lines.append(f"Labelled {row.label or 'unsure'}: {one_line(row.note, 2000)}")
+    return "\n".join(lines)
 
 
 def _print_run(run: "Run") -> None:

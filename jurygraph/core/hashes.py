@@ -11,7 +11,7 @@ from jurygraph.core.values import Json, Value, digest
 class Hashes(Value):
     """`input`, `context` and `reference` are as the data set gave them, and None if it didn't.
 
-    `case` is of all that a person is shown to label. It is None while a task has given no output.
+    `case` is of what a person is shown to label. It is None while a task has given no output.
     """
 
     has_id: bool
@@ -28,7 +28,7 @@ def hashes_of(given: Json, judged: Json | None) -> Hashes:
         input=_short(_asked(given)),
         context=_short(given["context"]),
         reference=_short(given["reference"]),
-        case=_short(_shown(judged)) if judged else None,
+        case=_short(_shown(judged, given)) if judged else None,
     )
 
 
@@ -42,8 +42,10 @@ def _asked(case: Json) -> list[str]:
     return words + [key for key in case.get("images", ()) if key not in made]
 
 
-def _shown(case: Json) -> list[object]:
-    """Without the ids of tool calls and the workspace's place, which differ from run to run."""
+def _shown(case: Json, given: Json) -> list[object]:
+    """Without the ids of tool calls and the workspace's place, which differ from run to run.
+    Metadata counts only if a task gave it: a new column to slice by mustn't void the labels."""
+    made = {key: value for key, value in case["metadata"].items() if key not in given["metadata"]}
     said = [
         (
             each["role"],
@@ -54,7 +56,7 @@ def _shown(case: Json) -> list[object]:
         for each in case.get("messages", ())
     ]
     texts = [case[name] for name in ("output", "input", "context", "reference")]
-    return [texts, said, case.get("images", []), PurePath(case["workspace"] or "").name]
+    return [texts, said, made, case.get("images", []), PurePath(case["workspace"] or "").name]
 
 
 def _short(value: object) -> str | None:

@@ -117,7 +117,9 @@ class Columns:
     def describe_missing(self, field: str, names: Sequence[Hashable]) -> str:
         missing = f"{self.chosen[field]!r} " if field in self.chosen else ""
         listed = ", ".join(f"{name!r:.40}" for name in names[:30]) or "none"
-        otherwise = " For a conversation, map the field messages." if field == "output" else ""
+        otherwise = ""
+        if field == "output":
+            otherwise = " For a conversation, map the field messages. To run your app, add --task."
         return (
             f"there is no column {missing}for the {field}. The columns are: {listed}. "
             f"Name the right one with {map_option(field, 'NAME')}.{otherwise}"

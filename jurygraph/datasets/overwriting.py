@@ -10,7 +10,7 @@ from pathlib import Path
 from jurygraph.core.case import Case
 from jurygraph.core.errors import InputError
 from jurygraph.core.receipts import receipt_for
-from jurygraph.datasets.results import COLUMNS, LINE_KEYS
+from jurygraph.datasets.results import LINE_KEYS, is_our_column
 from jurygraph.datasets.tables import read_rows
 from jurygraph.datasets.writing import PathLike
 
@@ -21,7 +21,6 @@ _BEGINNINGS = {
     "xml": rb"<\?xml [^>]*>\s*<testsuites name=[^>]* time=\"0\">",
     "decision": rb"# [^\n]*\s+- \*\*Decision:\*\*|\{\s*\"question\":.*\"choice\":",
 }
-_SEAT_COLUMN = re.compile(r".+\.(status|score)", re.DOTALL)
 _NOT_OURS = "something that jurygraph didn't write"
 
 
@@ -56,7 +55,7 @@ def _work_in_results(file: Path, cases: Iterable[Case]) -> str | None:
                 return _NOT_OURS
             own_keys = LINE_KEYS if "hashes" in row else ("verdict", "trial")
             for name in row:
-                if name not in (*COLUMNS, *own_keys) and not _SEAT_COLUMN.fullmatch(name):
+                if not (is_our_column(name) or name in own_keys):
                     return f"the added column {name!r:.60}"
             if row.get("label") not in (None, ""):
                 labelled.add(str(row.get("id")))

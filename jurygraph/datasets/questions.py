@@ -3,6 +3,8 @@
 from jurygraph.core.case import Case, images_in
 from jurygraph.core.errors import InputError
 from jurygraph.core.transcripts import implied_fields
+from jurygraph.core.values import Json
+from jurygraph.datasets.columns import field_of, map_option
 
 
 def unanswered(case: Case) -> Case:
@@ -10,18 +12,29 @@ def unanswered(case: Case) -> Case:
 
     A reply after that is an earlier app's, or the right one. A label is about that reply.
     """
-    fields = dict(case) | {"output": "", "label": None}
-    if messages := list(case.messages or ()):
-        asked = [at for at, each in enumerate(messages) if each["role"] == "user"]
-        if case.input and not (asked and case.input == messages[asked[-1]]["content"]):
-            messages.append({"role": "user", "content": case.input})  # they are its history
-        else:
-            messages = messages[: asked[-1] + 1] if asked else []
-        if case.context == implied_fields(case.messages or ())["context"]:
+    metadata = {key: value for key, value in case.metadata.items() if field_of(key) != "output"}
+    fields = dict(case) | {"output": "", "label": None, "metadata": metadata}
+    if case.messages:
+        if case.context == implied_fields(case.messages)["context"]:
             fields["context"] = None
         beside = [image for image in case.images if image not in images_in(case)]
-        fields |= {"messages": messages or None, "images": beside}
+        fields |= {"messages": _up_to_request(list(case.messages), case.input), "images": beside}
     question = Case.of(fields)
     if not ((question.input or "").strip() or question.images):
         raise InputError("there is no input for the task. Fill it in, or remove the row.")
     return question
+
+
+def _up_to_request(messages: list[Json], input: str | None) -> list[Json]:
+    asked = [at for at, each in enumerate(messages) if each["role"] == "user"]
+    if not asked:
+        instructions = [each for each in messages if each["role"] == "system"]
+        return [*instructions, {"role": "user", "content": input or ""}]
+    last = asked[-1]
+    if last < len(messages) - 1 and (input or "").strip() not in messages[last]["content"]:
+        raise InputError(
+            "the conversation ends with a reply, and the input is not its last request. That reply "
+            "may be the right answer, which the task mustn't see. End the conversation with the "
+            f"request to answer, or ignore it with {map_option('messages', '')}."
+        )
+    return messages[: last + 1]

@@ -3,7 +3,9 @@
 import csv
 import json
 import logging
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TextIO
 
 from pydantic import Field
@@ -19,7 +21,7 @@ from jurygraph.datasets.rows import LONGEST
 from jurygraph.datasets.tables import read_rows
 from jurygraph.datasets.writing import PathLike
 
-LINE_KEYS = ("id", "trial", "label", "verdict", "hashes", "case", "jury")
+LINE_KEYS = ("id", "trial", "label", "unsure", "note", "verdict", "hashes", "case", "jury")
 
 _log = logging.getLogger("jurygraph.files")
 
@@ -38,7 +40,8 @@ class Result(Value):
 
     A case that waits for a person, or that a budget left out, has an `error` verdict of the kind
     `waiting` or `not_run`. `case` is None in results that were saved without their cases.
-    `trial` counts from 1 in a run with several trials, and is None in any other.
+    `trial` counts from 1 in a run with several trials, and is None in any other. `unsure` and
+    `note` are from the person who was asked for its label.
     """
 
     id: Text
@@ -47,6 +50,8 @@ class Result(Value):
     case: Case | None = Field(default=None, repr=False)
     questions: list[Question] = Field(default_factory=list, repr=False)
     trial: int | None = Field(default=None, ge=1, exclude_if=lambda given: given is None)
+    unsure: bool = Field(default=False, repr=False, exclude_if=lambda given: not given)
+    note: Text | None = Field(default=None, repr=False, exclude_if=lambda given: given is None)
     hashes: Hashes | None = Field(default=None, repr=False, exclude_if=lambda given: given is None)
 
     @property
@@ -119,6 +124,10 @@ def reasons(verdict: Verdict) -> list[str]:
 COLUMNS = list(Result(id="", verdict=Verdict(status="abstain")).flat())
 
 
+def is_our_column(name: str) -> bool:
+    return name in COLUMNS or name.endswith((".status", ".score"))
+
+
 def json_lines(rows: Iterable[Json], jury: JuryRecord | None) -> Iterator[str]:
     """The first also has the jury. In ASCII, so that no reader takes U+2028 for a line's end."""
     about = {"jury": jury.to_dict()} if jury else {}
@@ -155,19 +164,29 @@ def unescaped(cell: object) -> object:
 _FORMULA = set("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
+def check_not_a_page(path: PathLike, fix: str) -> None:
+    if str(path).lower().endswith((".html", ".htm", ".md")):
+        raise InputError(f"{path} is a page for people to read. {fix}")
+
+
 def read_results(path: PathLike) -> Iterator[tuple[Result, JuryRecord | None]]:
     """Each result, with the jury if its line has that."""
+    fix = "Give a .jsonl file that --out wrote."
+    check_not_a_page(path, fix)
+    if re.fullmatch("[0-9a-f]{8}", str(path)) and not Path(path).exists():
+        raise InputError(f"{path} is no file. For a run's: jurygraph show {path} --out FILE.jsonl")
     for place, row in read_rows(path, is_header=lambda names: "verdict" in names):
         if not isinstance(row.get("verdict"), dict):
-            raise InputError(f"{place}: this is not a result. Give a .jsonl file that --out wrote.")
+            raise InputError(f"{place}: this is not a result. {fix}")
+        # Without hashes, the line is 0.1.0's, and any other key is somebody's own.
+        keys = LINE_KEYS if row.get("hashes") else ("id", "label", "verdict")
+        fields = {key: row[key] for key in keys if row.get(key) is not None}
         try:
-            fields = {key: row.get(key) for key in ("id", "label", "trial", "hashes")}
-            fields["verdict"] = Verdict.of(row["verdict"])
-            # Without hashes, the line is 0.1.0's, and any other key is somebody's own.
-            if fields["hashes"] is None:
-                fields["trial"], row = None, {}
-            fields["case"] = row.get("case") and _case_of(row["case"])
-            yield Result.of(fields), JuryRecord.of(row["jury"]) if row.get("jury") else None
+            jury = fields.pop("jury", None)
+            fields["verdict"] = Verdict.of(fields["verdict"])
+            if "case" in fields:
+                fields["case"] = _case_of(fields["case"])
+            yield Result.of(fields), JuryRecord.of(jury) if jury else None
         except InputError as error:
             raise InputError(f"{place}: {error}") from None
 

@@ -164,7 +164,8 @@ class RowReader:
         if not self._used:
             return
         read = [f"{field} from {_listed(names)}" for field, names in self._used.items()]
-        unused = f" Read as metadata: {_listed(self._unused)}." if self._unused else ""
+        kept = [n for n in self._unused if not (self.columns.for_task and field_of(n) == "output")]
+        unused = f" Read as metadata: {_listed(kept)}." if kept else ""
         _columns_log.info("Columns: %s.%s", "; ".join(read), unused)
         if self._labels:
             passing, failing = _listed(self._labels["pass"]), _listed(self._labels["fail"])

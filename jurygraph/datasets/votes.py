@@ -13,7 +13,7 @@ from jurygraph.core.judgment import Judgment, Status, Verdict, errored, read_jud
 from jurygraph.datasets.cases import TOTAL, frame_rows
 from jurygraph.datasets.cells import simple
 from jurygraph.datasets.columns import field_of
-from jurygraph.datasets.labels import LabelFiles, Subject, join, output_key, read_labels
+from jurygraph.datasets.labels import LabelFiles, Subject, join, read_labels
 from jurygraph.datasets.results import unescaped
 from jurygraph.datasets.tables import read_rows
 from jurygraph.datasets.writing import PathLike
@@ -70,8 +70,8 @@ def read_votes(source: VoteSource, labels: LabelFiles | None = None) -> Recorded
         recorded.records.append(record)
         if labels:
             subjects.append(_subject(record.id, row))
-    for at, label in join(read_labels(labels), subjects).items() if labels else ():
-        recorded.records[at] = replace(recorded.records[at], label=label)
+    for at, given in join(read_labels(labels), subjects).items() if labels else ():
+        recorded.records[at] = replace(recorded.records[at], label=given.label)
     for record in recorded.records:
         if record.verdict is None:  # in JSON, a key that is left out is an empty cell
             for seat in columns.keys() - record.votes.keys() - record.skipped:
@@ -87,13 +87,14 @@ def read_votes(source: VoteSource, labels: LabelFiles | None = None) -> Recorded
 
 
 def _subject(case_id: str, row: Mapping[str, Any]) -> Subject:
-    """A line of a results file or a `Result` has a hash, and a row of their CSV the output."""
-    hashes, case = dict(row.get("hashes") or {}), dict(row.get("case") or {})
-    output = case.get("output", unescaped(row.get("output")))
-    trial = int(row["trial"]) if str(row.get("trial")).isdecimal() else None
-    return Subject(
-        case_id, trial, hashes.get("case"), None if output is None else output_key(output)
+    """A line of a results file or a `Result` has hashes, and a row of their CSV the output."""
+    hashes, case = row.get("hashes"), row.get("case")
+    cells = (
+        dict(case)
+        if case
+        else {key: unescaped(simple(row.get(key))) for key in ("input", "output")}
     )
+    return Subject.of(case_id, row.get("trial"), dict(hashes) if hashes else None, cells)
 
 
 def _rows(source: Any) -> Iterator[tuple[str, Mapping[str, Any]]]:

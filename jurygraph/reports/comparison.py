@@ -3,9 +3,10 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import islice
 
-from jurygraph.analysis.comparison import Change, Pair, Ranked, Side, lacks_ruling
+from jurygraph.analysis.comparison import Change, Pair, Side, lacks_ruling
 from jurygraph.analysis.paired import Difference, p_in_words, points
 from jurygraph.analysis.pairing import Row, tries
+from jurygraph.analysis.ranking import Ranked
 from jurygraph.reports.account import Account, Example, Examples
 from jurygraph.reports.rows import MOST_SLICES, Table, largest, left_out, preview, slice_name
 from jurygraph.reports.text import count, one_line, percent
@@ -20,17 +21,7 @@ def account_of(compared: Change | Ranked, by: str | None = None) -> Account:
 
 def _of_two(change: Change, by: str | None) -> Account:
     old, new = change.old, change.new
-    if not change.cases:
-        finding, tone = f"{new.name} and {old.name} have no judged case in common", "error"
-    elif not change.significant:
-        finding, tone = f"{new.name} can't be told apart from {old.name}", "not_run"
-    elif (change.difference or 0) > 0:
-        finding, tone = f"{new.name} passes more often than {old.name}", "pass"
-    else:
-        finding, tone = f"{new.name} passes less often than {old.name}", "fail"
-    if change.unjudged and change.cases:
-        finding += f", on the {change.cases:,} of {len(change.pairs):,} cases that both judged"
-
+    finding, tone = _finding(change)
     tables = (
         [Table("By judge", ["judge", *_FIGURES], _rows(change.judges))] if change.judges else []
     )
@@ -56,6 +47,35 @@ def _of_two(change: Change, by: str | None) -> Account:
     )
 
 
+def _finding(change: Change) -> tuple[str, str]:
+    """One sentence, with whatever a reader who stops there must know, and its tone."""
+    old, new, way = change.old.name, change.new.name, _way(change)
+    finding, tone = {
+        1: (f"{new} passes more often than {old}", "pass"),
+        0: (f"{new} can't be told apart from {old}", "not_run"),
+        -1: (f"{new} passes less often than {old}", "fail"),
+    }[way]
+    if not change.cases:
+        finding, tone = f"{new} and {old} have no judged case in common", "error"
+    elif change.unjudged:
+        finding += f", on the {change.cases:,} of {len(change.pairs):,} cases that both judged"
+    if (crashes := change.new.results.task_errors) > change.old.results.task_errors:
+        finding, tone = f"{finding}; its task gave no output {count(crashes, 'time')}", "error"
+    if change.juries_differ:
+        finding, tone = f"{finding}; but the juries differ", "abstain"
+    if change.people and (theirs := _way(change.people)) != way:
+        says = {1: "say it is better", 0: "don't confirm that", -1: "say it is worse"}[theirs]
+        labels = f"people's labels on {count(change.people.cases, 'case')}"
+        finding, tone = f"By the jury, {finding}; {labels} {says}", "abstain"
+    return finding, tone
+
+
+def _way(found: Difference) -> int:
+    if not found.significant:
+        return 0
+    return 1 if (found.difference or 0) > 0 else -1
+
+
 def _facts(change: Change) -> Iterator[str]:
     if change.cases:
         yield f"The jury's pass rate: {change.in_words()}."
@@ -66,8 +86,7 @@ def _facts(change: Change) -> Iterator[str]:
     if people := change.people:
         where = f"on the {count(people.cases, 'case')} labelled in both"
         yield f"People's pass rate, {where}: {people.in_words()}."
-    else:
-        yield "The interval leaves out the judges' own error, which may differ between the runs."
+    yield "The jury's interval leaves out the judges' own error, which may differ between runs."
     yield from _of_each([change.old, change.new])
 
 
@@ -94,6 +113,8 @@ def _unlike(change: Change) -> Iterator[str]:
     if change.juries_differ:
         where = one_line(", ".join(change.changed_judges), 200) or "their rules"
         yield f"The juries of {runs} differ, in {where}. That alone may explain the difference."
+    if change.is_same_jury is None:
+        yield f"Of {runs}, one doesn't name its jury, so their rules may differ."
     if change.changed_cases:
         changed = _some(change.changed_cases, "with another input or reference")
         yield f"The cases of {runs} differ: {changed}."
@@ -150,7 +171,11 @@ def _examples(
         )
         words = " → ".join(map(_outcome, pair, (old.outcome, new.outcome)))
         telling = old if new.verdict.passed or (not statuses and new.outcome == "fail") else new
-        return Example(new.id, words, preview(telling), old, new)
+        why = f"{'before: ' if telling is old else ''}{preview(telling)}"
+        name, case = new.id, new.case or old.case
+        if case and case.input and case.id is None:  # a row's number tells a reader nothing
+            name = f"{name}: {one_line(case.input, 60)}"
+        return Example(name, words, why, old, new)
 
     wanted = set(ids)
     pairs = (pair for pair in change.pairs if pair[1][0].id in wanted)
@@ -172,7 +197,7 @@ def _of_many(ranked: Ranked, by: str | None) -> Account:
         finding, tone = f"{best} passes more often than every other run", "pass"
     number = {name: str(at) for at, name in enumerate(ranked.order, 1)}
     ranks = [
-        [f"{number[name]}. {name}", percent(rate), ", ".join(map(number.__getitem__, tied))]
+        [f"{number[name]}. {name}", percent(rate), ", ".join(tied)]
         for (name, rate), tied in zip(ranked.pass_rates.items(), ranked.ties.values(), strict=True)
     ]
     pairs, people = [], []
@@ -192,17 +217,14 @@ def _of_many(ranked: Ranked, by: str | None) -> Account:
     if by:
         slices = ranked.by(by)
         rows = [
-            [slice_name(value), *(percent(rates[name] or 0) for name in ranked.order)]
+            [slice_name(value), *(percent(rates[name]) for name in ranked.order)]
             for value, rates in islice(slices.items(), MOST_SLICES)
         ]
         note = f"{len(slices) - len(rows):,} more not shown." if len(slices) > len(rows) else ""
-        tables.append(Table(f"By {by}", [by, *number.values()], rows, note))
+        tables.append(Table(f"By {by}", [by, *ranked.order], rows, note))
     basis = f"On the {count(ranked.cases, 'case')} that all judged, paired by {ranked.paired_by}."
     doubts = [each for other in ranked.order[1:] for each in _unlike(ranked.changes[best, other])]
-    doubts += [
-        f"{name} has {count(len(cases) - ranked.cases, 'case')} that not every run judged."
-        for name, _, cases in ranked.sides
-        if len(cases) > ranked.cases
-    ]
+    if ranked.left_out:
+        doubts.append(f"Left out: {_some(ranked.left_out, 'that not every run judged')}.")
     doubts = [*dict.fromkeys(doubts), *_degraded(ranked.sides)]
     return Account(ranked.order, finding, tone, [basis, *_of_each(ranked.sides)], doubts, tables)

@@ -118,7 +118,7 @@ def _packs(results: JudgedCases, prompts: _Prompts) -> Iterator[_Pack]:
 
 def _texts(row: Result) -> Iterator[str]:
     """What people and models wrote. The page's own words and the prompts would match any case."""
-    yield row.id
+    yield from filter(None, (row.id, row.note))
     if case := row.case:
         fields = (case.input, case.context, case.reference, case.output, case.metadata)
         yield from map(clipped, filter(None, fields))

@@ -2,7 +2,8 @@
 
 from itertools import islice
 
-from jurygraph.analysis.comparison import Change, Ranked
+from jurygraph.analysis.comparison import Change
+from jurygraph.analysis.ranking import Ranked
 from jurygraph.analysis.results import JudgedCases
 from jurygraph.analysis.topology import shape
 from jurygraph.core.case import Case

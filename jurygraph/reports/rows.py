@@ -50,11 +50,9 @@ def on_labels(results: JudgedCases) -> str:
     if results.corrected:
         return f"from {labels}"
     if not (results.label_count or results.unsure):
-        return "`jurygraph label` measures it"
+        return "to correct for it, label a sample (jurygraph label)"
     if results.label_count < FEWEST_LABELS:
-        return (
-            f"to correct for it takes {FEWEST_LABELS} labels, and there are {results.label_count}"
-        )
+        return f"to correct for it takes {FEWEST_LABELS} labels, not {results.label_count}"
     return "to correct for it, label a random sample, with cases of every outcome"
 
 

@@ -36,6 +36,7 @@ def table(*headers: str, numbers_from: int | None = None) -> Table:
 
 def figures_view(given: rows.Table) -> RenderableType:
     figures = table(*(one_line(header, 60) for header in given.headers), numbers_from=1)
+    figures.columns[0].min_width = 8
     for row in given.rows:
         figures.add_row(*(Text(one_line(cell, 200)) for cell in row))
     note = [Text(given.note, "dim")] if given.note else []

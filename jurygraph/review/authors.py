@@ -41,8 +41,8 @@ class Draft(NamedTuple):
 class Author:
     """A chat model, an agent, another runnable or a function."""
 
-    role, timeout_option = "author", "timeout"
-    """What error messages call it, and its time limit."""
+    role = "author"
+    """What error messages call it."""
 
     def __init__(self, source: Any, timeout: float | None) -> None:
         self.source = source
@@ -86,7 +86,7 @@ class Author:
         if self.model:
             site = replace(site, seat=f"{site.seat}/author-{number}")
             reply, usage, _ = await self.model.converse(site, messages)
-            return Draft(conversation.answer_in([reply]), usage=usage)
+            return self._draft_in(reply)._replace(usage=usage)
         if self._is_agent:
             return await self._call(site, {"messages": messages})
         if not isinstance(request, str):
@@ -103,8 +103,8 @@ class Author:
         except TimeoutError:
             if not clock.expired:
                 raise
-            late = f"The {self.role} gave no answer within {self._timeout:g} s."
-            raise Failure("timeout", f"{late} Raise `{self.timeout_option}`.") from None
+            late = f"The author gave no answer within {self._timeout:g} s. Raise `timeout`."
+            raise Failure("timeout", late) from None
 
     def _function(self) -> Callable[[Any], Any]:
         source = self.source
@@ -114,12 +114,15 @@ class Author:
         is_async_alone = isinstance(source, RunnableLambda) and not hasattr(source, "func")
         return source.invoke if current_bridge() and not is_async_alone else source.ainvoke
 
+    def _draft_in(self, reply: BaseMessage) -> Draft:
+        return Draft(conversation.answer_in([reply]))
+
     def _read(self, output: object) -> Draft:
         if isinstance(output, str):
             return Draft(fix_surrogates(output))
         if isinstance(output, BaseMessage):
             _check_ending([output])
-            return Draft(conversation.answer_in([output]))
+            return self._draft_in(output)
         if isinstance(output, Mapping) and isinstance(output.get("messages"), list | tuple):
             messages = convert_to_messages(output["messages"])
             asked = conversation.last_request_at(messages)

@@ -11,7 +11,7 @@ from jurygraph.core.identity import cases_key
 from jurygraph.core.values import Json
 from jurygraph.datasets.case_list import CaseList
 from jurygraph.datasets.cases import read_cases
-from jurygraph.datasets.labels import Subject, output_key
+from jurygraph.datasets.labels import Subject
 from jurygraph.datasets.writing import PathLike
 from jurygraph.judges.base import Judge
 from jurygraph.judges.needs import needs_of
@@ -42,8 +42,7 @@ class CheckedCases:
         """The cases, as labels are matched to them."""
         for at in range(len(self.rows)):
             case = self.rows.by_key(at)
-            known = hashes_of(case, case).case
-            yield Subject(name_of(at + 1, case), None, known, output_key(case["output"]))
+            yield Subject.of(name_of(at + 1, case), None, hashes_of(case, case).to_dict(), case)
 
     def to_pair(self) -> list[Row]:
         """The cases, as they will be paired with another run's."""

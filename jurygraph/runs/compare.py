@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import overload
 
-from jurygraph.analysis.comparison import Change, Ranked, sides_of
+from jurygraph.analysis.comparison import Change, sides_of
+from jurygraph.analysis.ranking import Ranked
 from jurygraph.core.errors import InputError
 from jurygraph.datasets.labels import LabelFiles, join, listed, read_labels
 from jurygraph.datasets.writing import PathLike, replacing
@@ -15,6 +16,7 @@ from jurygraph.runs.results import Results, read_file
 Run = Results | PathLike
 
 MOST_RUNS = 20
+_IN_ORDER = "Give --labels once for each run, in the runs' order."
 
 
 class Comparison(Change):
@@ -34,7 +36,8 @@ class Ranking(Ranked):
     """What `compare` gives for more than two runs, on the `cases` that all of them judged.
 
     `order` has their names, best first, and `pass_rates` their rates. `ties` gives for each the
-    runs that it can't be told apart from, by the `p_values` of all pairs together.
+    runs that it can't be told apart from, by the `p_values` of all pairs together. `left_out`
+    has the ids of the other cases.
     """
 
     def save(self, path: PathLike, *, by: str | None = None) -> None:
@@ -98,12 +101,19 @@ def _names(runs: Sequence[Run]) -> list[str]:
     ]
 
 
+def _with_own_labels(run: Results, name: str, file: PathLike) -> Results:
+    labels = read_labels(file)
+    try:
+        return run.relabelled(join(labels, run.subjects()))
+    except InputError as error:
+        raise InputError(f"For {name}: {error} {_IN_ORDER}") from None
+
+
 def _labelled(runs: list[Results], names: list[str], files: Sequence[PathLike]) -> list[Results]:
     if len(files) == len(runs):
-        return [run.with_labels(file) for run, file in zip(runs, files, strict=True)]
-    in_order = "Give one labels file for each run, in the runs' order."
+        return list(map(_with_own_labels, runs, names, files))
     if len(files) > 1:
-        raise InputError(f"There are {len(runs)} runs and {len(files)} labels files. {in_order}")
+        raise InputError(f"There are {len(runs)} runs and {len(files)} labels files. {_IN_ORDER}")
     # A run gets all of the file or none. Were it to get just the labels of the outputs that
     # stayed the same, people would seem to find no difference.
     labels, joined, refusals = read_labels(files), {}, []
@@ -113,14 +123,14 @@ def _labelled(runs: list[Results], names: list[str], files: Sequence[PathLike]) 
         except InputError as error:
             refusals.append(f"For {names[at]}: {error}")
     if not joined:
-        raise InputError(f"{refusals[-1]} {in_order}")
+        raise InputError(f"{refusals[-1]} {_IN_ORDER}")
     if not all(label.is_checkable for label in labels):
         outputs = [
             {each.id: each.hash for place, each in enumerate(runs[at].subjects()) if place in found}
             for at, found in joined.items()
         ]
         if any(each != outputs[0] or None in each.values() for each in outputs):
-            raise InputError(f"{files[0]} doesn't say whose outputs it is about. {in_order}")
+            raise InputError(f"{files[0]} doesn't say whose outputs it is about. {_IN_ORDER}")
     return [run.relabelled(joined[at]) if at in joined else run for at, run in enumerate(runs)]
 
 

@@ -1,6 +1,7 @@
 """`evaluate`: a jury over a data set, in a run that survives whatever goes wrong."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
@@ -11,6 +12,7 @@ from typing import Annotated, Any, Literal
 from langchain_core.runnables import RunnableConfig
 from pydantic import Field
 
+from jurygraph.analysis.pairing import pair
 from jurygraph.core.case import Case
 from jurygraph.core.checks import Must, NonBlank, Positive, PositiveWhole, check, checked
 from jurygraph.core.errors import InputError, require, unknown
@@ -41,6 +43,7 @@ StartWorker = Callable[
     [Composite, RunContext, Limits, RunnableConfig, Task | None],
     AbstractAsyncContextManager[Worker],
 ]
+_log = logging.getLogger("jurygraph.files")
 _Trials = Annotated[int, Must(Annotated[int, Field(ge=1, le=100)], "a whole number from 1 to 100")]
 
 
@@ -118,6 +121,8 @@ async def aevaluate(
         raise InputError(
             'run_id and answers need a store to keep the run in: pass store="runs.db".'
         )
+    if app and answers and run_id is None:
+        raise InputError("A task would write new outputs. With answers, pass the results' run_id.")
     if out is not None:
         file_kind(out)
         check_writable(out, inputs=(cases, store, *listed(labels or [])))
@@ -132,11 +137,7 @@ async def aevaluate(
     if out is not None:
         await in_thread(check_replaceable, out, file_kind(out), map(Case.of, checked.rows))
     await in_thread(_check_labels, given_labels, checked, app)
-    if app is None:  # which may give the fields that the cases lack
-        await in_thread(warn_of_absent_fields, jury, checked.rows)
-    else:
-        await in_thread(warn_of_absent_fields, jury, checked.rows, only=("input", "reference"))
-    await in_thread(warn_before_run, jury, () if app else checked.rows)
+    await in_thread(_warn, jury, checked, app)
 
     evaluation = _Evaluation(jury, checked, app, config, limits, start_worker, on_event, on_disk)
     if store is None:
@@ -247,6 +248,17 @@ def _task(task: Any, trials: _Trials, task_timeout: Positive | None) -> Task | N
             "several times about one output, use Jury.repeat."
         )
     return None if task is None else Task(task, task_timeout, trials)
+
+
+def _warn(jury: Composite, cases: CheckedCases, task: Task | None) -> None:
+    # A task may give the other fields, and metadata.
+    warn_of_absent_fields(jury, cases.rows, only=("input", "reference") if task else None)
+    warn_before_run(jury, () if task else cases.rows)
+    if task:
+        try:
+            pair([cases.file or "The data"], [cases.to_pair()])
+        except InputError as error:
+            _log.warning("This run can't be compared with another. %s", error)
 
 
 def _check_labels(labels: list[Labelled], cases: CheckedCases, task: Task | None) -> None:

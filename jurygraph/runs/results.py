@@ -84,7 +84,7 @@ class Results(JudgedCases):
             path = place_for_partial(path)
         receipt: Receipt = "complete" if self.complete else "incomplete"
         # Labels that came from no run's cases may be a person's, and nowhere else.
-        expendable = self.jury is not None or not self.label_count
+        expendable = self.jury is not None or not (self.label_count or self.unsure)
         with replacing(path, receipt=receipt, expendable=expendable) as file:
             # Only a run that asks for a report pays for importing Jinja.
             if kind == "html":

@@ -1,7 +1,9 @@
 """What a store keeps of a data set run: its record, people's answers and its results."""
 
+import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -28,6 +30,8 @@ from jurygraph.runtime.place import OnChange, Place
 from jurygraph.runtime.stamps import of_another_name, refuse_changes
 from jurygraph.storage.run_log import Run, RunLog, new_run_id
 from jurygraph.storage.store import Store
+
+_log = logging.getLogger("jurygraph.files")
 
 
 def begin_run(
@@ -67,6 +71,8 @@ def begin_run(
     if before and not before.has_ended and not fresh:
         _refuse_changes(before, jury.name, settings, cases, on_change)
         _refuse_another_task(before, task.record(config) if task else None)
+        if task:
+            _log.warning("Run %s keeps its outputs. If the app has changed, start anew.", run_id)
         given = before.input if is_named else before.input | {"attempt": attempt}
         if changed := _changed_keys(before.settings, settings, stamp.settings):
             renewed = before.input.get("renewed", {}) | dict.fromkeys(changed, attempt)
@@ -131,6 +137,20 @@ def end_run(log: RunLog, run: Run, results: Results) -> None:
         log.pause(run, [], summary)  # its questions are in its rows
     else:
         log.finish(run, summary, is_final=not results.errors)
+
+
+@contextmanager
+def keeping_outputs(log: RunLog, run: Run) -> Iterator[None]:
+    """Have a task's run resumed in here even if it has ended, when it would be started again."""
+    if not ("task" in run.input and run.has_ended):
+        yield
+        return
+    log.put(reopened := run.model_copy(update={"status": "stopped"}))
+    try:
+        yield
+    finally:
+        if log.find(run.id) == reopened:  # the resume was refused
+            log.put(run)
 
 
 def check_resumable(

@@ -114,8 +114,12 @@ class RunLog:
         """Take up a run from its beginning, in place of any that has its id."""
         self._forget_progress(run.id)
         run = run.model_copy(update={"status": "running", "result": None})
-        self._backend.call(self._runs.put, run.id, _written(run))
+        self.put(run)
         return run
+
+    def put(self, run: Run) -> None:
+        """In place of whatever has its id, even a run that is done."""
+        self._backend.call(self._runs.put, run.id, _written(run))
 
     def stop(self, run: Run, result: Json | None = None) -> Run:
         return self._save(run, status="stopped", result=result)

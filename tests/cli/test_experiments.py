@@ -7,13 +7,14 @@ from pathlib import Path
 import pytest
 
 from jurygraph import Results
-from tests.experiments import write_labels
+from tests.experiments import trials_of, write_labels
 from tests.reports.markup import Page
 
 APP = """
 from pathlib import Path
 
 def good(question):
+    print("Looking it up.")
     with Path("asked.txt").open("a") as log:
         print(question, file=log)
     if Path(f"down-{question}").exists():
@@ -54,7 +55,7 @@ def test_a_drop_fails_the_gate_and_the_report_and_the_list_say_so(cli):
     assert code == 1
     assert "this run passes less often than main.jsonl" in out
     assert re.search(r"de +10 +100.0% +0.0% +-100.0", out)
-    assert "Gate failed: -25.0 points against main.jsonl; it may fall by 2." in err
+    assert "Gate failed: -25.0 points against main.jsonl; allowed drop: 2." in err
     page = Page(Path("r.html").read_text()).text
     for fact in (str(date.today()), "questions.csv", "Gate failed", "Gate passed", "By language"):
         assert fact in page
@@ -76,8 +77,32 @@ def test_a_crash_leaves_the_gate_undecided_and_a_resume_runs_just_that_case(cli)
     assert (code, printed["gates"][0]["is_met"]) == (3, None)
     assert printed["comparison"]["unjudged"] == ["q7"]
     Path("down-7").unlink()
-    assert cli("resume", printed["summary"]["run_id"])[0] == 0
-    assert asked() == 81
+    run = printed["summary"]["run_id"]
+    assert [cli("resume", run)[0], cli("resume", run)[0], asked()] == [0, 0, 81]
+    Path("jury.yaml").write_text("type: length\nmax: 9\n")
+    assert cli("resume", run)[0] == 2
+    assert json.loads(cli("runs", "--json")[1])[0]["status"] == "done"
+
+
+def test_a_gated_run_writes_the_markdown_for_its_pull_request(cli):
+    cli(*GOOD, "--out", "main.jsonl")
+    assert cli(*WORSE, "--baseline", "main.jsonl", "--max-drop", "0", "--report", "pr.md")[0] == 1
+    assert "- **Gate failed" in Path("pr.md").read_text()
+
+
+def test_a_case_that_often_crashes_is_no_likelier_to_be_drawn(cli):
+    trials_of(*["PPPP", [None, None, None, "P"]] * 100, out="r.jsonl")
+    cli("label", "r.jsonl", "--sample", "200")
+    flaky = sum(int(key[0][1:]) % 2 for key in keys_on("label.html"))
+    assert 12 < flaky < 38
+
+
+def test_an_earlier_verdict_in_the_metadata_stays_off_the_page(cli):
+    cli(*WORSE, "--out", "r.csv")
+    cli("judge", "jury.yaml", "r.csv", "--out", "r.jsonl")
+    assert Results.read("r.jsonl")[0].case.metadata["status"] == "fail"
+    cli("label", "r.jsonl")
+    assert "status" not in Page(Path("label.html").read_text()).text
 
 
 @pytest.mark.parametrize(
@@ -93,6 +118,9 @@ def test_a_crash_leaves_the_gate_undecided_and_a_resume_runs_just_that_case(cli)
             "no case in common",
         ),
         (["--baseline", "main.jsonl", "--map", "id=language"], "is repeated"),
+        (["--task", "shop.py"], "as in shop.py:answer"),
+        (["--baseline", "0123abcd"], "jurygraph show 0123abcd --out"),
+        (["--labels", "label.html"], "is a page for people"),
         (["--task", "shop.py:goood"], "Did you mean 'good'"),
     ],
 )
@@ -142,7 +170,7 @@ def test_the_sample_is_seeded_blind_and_the_same_for_another_run(cli):
     assert {key[1] for key in keys_on("l.html")} == {1, 2, 3}
 
     page = Path("l.html").read_text()
-    assert 'text: ["yes"]' in Page(page).text
+    assert 'The output contains "yes".' in Page(page).text
     lines = [json.loads(line) for line in Path("new.jsonl").read_text().splitlines()]
     other = {"verdict": {"status": "abstain"}, "label": "fail"}
     Path("new.jsonl").write_text("\n".join(json.dumps(line | other) for line in lines))

@@ -50,6 +50,45 @@ def test_a_label_is_for_one_trial(file):
     assert labels_of(results.with_labels(file)) == [None, "pass", None, None, None, "pass"]
 
 
+def test_a_label_never_seeks_out_the_trial_or_the_twin_that_is_as_before(file):
+    write_labels(file, trials_of("PP")[:1], lambda row: "pass")
+    with pytest.raises(InputError, match="has changed"):
+        trials_of("FP").with_labels(file)
+    for ids in (None, lambda _: "same"):
+        twins = {"id": ids, "input": lambda _: "Why?"}
+        write_labels(file, run_of("PP", **twins)[:1], lambda row: "pass")
+        with pytest.raises(InputError, match=r"has changed|in the run 2 times"):
+            run_of("FP", **twins).with_labels(file)
+
+
+def test_what_a_task_adds_to_the_metadata_is_part_of_its_output(file):
+    def run(sql):
+        return evaluate(as_told, cases_of("P"), task=lambda _: {"output": "P", "sql": sql})
+
+    write_labels(file, run("SELECT 1"), lambda row: "pass")
+    with pytest.raises(InputError, match="has changed"):
+        run("DROP TABLE users").with_labels(file)
+
+
+def test_a_table_that_cannot_be_checked_gets_a_warning(file, caplog):
+    file.write_text("id,label\nc0,pass\n")
+    run_of("P").with_labels(file)
+    assert "would go unnoticed" in caplog.text
+
+
+def test_notes_and_unsure_stay_with_the_results_and_can_tip_the_gate(file, tmp_path):
+    results = run_of("P" * 80)
+    rows = [f"c{at},{'unsure' if at % 2 else 'pass'},note {at}\n" for at in range(80)]
+    file.write_text("id,label,note\n" + "".join(rows))
+    results.with_labels(file).save(tmp_path / "r.jsonl")
+    again = Results.read(tmp_path / "r.jsonl")
+    assert (again.unsure, again[1].note, again.corrected.labels) == (40, "note 1", 40)
+    assert again.corrected.interval[0] > 0.9
+    assert [again.meets(rate, corrected=True) for rate in (0.3, 0.9)] == [True, None]
+    again.save(tmp_path / "r.html")
+    assert "Labelled unsure</b>: note 1" in (tmp_path / "r.html").read_text()
+
+
 def test_a_task_whose_output_changed_loses_nothing(file, tmp_path):
     write_labels(file, trials_of("PP"), lambda row: "pass")
     assert trials_of("PP", labels=file).labelled == 2
@@ -68,6 +107,7 @@ def test_a_task_whose_output_changed_loses_nothing(file, tmp_path):
         ("id,output,label\nc0, P ,0\n", ["fail", None]),
         ("id,label\nc0,unsure\nc0,pass\n", ["pass", None]),
         ("id,output,label\nc0,F,pass\n", "has changed"),
+        ("id,input,output,label\nc0,Question 1?,P,pass\n", "has changed"),
         ("id,label\nc0,pass\nc9,pass\n", "row 3: case 'c9' is not in the run"),
         ("id,label\nc0,pass\nc0,fail\n", "Agree on one"),
         ("id,label\nc0,good\n", "'good' is not a label"),
@@ -98,7 +138,8 @@ def test_people_may_see_no_difference_where_the_jury_does(file, tmp_path):
     ]
     change = compare(old, new, labels=files)
     assert (change.difference, change.people.difference, change.people.cases) == (1, 0, 25)
-    with pytest.raises(InputError, match="has changed"):
+    assert "people&#39;s labels on 25 cases don&#39;t confirm that" in change._repr_html_()
+    with pytest.raises(InputError, match=r"For old: .* has changed"):
         compare(old, new, labels=files[::-1])
 
 

@@ -144,6 +144,38 @@ def test_no_unjudged_missing_or_added_case_hides_a_drop(old, new, drop, expected
     assert compare(run_of(old), run_of(new)).meets(drop) is expected
 
 
+def test_other_questions_under_the_same_ids_pass_no_gate():
+    assert compare(run_of("PPPP"), run_of("PPPP", input="Easy {}".format)).meets(0.5) is None
+
+
+@pytest.mark.parametrize("early_stop", [False, True])
+def test_a_baseline_that_does_not_name_its_rules_is_counted_again(tmp_path, early_stop):
+    def run(strategy):
+        judges = [Contains("Q"), Contains("P"), Length(max=5)]
+        jury = Jury(judges, strategy=strategy, early_stop=early_stop)
+        return evaluate(jury, cases_of(["PQ", "P"]), out=tmp_path / "new.jsonl")
+
+    lines = [row.to_line() for row in run("all_must_pass")]
+    released = [{key: line[key] for key in ("id", "label", "verdict")} for line in lines]
+    (old := tmp_path / "old.jsonl").write_text("\n".join(map(json.dumps, released)))
+    assert compare(old, run("all_must_pass")).meets(0) is True
+    assert compare(old, run("majority")).juries_differ
+    assert compare(old, tmp_path / "new.jsonl").meets(0) is None
+
+
+def test_the_finding_owns_up_to_crashes(tmp_path):
+    def task(question):
+        return "P" if question == "Question 0?" else None
+
+    change = compare(run_of("PPP"), evaluate(as_told, cases_of("PPP"), task=task))
+    assert "its task gave no output 2 times" in markdown(change, tmp_path).splitlines()[0]
+
+
+def test_a_ranking_is_sliced_by_one_run_alone():
+    runs = [run_of("PP"), run_of("PF", route=lambda _: "a"), run_of("FF", route=lambda _: "b")]
+    assert compare(*runs).by("route") == {"a": {"run 1": 1, "run 2": 0.5, "run 3": 0}}
+
+
 def test_a_released_file_compares_and_a_changed_seat_shows():
     released = Results.read(RELEASED)
     assert compare(RELEASED, released).difference == 0
@@ -160,7 +192,7 @@ def test_several_runs_are_ranked_with_their_ties(tmp_path):
     assert ranking.by("topic")[0] == {"run 2": 1, "run 3": 1, "run 1": 0.5}
     text = markdown(ranking, tmp_path, by="topic")
     assert "run 2 leads, but can't be told apart from run 3" in text
-    assert "run 1 has 1 case that not every run judged" in text
+    assert "1 case that not every run judged (c39)" in text
     assert json.loads(json.dumps(ranking.summary()))["order"] == ranking.order
 
 

@@ -2,11 +2,13 @@ import asyncio
 import json
 import sys
 import threading
+from dataclasses import make_dataclass
 from itertools import count
 
 import pandas
 import pytest
 from langchain.agents import create_agent
+from langchain_core.documents import Document
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
@@ -66,10 +68,21 @@ def test_a_task_gets_the_question_and_nothing_else(caplog):
     assert "labels aren't used" in caplog.text
 
 
-def test_an_input_beside_a_conversation_is_its_next_turn():
-    case = {"messages": [("user", "Hi."), ("assistant", "Hello.")], "input": "Why?"}
-    row = only(lambda messages: " ".join(each.text for each in messages), case)
-    assert (row.case.input, row.case.output) == ("Why?", "Hi. Hello. Why?")
+def test_an_input_beside_a_conversation_lets_no_reply_through():
+    talk = [("user", "Answer briefly: Why?\n"), ("assistant", "SECRET")]
+    row = only(
+        lambda messages: messages[-1].text * len(messages), {"messages": talk, "input": "Why?"}
+    )
+    assert (row.case.input, row.case.output) == ("Why?", talk[0][1])
+    with pytest.raises(InputError, match="may be the right answer"):
+        only(str, {"messages": talk, "input": "For what reason?"})
+
+
+@pytest.mark.parametrize("task", [ScriptedModel(calling("delete")), lambda _: calling("delete")])
+def test_a_replys_tool_calls_are_judged(task):
+    jury = Jury([ToolCalls(forbidden=["delete"]), ToolCalls(["delete"])])
+    votes = evaluate(jury, [{"input": "Tidy up."}], task=task)[0].verdict.individual
+    assert [vote.status for vote in votes] == ["fail", "pass"]
 
 
 def test_a_task_sees_the_pictures(tmp_path):
@@ -81,7 +94,7 @@ def test_a_task_sees_the_pictures(tmp_path):
 
 
 def test_an_answer_column_is_not_silently_lost(caplog):
-    only(str.upper, {"question": "Why?", "answer": "Because."})
+    assert not only(str.upper, {"question": "Why?", "answer": "Because."}).case.metadata
     assert "--map reference=answer" in caplog.text
 
 
@@ -90,7 +103,8 @@ def test_an_agent_is_judged_on_its_calls_and_remembers_no_other_case():
         return f"{len(messages)} messages" if messages[-1].type == "tool" else calling("look_up")
 
     agent = create_agent(ScriptedModel(reply), [look_up], checkpointer=InMemorySaver())
-    results = evaluate(ToolCalls(["look_up"]), QUESTIONS, task=agent, trials=2)
+    cases = [each | {"context": "What an earlier app found."} for each in QUESTIONS]
+    results = evaluate(ToolCalls(["look_up"]), cases, task=agent, trials=2)
     assert {(row.outcome, row.case.output, row.case.context) for row in results} == {
         ("pass", "3 messages", "found")
     }
@@ -101,6 +115,7 @@ def test_a_mapping_gives_fields_but_never_the_cases_own_metadata():
     case = only(lambda _: given, {"input": "Why?", "rubric": "Strict."}).case
     assert (case.output, case.context) == ("So.", "One.\n\nTwo.")
     assert case.metadata == {"rubric": "Strict.", "seconds": 2}
+    assert only(lambda _: {"output": "So.", "contexts": ["One."]}).case.context == "One."
     assert only(lambda _: {"total": 4}).case.output == '{"total": 4}'
 
 
@@ -128,6 +143,8 @@ async def give_up(question):
         (lambda _: {"output": "x", "reference": "x"}, "returned a reference"),
         (lambda _: {"output": "x", "label": "pass"}, "returned a label"),
         (lambda _: {"answer": "No idea.", "context": "A B C"}, 'Call its answer "output"'),
+        (lambda _: {"result": "No.", "found": [Document("A")]}, 'Call its answer "output"'),
+        (lambda _: make_dataclass("R", ["answer", "context"])("No.", "A"), "Call its answer"),
         (lambda asked: {"messages": [("user", asked)]}, "without a reply"),
         (lambda _: {"output": "x", "images": ["nowhere.png"]}, "is no case"),
         (lambda _: "x" * 10_000_001, "10 MB"),
@@ -152,6 +169,20 @@ def test_a_hung_task_times_out_and_the_others_go_on():
     results = evaluate(Equals(), QUESTIONS, task=task, task_timeout=1)
     assert [row.outcome for row in results] == ["pass", "error", "pass"]
     assert results[1].verdict.error.kind == "task_timeout"
+
+
+def test_a_model_has_one_deadline_for_all_its_tries():
+    model = ScriptedModel("A", delay=600)
+    results = evaluate(Equals(), QUESTIONS, task=model, task_timeout=0.5)
+    assert ({row.verdict.error.kind for row in results}, len(model.calls) <= 3) == (
+        {"task_timeout"},
+        True,
+    )
+
+
+def test_cases_that_could_not_be_compared_get_a_warning(caplog):
+    evaluate(Equals(), QUESTIONS * 2, task=str.upper)
+    assert "can't be compared with another" in caplog.text
 
 
 def test_as_many_run_at_once_as_the_concurrency_and_no_more():
@@ -208,7 +239,9 @@ def test_a_persons_answer_holds_for_the_output_that_they_saw(tmp_path):
     options = {"store": tmp_path / "runs.db", "task": lambda _: str(next(numbers))}
     waiting = evaluate(jury, QUESTIONS[:1], **options)
     answers = {waiting.questions[0].id: {"passed": True}}
-    assert evaluate(jury, QUESTIONS[:1], answers=answers, **options).waiting == 1
+    with pytest.raises(InputError, match="pass the results' run_id"):
+        evaluate(jury, QUESTIONS[:1], answers=answers, **options)
+    assert evaluate(jury, QUESTIONS[:1], answers=answers, run_id="other", **options).waiting == 1
     resumed = evaluate(jury, QUESTIONS[:1], answers=answers, run_id=waiting.run_id, **options)
     assert (resumed[0].outcome, resumed[0].case.output) == ("pass", "0")
 

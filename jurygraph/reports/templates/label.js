@@ -50,7 +50,7 @@ function show(at) {
 
 function choose(label) {
   keep({ label });
-  show(current + 1 < places.length ? current + 1 : places.find(isOpen) ?? current);
+  show(places.slice(current).find(isOpen) ?? places.find(isOpen) ?? current);
   place.focus({ preventScroll: true });  // or the space bar would press the button again
 }
 
