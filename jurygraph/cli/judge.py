@@ -3,7 +3,7 @@
 import sys
 from contextlib import chdir, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
 import typer
 from typer import Argument, Option
@@ -18,12 +18,11 @@ from jurygraph.cli.findings import (
     MinPassRate,
     NoCases,
     Out,
-    Wanted,
 )
+from jurygraph.cli.judge_command import Command, check_cases, check_options, reading_of
 
 if TYPE_CHECKING:
     from jurygraph.core.judgment import Usage
-    from jurygraph.juries.composite import Composite
     from jurygraph.runs.results import Results
     from jurygraph.runtime.place import OnChange
     from jurygraph.storage.store import Store
@@ -39,19 +38,6 @@ class Budget(TypedDict):
     max_calls: int | None
     max_tokens: int | None
     max_cost: float | None
-
-
-class Command(Wanted):
-    """The command as it is stored, for `jurygraph resume`."""
-
-    command: str
-    folder: str
-    jury: str
-    cases: str
-    model: str | None
-    task: NotRequired[str | None]
-    evaluate: dict[str, Any]
-    """Keyword arguments of `evaluate`."""
 
 
 def judge(
@@ -141,7 +127,7 @@ def judge(
         },
     }
     budget = Budget(max_calls=max_calls, max_tokens=max_tokens, max_cost=max_cost)
-    earlier = _check(command, store)
+    earlier = check_options(command, store)
     with common.open_store(store) as kept:
         results = _run(kept, command, budget, earlier, fresh=fresh)
         _finish(kept, command, results, earlier, as_json)
@@ -162,7 +148,7 @@ def resume(
     from jurygraph.runs.stored import keep_answer, keeping_outputs
 
     with chdir(command["folder"]):
-        earlier = _check(command, store.name)
+        earlier = check_options(command, store.name)
         offered: set[str] = set()
         while True:
             with keeping_outputs(store.log, store.run(run_id)):
@@ -191,49 +177,6 @@ def _left_of(budget: Budget, spent: "Usage") -> Budget:
     return left
 
 
-def _check(command: Command, store: str) -> "Results | None":
-    """Refuse, before anything is paid for, what would fail at the end. Give the baseline."""
-    from jurygraph.datasets.cases import read_cases
-    from jurygraph.datasets.overwriting import check_replaceable
-    from jurygraph.datasets.writing import check_writable
-    from jurygraph.runs.results import Results, file_kind, read_file
-
-    findings.check_gates(command)
-    baseline, labels = command.get("baseline"), command["evaluate"].get("labels") or []
-    taken: tuple[object, ...] = (command["jury"], command["cases"], store, baseline, *labels)
-    for option, path in command["files"].items():
-        if not path:
-            continue
-        kind = file_kind(path) if option == "out" else option
-        check_writable(path, inputs=taken)
-        if not findings.is_for_comparison(command, option):
-            check_replaceable(path, kind, read_cases(command["cases"], **_reading(command)))
-        taken += (path,)
-    return read_file(Results, baseline, on_disk=True) if baseline else None
-
-
-def _check_cases(command: Command, jury: "Composite", baseline: "Results | None") -> None:
-    """The same for what takes the cases as this jury reads them."""
-    from jurygraph.analysis.pairing import pair, rows_of
-    from jurygraph.analysis.slices import slice_values
-    from jurygraph.runs.checked_cases import CheckedCases
-
-    by = None if command.get("task") else command.get("by")  # a task may add the column
-    if not by and baseline is None:
-        return
-    cases = CheckedCases.read(command["cases"], jury, on_disk=True, **_reading(command))
-    if by:
-        slice_values(by, cases.rows)
-    if baseline is not None:
-        pair([str(baseline.source), command["cases"]], [rows_of(baseline), cases.to_pair()])
-
-
-def _reading(command: Command) -> dict[str, Any]:
-    """How its cases are read. A command that 0.1.0 stored has only `columns`."""
-    options = {key: command["evaluate"].get(key) for key in ("columns", "sheet", "pass_labels")}
-    return options | {"for_task": bool(command.get("task"))}
-
-
 def _run(
     store: "Store",
     command: Command,
@@ -257,9 +200,9 @@ def _run(
         jury = open_jury(command["jury"])
     if command["model"] and not used:
         say("--model has no effect here: it is for judges that name no model.", style="yellow")
-    _check_cases(command, jury, baseline)
+    check_cases(command, jury, baseline)
     if run_id:
-        check_resumable(store.run(run_id), jury, command["cases"], _reading(command), on_change)
+        check_resumable(store.run(run_id), jury, command["cases"], reading_of(command), on_change)
     started: str | None = None
 
     def on_event(event: dict[str, Any]) -> None:

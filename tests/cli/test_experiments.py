@@ -130,6 +130,12 @@ def test_bad_options_are_refused_before_the_task_runs(cli, options, words):
     assert (code, words in err, Path("asked.txt").exists()) == (2, True, False)
 
 
+def test_a_run_is_saved_even_if_its_task_adds_no_column_to_slice_by(cli):
+    code, _, err = cli(*GOOD, "--by", "langauge", "--out", "r.jsonl")
+    assert err.index("Did you mean 'language'") < err.index("Starting run")
+    assert (code, Results.read("r.jsonl").passed) == (2, 40)
+
+
 def test_compare_prints_writes_and_gates(cli):
     cli(*GOOD, "--out", "old.jsonl", "--no-cases")
     cli(*WORSE, "--out", "new.jsonl", "--trials", "2")
