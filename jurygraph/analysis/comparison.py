@@ -135,15 +135,18 @@ class Change(Difference, Displayed):
             return before.fingerprint == now.fingerprint or before.meaning == now.meaning
         if self._changed_seats():
             return False
-        if isinstance(new.jury, Composite) and _fingerprints(old).keys() == new.jury.seats.keys():
-            return _counts_alike(new.jury, old)
-        return None
+        jury = new.jury
+        if not (isinstance(jury, Composite) and _fingerprints(old).keys() == jury.seats.keys()):
+            return None
+        if any(model.is_configurable for _, judge in jury.walk() for model in judge.called_models):
+            return None
+        return _counts_alike(jury, old)
 
     def drop(self) -> tuple[Fraction, Fraction]:
         """The least and the most by which the pass rate may have fallen, over all the old cases.
 
         A trial without a pass or a fail could have been either. So could a case that the new run
-        lacks, or has with another input or reference.
+        lacks, or has with another input, reference or rubric.
         """
         least = most = Fraction()
         for key, before in self.old.cases.items():
@@ -157,12 +160,13 @@ class Change(Difference, Displayed):
         """Whether the pass rate fell by at most this much.
 
         None if unjudged, missing or changed cases could tip it either way. Also in place of True
-        unless the jury is known to be the same: a kinder one would hide a drop.
+        unless the jury and the cases are known to be the same: a kinder jury would hide a drop.
         """
         check_drop(max_drop)
         least, most = self.drop()
         is_met = reaches(-Fraction(str(max_drop)), -most, -least)
-        return None if is_met and not self.is_same_jury else is_met
+        is_like_for_like = self.is_same_jury and self.paired_by != "row number"
+        return None if is_met and not is_like_for_like else is_met
 
     def gate(self, max_drop: float) -> Gate:
         least, most = (points(-float(each)) for each in self.drop())
@@ -172,6 +176,8 @@ class Change(Difference, Displayed):
         if not self.is_same_jury:
             cause = "the juries differ" if self.juries_differ else "a file doesn't name its jury"
             doubt = f"{cause} (make the baseline again)"
+        elif self.paired_by == "row number":
+            doubt = "a file doesn't say what its cases were (make the baseline again)"
         return Gate(self.meets(max_drop), facts, doubt)
 
     def summary(self) -> Json:
@@ -205,8 +211,10 @@ def _vote_of(seat: str) -> Callable[[Row], str | None]:
 
 
 def _differ(before: list[Row], after: list[Row]) -> bool:
-    """Not in the context, which is often what the app retrieved."""
+    """In what the data set gave, and not in what an app may have."""
     old, new = before[0], after[0]
+    if old.rubric and new.rubric and old.rubric != new.rubric:
+        return True
     is_known = old.has_id is not None and new.has_id is not None
     return is_known and (old.input, old.reference) != (new.input, new.reference)
 

@@ -1,13 +1,13 @@
-"""What a jury asks of an output, in words for a person who labels it."""
+"""What a jury asks of an output, in words for a person who labels it, and of each case."""
 
 import inspect
 import json
 
-from jurygraph.core.closures import is_ours
+from jurygraph.core.closures import is_ours, words_in
 from jurygraph.core.redact import redact
 from jurygraph.core.values import Json
 from jurygraph.judges.base import Judge
-from jurygraph.judges.function import FunctionJudge
+from jurygraph.judges.function import FunctionJudge, code_of
 from jurygraph.judges.human import HumanJudge
 from jurygraph.judges.llm.checklist import Checklist
 from jurygraph.judges.llm.criteria import READY_MADE
@@ -21,6 +21,27 @@ def criteria_of(jury: Judge) -> dict[str, str]:
         if not judge.seats:
             seats.setdefault(_asks(judge) or judge.name, "/".join(path) or judge.name)
     return {seat: text for text, seat in seats.items()}
+
+
+class Rubric:
+    """What a case is judged by besides its input and reference, as far as that is no app's work.
+
+    Without a task, the context and the metadata may have come with the output, and differ with it.
+    """
+
+    def __init__(self, jury: Judge, *, has_task: bool) -> None:
+        self._has_task, self._keys = has_task, set[object]()
+        for _, judge in jury.walk():
+            if isinstance(judge, Checklist):
+                self._keys.add(judge.per_case)
+            elif has_task and judge.volatile:
+                self._keys.update(words_in(code_of(judge)))
+            if has_task:
+                self._keys.update(getattr(judge, "shown_metadata", ()))
+
+    def of(self, case: Json) -> Json:
+        read = {key: value for key, value in case["metadata"].items() if key in self._keys}
+        return read | {"": case["context"]} if self._has_task and case["context"] else read
 
 
 def _asks(judge: Judge) -> str:

@@ -25,6 +25,7 @@ class Row(NamedTuple):
     input: str | None = None
     context: str | None = None
     reference: str | None = None
+    rubric: str | None = None
     status: str = "error"
     label: str | None = None
     votes: Votes = ()
@@ -40,6 +41,7 @@ class Row(NamedTuple):
             input=hashes.get("input"),
             context=hashes.get("context"),
             reference=hashes.get("reference"),
+            rubric=hashes.get("rubric"),
             status=intern(verdict["status"]),
             label=row["label"] and intern(row["label"]),
             votes=_shared(tuple(_votes(verdict))),
@@ -76,6 +78,10 @@ def pair(names: Sequence[str], runs: Sequence[Sequence[Row]]) -> tuple[str, list
     for name, rows in zip(names, runs, strict=True):
         if not rows:
             raise InputError(f"{name} has no results. Give a .jsonl file that --out wrote.")
+        if any(row.has_id is None and row.id == f"#{row.at + 1}" and not row.votes for row in rows):
+            raise InputError(
+                f"{name} was interrupted, and lacks some cases. Resume that run first."
+            )
     is_old = any(row.has_id is None for rows in runs for row in rows)
     has_ids = is_old or all(any(row.has_id for row in rows) for rows in runs)
 

@@ -11,6 +11,7 @@ from jurygraph.core.values import Json, Value, digest
 class Hashes(Value):
     """`input`, `context` and `reference` are as the data set gave them, and None if it didn't.
 
+    `rubric` is of whatever else of the data set's the case is judged by.
     `case` is of what a person is shown to label. It is None while a task has given no output.
     """
 
@@ -18,16 +19,18 @@ class Hashes(Value):
     input: str | None = None
     context: str | None = None
     reference: str | None = None
+    rubric: str | None = None
     case: str | None = None
 
 
-def hashes_of(given: Json, judged: Json | None) -> Hashes:
+def hashes_of(given: Json, judged: Json | None, rubric: Json | None = None) -> Hashes:
     """Of a case's fields, with its pictures by key, before and after a task has answered it."""
     return Hashes(
         has_id=given["id"] is not None,
         input=_short(_asked(given)),
         context=_short(given["context"]),
         reference=_short(given["reference"]),
+        rubric=_short(rubric),
         case=_short(_shown(judged, given)) if judged else None,
     )
 

@@ -63,9 +63,10 @@ class Subject(NamedTuple):
 
 
 def _quotes(fields: Mapping[str, Any]) -> dict[str, str]:
-    """Without white space, as spreadsheets change line ends and trim cells."""
+    """Spreadsheets change line ends, and trim cells."""
     given = {name: fields.get(name) for name in ("input", "output")}
-    return {name: digest(as_text(text).split()) for name, text in given.items() if text is not None}
+    texts = {name: as_text(value) for name, value in given.items() if value is not None}
+    return {name: digest(text.strip().splitlines()) for name, text in texts.items()}
 
 
 def listed(files: Any) -> Sequence[PathLike]:
@@ -97,7 +98,8 @@ def _labelled_rows(path: PathLike) -> Iterator[Labelled]:
             if name in cells and name in ("id", "label"):
                 raise InputError(f"{place}: two columns could each be the {name}. Drop one.")
             cells[name] = unescaped(simple(cell))
-        if (word := name_in(cells.get("label"))) is None:
+        word = name_in(cells.get("label")) or ("unsure" if cells.get("unsure") is True else None)
+        if word is None:
             continue
         if (label := read_label(word)) is None and word.casefold() not in _UNSURE:
             raise InputError(f"{place}: {word!r:.40} is not a label. Use pass, fail or unsure.")

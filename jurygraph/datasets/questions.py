@@ -31,10 +31,12 @@ def _up_to_request(messages: list[Json], input: str | None) -> list[Json]:
         instructions = [each for each in messages if each["role"] == "system"]
         return [*instructions, {"role": "user", "content": input or ""}]
     last = asked[-1]
-    if last < len(messages) - 1 and (input or "").strip() not in messages[last]["content"]:
+    *earlier, request = (messages[at]["content"].strip() for at in asked)
+    wanted = (input or "").strip()
+    if wanted != request and (wanted in earlier or wanted not in request):
         raise InputError(
-            "the conversation ends with a reply, and the input is not its last request. That reply "
-            "may be the right answer, which the task mustn't see. End the conversation with the "
-            f"request to answer, or ignore it with {map_option('messages', '')}."
+            "the input is not the conversation's last request, so the task would answer another "
+            "question, or see the right answer. End the conversation with the input, or ignore "
+            f"one of them, as with {map_option('messages', '')}."
         )
     return messages[: last + 1]

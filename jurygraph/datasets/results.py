@@ -79,7 +79,7 @@ class Result(Value):
         row: dict[str, Any] = {
             "id": self.id,
             **({"trial": self.trial} if self.trial else {}),
-            "label": self.label,
+            "label": self.label or ("unsure" if self.unsure else None),
             "status": self.outcome,
             "score": verdict.score,
             "degraded": verdict.degraded,

@@ -125,7 +125,7 @@ def _role(column: str) -> str | None:
 
 
 def _label(value: object) -> Label | None:
-    if (value := simple(value)) is None or str(value).strip().casefold() in _BLANK:
+    if (value := simple(value)) is None or str(value).strip().casefold() in {*_BLANK, "unsure"}:
         return None
     if label := read_label(value):
         return label

@@ -116,7 +116,7 @@ def _unlike(change: Change) -> Iterator[str]:
     if change.is_same_jury is None:
         yield f"Of {runs}, one doesn't name its jury, so their rules may differ."
     if change.changed_cases:
-        changed = _some(change.changed_cases, "with another input or reference")
+        changed = _some(change.changed_cases, "with another input, reference or rubric")
         yield f"The cases of {runs} differ: {changed}."
     if change.paired_by == "row number":
         yield "A run from 0.1.0 has no ids, so rows are paired in order. Check that it is the same."

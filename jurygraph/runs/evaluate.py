@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import RunnableConfig, ensure_config
 from pydantic import Field
 
 from jurygraph.analysis.pairing import pair
@@ -25,6 +25,7 @@ from jurygraph.judges.llm.cautions import warn_before_run
 from jurygraph.judges.needs import warn_of_absent_fields
 from jurygraph.juries.composite import Composite
 from jurygraph.juries.jury import Jury
+from jurygraph.models.calling import Model
 from jurygraph.review.authors import AuthorLike
 from jurygraph.runs.budget import Limits
 from jurygraph.runs.checked_cases import Cases, CheckedCases
@@ -34,7 +35,7 @@ from jurygraph.runs.stored import begin_run, end_run, jury_record, keep_answer
 from jurygraph.runs.tasks import Task
 from jurygraph.runs.worker import JudgedCase, Worker
 from jurygraph.runtime.bridge import blocking_twin, in_thread
-from jurygraph.runtime.context import DatasetRun, Event, RunContext
+from jurygraph.runtime.context import DatasetRun, Event, RunContext, callers_own
 from jurygraph.runtime.lifecycle import opened, record_stop
 from jurygraph.runtime.place import OnChange
 from jurygraph.storage.store import Store, StoreLike
@@ -105,6 +106,9 @@ async def aevaluate(
     if not isinstance(jury, Composite):
         jury = Jury([jury])
     config = config or {}
+    if task is not None or any(model.is_configurable for model in _models_of(jury)):
+        # Inside a node, the graph's config chooses the models, as it does for `vote`.
+        config = {**config, "configurable": callers_own(ensure_config(config))}
     check("on_change", on_change, OnChange)
     limits = Limits(
         concurrency=concurrency,
@@ -279,8 +283,12 @@ def _labelled(results: Results, labels: list[Labelled]) -> Results:
         raise RefusedLabels(str(error), results) from None
 
 
+def _models_of(jury: Composite) -> list[Model]:
+    return [model for _, judge in jury.walk() for model in judge.called_models]
+
+
 def _check_model_names(jury: Composite, task: Task | None, names: Iterable[str]) -> None:
-    models = [model for _, judge in jury.walk() for model in judge.called_models]
+    models = _models_of(jury)
     if task and task.model:
         models.append(task.model)
     known = dict.fromkeys(each.name for model in models for each in model.alternatives)

@@ -2,32 +2,31 @@
 
 import asyncio
 import uuid
-from collections.abc import Mapping
-from dataclasses import fields as dataclass_fields
-from dataclasses import is_dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-from langchain_core.documents import Document
-from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
+from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig, ensure_config
-from pydantic import BaseModel
 
-from jurygraph.core.case import Case, check_size, images_in, implied_in
-from jurygraph.core.case_input import read_images
-from jurygraph.core.errors import Failure, Incomplete, InputError, SetupError
+from jurygraph.core.case import Case, images_in
+from jurygraph.core.errors import Failure, Incomplete, SetupError
 from jurygraph.core.identity import describe_code, record
 from jurygraph.core.redact import redact
-from jurygraph.core.values import Json, plain
-from jurygraph.datasets.agent_states import without_response_tool
-from jurygraph.datasets.columns import field_of, fold
+from jurygraph.core.values import Json
+from jurygraph.datasets.columns import field_of
 from jurygraph.review.authors import Author, AuthorLike, Draft
 from jurygraph.review.conversation import Request, last_request_at
+from jurygraph.review.result import Reviewed
+from jurygraph.runs.task_results import (
+    OWN_FIELDS,
+    answered,
+    check_only_answer,
+    parts_of,
+    passages_in,
+)
 from jurygraph.runtime.context import CallSite, RunContext, callers_own
 from jurygraph.runtime.deadline import deadline
 from jurygraph.runtime.nodes import ambient
-
-_ITS_OWN = ("output", "context", "messages", "images", "workspace")
-"""The fields that a task may give. It has no say in the others."""
 
 
 class Task(Author):
@@ -60,10 +59,15 @@ class Task(Author):
             with ambient({**config, "configurable": configurable}):
                 async with deadline(self._seconds) as clock:
                     draft = await self.write(site.under(clock), _request(case))
-            return _answered(case, draft)
+            if draft.fields and "output" in draft.fields:
+                return answered(case, draft.fields)
+            check_only_answer(draft.fields or {}, case.input)
+            return answered(case, {"output": draft.answer})
         except Failure as failure:
             raise Failure("task_error", redact(failure.message)) from None
-        except (Exception, SystemExit, asyncio.CancelledError) as error:
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
             if (running := asyncio.current_task()) and running.cancelling():
                 raise
             if self.model and isinstance(error, SetupError | Incomplete):
@@ -81,42 +85,26 @@ class Task(Author):
         return draft
 
     def _read(self, output: Any) -> Draft:
-        if (given := _parts_of(output)) is None:
+        if isinstance(output, Reviewed):  # which also holds the drafts that were rejected
+            return Draft(output.answer)
+        if (given := parts_of(output)) is None:
             return super()._read(output)
         if given.get("__interrupt__"):
             raise Failure("bad_result", "The task paused for a person, and so gave no answer.")
-        passages = [name for name, value in given.items() if _holds_passages(name, value)]
-        if passages and "context" not in given:
-            given["context"] = given.pop(passages[0])
         if "output" in given:
             return Draft("", fields=given)
-        if isinstance(given.get("messages"), list | tuple):
-            messages = convert_to_messages(given["messages"])
-            if last_request_at(messages) == len(messages) - 1 or not messages:
-                raise Failure("bad_result", "The task's messages end without a reply.")
-            draft = super()._read(given)
-            fields = {name: given[name] for name in (*_ITS_OWN, "metadata") if name in given}
-            return draft._replace(fields=fields | {"output": draft.answer})
-        if passages:  # as one JSON text, they would pass for the answer
-            found = f"The task returned {passages[0]!r:.60} beside its answer."
-            raise Failure("bad_result", f'{found} Call its answer "output".')
-        return super()._read(output)
-
-
-def _parts_of(output: Any) -> Json | None:
-    if isinstance(output, Mapping):
-        return {str(name): value for name, value in output.items()}
-    if isinstance(output, BaseModel) and not isinstance(output, BaseMessage):
-        return dict(output)
-    if is_dataclass(output):
-        return {each.name: getattr(output, each.name) for each in dataclass_fields(output)}
-    return None
-
-
-def _holds_passages(name: str, value: object) -> bool:
-    if isinstance(value, list | tuple) and any(isinstance(each, Document) for each in value):
-        return True
-    return field_of(name) == "context" or fold(name) in ("docs", "documents", "sourcedocuments")
+        if not isinstance(given.get("messages"), list | tuple):
+            return super()._read(output)._replace(fields=given)
+        fields = {name: given[name] for name in (*OWN_FIELDS, "metadata") if name in given}
+        if passages := passages_in(given):
+            fields["context"] = given[passages]
+        for name, value in given.items():  # a graph may keep its answer apart from its messages
+            if field_of(name) == "output" and value:
+                return Draft("", fields=fields | {"output": value})
+        messages = convert_to_messages(given["messages"])
+        if last_request_at(messages) == len(messages) - 1 or not messages:
+            raise Failure("bad_result", "The task's messages end without a reply.")
+        return Draft("", fields=fields | {"output": super()._read(given).answer})
 
 
 def _request(case: Case) -> Request:
@@ -136,34 +124,3 @@ def _request(case: Case) -> Request:
     *earlier, last = case.messages or [{"role": "user", "content": case.input or ""}]
     beside = [image.key for image in case.images if image not in images_in(case)]
     return [*map(written, earlier), written(last | {"images": [*last.get("images", ()), *beside]})]
-
-
-def _answered(case: Case, draft: Draft) -> Case:
-    given = draft.fields or {"output": draft.answer}
-    if given["output"] is None:
-        raise Failure("bad_result", 'The task\'s "output" is None. Return a string.')
-    if stray := [name for name in ("reference", "references", "label") if given.get(name)]:
-        raise Failure("bad_result", f"The task returned a {stray[0]}, which only the cases give.")
-    update = {name: given[name] for name in _ITS_OWN if given.get(name) is not None}
-    others = {name: value for name, value in given.items() if name not in Case.model_fields}
-    fields = dict(case)
-    if "context" in implied_in(fields):  # it will follow from the longer conversation
-        fields["context"] = None
-    try:
-        pictures = [*case.images, *read_images(update.get("images"))]
-        if said := update.get("messages"):
-            said = convert_to_messages(said)
-            is_whole = last_request_at(said) is not None
-            if any(each.type == "tool" for each in said[(last_request_at(said) or 0) :]):
-                fields["context"] = None  # what it found now, not what the data set once had
-            asked = case.messages or [{"role": "user", "content": case.input or ""}]
-            update["messages"] = said if is_whole else [*asked, *said]
-        elif case.messages and isinstance(update["output"], str):
-            update["messages"] = [*case.messages, AIMessage(update["output"])]
-        # The case's own keys win: they may be its rubric, or its slice.
-        metadata = plain({**others, **(given.get("metadata") or {})}) | case.metadata
-        made = Case.of(fields | update | {"images": pictures, "metadata": metadata})
-        check_size(vars(made))
-    except (InputError, ValueError, TypeError, NotImplementedError) as error:
-        raise Failure("bad_result", f"The task's result is no case: {error!s:.600}") from None
-    return without_response_tool(made)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 
+from jurygraph.analysis.criteria import Rubric
 from jurygraph.core.case import Case
 from jurygraph.core.case_input import read_images
 from jurygraph.core.errors import Failure, SetupError
@@ -67,6 +68,7 @@ class Worker:
             run, slots=Slots(limits.concurrency), in_flight=in_flight, dataset=self._dataset
         )
         self._kept = KeptRows(run.answers, run.run_id, run.attempt) if run.answers else None
+        self._rubric = Rubric(jury, has_task=task is not None)
         self._turns = Slots(_cases_at_once(jury, limits.concurrency))
 
     async def prepare(self) -> None:
@@ -133,7 +135,7 @@ class Worker:
             fields |= await self._answer_and_judge(self._task, number, case, meter, listener)
         else:
             fields |= await self._ruling(number, case, meter, listener)
-            fields["hashes"] = hashes_of(case, case)
+            fields["hashes"] = hashes_of(case, case, self._rubric.of(case))
         result = Result.of(fields)
         if result.case:
             case, held = case_fields(result.case), list(result.case.images)
@@ -160,16 +162,16 @@ class Worker:
         self, task: Task, number: int, given: Json, meter: CaseMeter, listener: Listener | None
     ) -> Json:
         """The ruling, with the case that it is about."""
-        question = Case.of(given)
+        question, rubric = Case.of(given), self._rubric.of(given)
         try:
             case = await self._answered(task, number, question, meter)
         except Failure as failure:
             failed = self._unfinished(failure.kind, failure.message)
             verdict = self._not_run() if meter.refused else failed
-            return {"verdict": verdict, "case": question, "hashes": hashes_of(given, None)}
+            return {"verdict": verdict, "case": question, "hashes": hashes_of(given, None, rubric)}
         fields = case_fields(case)
         ruling = await self._ruling(number, fields, meter, listener)
-        return ruling | {"case": case, "hashes": hashes_of(given, fields)}
+        return ruling | {"case": case, "hashes": hashes_of(given, fields, rubric)}
 
     async def _answered(self, task: Task, number: int, question: Case, meter: CaseMeter) -> Case:
         if self._kept and (kept := await self._kept.output(number)):

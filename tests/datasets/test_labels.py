@@ -85,6 +85,11 @@ def test_notes_and_unsure_stay_with_the_results_and_can_tip_the_gate(file, tmp_p
     assert (again.unsure, again[1].note, again.corrected.labels) == (40, "note 1", 40)
     assert again.corrected.interval[0] > 0.9
     assert [again.meets(rate, corrected=True) for rate in (0.3, 0.9)] == [True, None]
+    again.save(tmp_path / "r.csv")
+    assert [results.with_labels(tmp_path / name).unsure for name in ("r.jsonl", "r.csv")] == [
+        40,
+        40,
+    ]
     again.save(tmp_path / "r.html")
     assert "Labelled unsure</b>: note 1" in (tmp_path / "r.html").read_text()
 

@@ -2,15 +2,18 @@ import json
 from pathlib import Path
 
 import pytest
+from langchain_core.runnables import ConfigurableField
 from markdown_it import MarkdownIt
 
-from jurygraph import Case, InputError, Jury, Results, compare, evaluate, load
+from jurygraph import Case, InputError, Jury, LLMJudge, Results, compare, evaluate, load
 from jurygraph.judges import Contains, Length
+from jurygraph.testing import ScriptedModel
 from tests.chats import BOOKING
 from tests.experiments import as_told, cases_of, run_of, trials_of
 from tests.pictures import png
 from tests.reports.markup import Page
 from tests.reports.runs import ODD, SPELLED, odd_everywhere, saved
+from tests.votes import PASS
 
 RELEASED = Path(__file__).parent.parent / "fixtures" / "format-1" / "results.jsonl"
 
@@ -105,7 +108,7 @@ def test_every_form_says_what_was_unjudged_or_differs(tmp_path):
         assert "2 cases without a pass or fail in a run or a trial (c1, c2)" in text
         assert "differ, in length" in text
         assert "1 case only in old (c4)" in text
-        assert "1 case with another input or reference (c3)" in text
+        assert "1 case with another input, reference or rubric (c3)" in text
 
 
 def test_another_strategy_is_another_jury():
@@ -148,6 +151,42 @@ def test_other_questions_under_the_same_ids_pass_no_gate():
     assert compare(run_of("PPPP"), run_of("PPPP", input="Easy {}".format)).meets(0.5) is None
 
 
+@pytest.mark.parametrize(
+    ("change", "expected"), [({"must": "o"}, None), ({"context": "B"}, None), ({"topic": 2}, True)]
+)
+def test_an_easier_rubric_is_another_case(change, expected):
+    def run(**fields):
+        case = {"id": "q", "input": "no", "must": "no", "context": "A", "topic": 1} | fields
+        return evaluate(lambda case: case.metadata["must"] in case.output, [case], task=str)
+
+    assert compare(run(), run(**change)).meets(0) is expected
+
+
+def as_released(results, path):
+    lines = ({key: row.to_line()[key] for key in ("id", "label", "verdict")} for row in results)
+    path.write_text("\n".join(map(json.dumps, lines)))
+    return path
+
+
+def test_a_released_baseline_passes_no_gate_on_what_it_cannot_show(tmp_path):
+    numbered = as_released(run_of("PP", id=None), tmp_path / "old.jsonl")
+    assert [compare(numbered, run_of(new, id=None)).meets(0) for new in ("PP", "PF")] == [
+        None,
+        False,
+    ]
+    model = ScriptedModel(PASS).configurable_alternatives(ConfigurableField("llm"))
+    results = evaluate(LLMJudge("It is right.", model=model), cases_of("P"))
+    assert compare(as_released(results, tmp_path / "old.jsonl"), results).meets(0) is None
+
+
+def test_an_interrupted_run_is_refused(tmp_path):
+    unreached = {"id": "#2", "verdict": {"status": "error"}}
+    lines = [run_of("P")[0].to_line(), unreached]
+    (tmp_path / "r.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    with pytest.raises(InputError, match="was interrupted"):
+        compare(tmp_path / "r.jsonl", run_of("PP"))
+
+
 @pytest.mark.parametrize("early_stop", [False, True])
 def test_a_baseline_that_does_not_name_its_rules_is_counted_again(tmp_path, early_stop):
     def run(strategy):
@@ -155,9 +194,7 @@ def test_a_baseline_that_does_not_name_its_rules_is_counted_again(tmp_path, earl
         jury = Jury(judges, strategy=strategy, early_stop=early_stop)
         return evaluate(jury, cases_of(["PQ", "P"]), out=tmp_path / "new.jsonl")
 
-    lines = [row.to_line() for row in run("all_must_pass")]
-    released = [{key: line[key] for key in ("id", "label", "verdict")} for line in lines]
-    (old := tmp_path / "old.jsonl").write_text("\n".join(map(json.dumps, released)))
+    old = as_released(run("all_must_pass"), tmp_path / "old.jsonl")
     assert compare(old, run("all_must_pass")).meets(0) is True
     assert compare(old, run("majority")).juries_differ
     assert compare(old, tmp_path / "new.jsonl").meets(0) is None

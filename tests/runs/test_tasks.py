@@ -8,19 +8,20 @@ from itertools import count
 import pandas
 import pytest
 from langchain.agents import create_agent
+from langchain.agents.structured_output import ToolStrategy
 from langchain_core.documents import Document
 from langchain_core.messages import AIMessage
-from langchain_core.runnables import RunnableLambda
+from langchain_core.runnables import ConfigurableField, RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import interrupt
 
 import jurygraph
-from jurygraph import Cascade, Case, HumanJudge, InputError, Jury, Results, Store, evaluate
+from jurygraph import Cascade, Case, HumanJudge, InputError, Jury, Results, Review, Store, evaluate
 from jurygraph.judges import Contains, Equals, ToolCalls
 from jurygraph.testing import ScriptedModel
 from tests.experiments import trials_of
 from tests.pictures import data_url, png
-from tests.review.agents import calling, look_up
+from tests.review.agents import calling, good, look_up
 from tests.votes import Fixed, run, scripted
 
 QUESTIONS = [{"id": word, "question": word, "expected": word.upper()} for word in ("a", "b", "c")]
@@ -74,8 +75,9 @@ def test_an_input_beside_a_conversation_lets_no_reply_through():
         lambda messages: messages[-1].text * len(messages), {"messages": talk, "input": "Why?"}
     )
     assert (row.case.input, row.case.output) == ("Why?", talk[0][1])
-    with pytest.raises(InputError, match="may be the right answer"):
-        only(str, {"messages": talk, "input": "For what reason?"})
+    for messages, asked in ((talk, "For what reason?"), ([*talk, ("user", "Thanks.")], talk[0][1])):
+        with pytest.raises(InputError, match="not the conversation's last request"):
+            only(str, {"messages": messages, "input": asked})
 
 
 @pytest.mark.parametrize("task", [ScriptedModel(calling("delete")), lambda _: calling("delete")])
@@ -119,6 +121,37 @@ def test_a_mapping_gives_fields_but_never_the_cases_own_metadata():
     assert only(lambda _: {"total": 4}).case.output == '{"total": 4}'
 
 
+@pytest.mark.parametrize(
+    ("result", "output", "context"),
+    [
+        ({"output": {"a": 1}, "docs": 3}, '{"a": 1}', "Given."),
+        ({"output": "So.", "context": None, "hits": [Document("Found.")]}, "So.", "Found."),
+        ({"messages": [AIMessage("A plan.")], "answer": "So."}, "So.", "Given."),
+    ],
+)
+def test_only_the_answer_is_the_output(result, output, context):
+    case = only(lambda _: result, {"input": "Why?", "context": "Given."}).case
+    assert (case.output, case.context) == (output, context)
+
+
+def test_a_reviews_rejected_drafts_are_not_its_output():
+    assert only(Review(ScriptedModel("bad", "good"), judges=[good]).run).case.output == "good"
+
+
+def test_a_structured_answer_is_no_look_up():
+    answer = ToolStrategy(make_dataclass("Answer", [("total", int)]))
+    agent = create_agent(ScriptedModel(calling("Answer", total=4)), response_format=answer)
+    case = only(agent, {"input": "Why?", "context": "Given."}).case
+    assert (case.output, case.context) == ('{"total": 4}', "Given.")
+
+
+def test_inside_a_runnable_its_config_chooses_the_models():
+    choice = ConfigurableField("llm")
+    model = ScriptedModel("kind").configurable_alternatives(choice, strict=ScriptedModel("strict"))
+    step = RunnableLambda(lambda _: only(model).case.output)
+    assert step.invoke(None, {"configurable": {"llm": "strict"}}) == "strict"
+
+
 def crash(question):
     raise ValueError("no database")
 
@@ -145,6 +178,11 @@ async def give_up(question):
         (lambda _: {"answer": "No idea.", "context": "A B C"}, 'Call its answer "output"'),
         (lambda _: {"result": "No.", "found": [Document("A")]}, 'Call its answer "output"'),
         (lambda _: make_dataclass("R", ["answer", "context"])("No.", "A"), "Call its answer"),
+        (lambda asked: {"query": asked, "result": "No."}, "returned 'query' beside"),
+        (lambda _: {"answer": "No.", "history": [AIMessage("A")]}, "returned 'history' beside"),
+        (lambda _: {"answer": "No.", "hits": [(Document("A"), 0.9)]}, "returned 'hits' beside"),
+        (lambda _: {"output": "Done.", "tool_calls": [{"name": "rm"}]}, 'as "messages"'),
+        (lambda _: pytest.fail("on purpose"), "on purpose"),
         (lambda asked: {"messages": [("user", asked)]}, "without a reply"),
         (lambda _: {"output": "x", "images": ["nowhere.png"]}, "is no case"),
         (lambda _: "x" * 10_000_001, "10 MB"),
