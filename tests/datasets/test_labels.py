@@ -1,7 +1,9 @@
 import pytest
 
-from jurygraph import InputError, Results, calibrate, compare, evaluate
+from jurygraph import Case, InputError, Results, calibrate, compare, evaluate
+from tests.chats import BOOKING
 from tests.experiments import as_told, cases_of, run_of, trials_of, write_labels
+from tests.pictures import png
 from tests.votes import scripted
 
 
@@ -167,3 +169,16 @@ def test_calibration_takes_them_too(file, tmp_path, source):
     write_labels(file, run_of("FP"), lambda row: row.outcome)
     with pytest.raises(InputError, match="has changed"):
         calibrate(votes, labels=file)
+
+
+def test_the_hashes_that_users_files_hold_never_change(tmp_path):
+    (workspace := tmp_path / "tmp").mkdir()
+    case = Case(id="a", messages=BOOKING, images=[png()], reference="Booked.", workspace=workspace)
+    assert evaluate(lambda case: True, [case])[0].hashes.to_dict() == {
+        "has_id": True,
+        "input": "h6887ba2c7971bd6f",
+        "context": "hf8aa5b264beb1b4e",
+        "reference": "h670b15bd88f45641",
+        "rubric": None,
+        "case": "ha005474cc4d3b16f",
+    }
