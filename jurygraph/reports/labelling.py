@@ -36,7 +36,13 @@ def draw(results: JudgedCases, size: int, seed: int) -> list[Result]:
     for first, at in usable:
         seen[first] = seen.get(first, 0) + 1
         places.append((digest(first, seen[first]), at))
-    return [results[at] for _, at in heapq.nsmallest(size, places)]
+    sample = [results[at] for _, at in heapq.nsmallest(size, places)]
+    if any(image.is_missing for row in sample if row.case for image in row.case.images):
+        raise InputError(
+            f"{results.source or 'The run'} lacks its pictures, as a store doesn't keep them. "
+            "Judge again with --out: stored answers are reused."
+        )
+    return sample
 
 
 def _name(row: Json) -> str:

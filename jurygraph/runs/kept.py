@@ -9,15 +9,15 @@ from jurygraph.runtime.context import Answers
 
 
 class KeptRows:
-    """By each trial's number. A picture is kept once, however many cases have it."""
+    """By each trial's number. Only a task's outputs keep their pictures, each one once: the others
+    are in the user's files."""
 
     def __init__(self, store: Answers, run_id: str | None, attempt: str) -> None:
         self._store, self._run, self._attempt = store, run_id, attempt
         self._pictures: set[str] = set()
 
-    async def keep_result(self, number: int, result: Result, case: Json, held: list[Image]) -> None:
-        """`case` names the `held` pictures by key."""
-        await self._keep_pictures(held)
+    async def keep_result(self, number: int, result: Result, case: Json) -> None:
+        """`case` names its pictures by key."""
         row = by_key(result, exclude={"case"}) | {"case": case, "attempt": self._attempt}
         await self._store.keep(f"result-{number}", row, run=self._run)
 
@@ -32,7 +32,7 @@ class KeptRows:
 
     async def keep_output(self, number: int, case: Case) -> Case:
         """Give the one that stands, if two processes resumed the run at once."""
-        await self._keep_pictures(list(case.images))
+        await self._keep_pictures(case.images)
         first = await self._store.keep_first(self._output(number), case_fields(case), run=self._run)
         return await self._case(first) or case
 
@@ -43,7 +43,7 @@ class KeptRows:
         # Only a resume goes on with an attempt, so no other call finds this.
         return f"output-{number}{self._attempt}"
 
-    async def _keep_pictures(self, images: list[Image]) -> None:
+    async def _keep_pictures(self, images: tuple[Image, ...]) -> None:
         for image in images:
             if image.data and image.key not in self._pictures:
                 await self._store.keep_first(image.key, image.url, run=self._run)

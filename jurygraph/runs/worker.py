@@ -137,10 +137,9 @@ class Worker:
             fields |= await self._ruling(number, case, meter, listener)
             fields["hashes"] = hashes_of(case, case, self._rubric.of(case))
         result = Result.of(fields)
-        if result.case:
-            case, held = case_fields(result.case), list(result.case.images)
         if self._kept:
-            await self._kept.keep_result(number, result, case, held)
+            judged = case_fields(result.case) if result.case else case
+            await self._kept.keep_result(number, result, judged)
         if listener:
             listener({"event": "case_finished", "case": result.id, "status": result.outcome})
         return JudgedCase(result, meter.spent, meter.reused, self._budget.stopped)

@@ -1,5 +1,6 @@
 import json
 import re
+import subprocess
 import sys
 from datetime import date
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 
 from jurygraph import Results
 from tests.experiments import trials_of, write_labels
+from tests.pictures import png
 from tests.reports.markup import Page
 
 APP = """
@@ -20,6 +22,9 @@ def good(question):
     if Path(f"down-{question}").exists():
         raise ConnectionError("no database")
     return f"yes {question}"
+
+def seen(messages):
+    return "yes"
 
 def worse(question):
     return f"{'no' if int(question) < 10 else 'yes'} {question}"
@@ -193,6 +198,17 @@ def test_a_failed_task_is_not_put_to_a_person_and_counts_as_a_fail(cli):
     write_labels(Path("l.csv"), Results.read("r.jsonl")[10:], lambda row: "pass")
     summary = json.loads(cli("show", "r.jsonl", "--labels", "l.csv", "--json")[1])["summary"]
     assert (summary["pass_rate"], summary["corrected"]["rate"]) == (1, 0.75)
+
+
+def test_nobody_is_asked_to_label_a_picture_that_is_not_there(cli):
+    Path("cat.png").write_bytes(png())
+    Path("cases.csv").write_text("input,output,images\n1,yes,cat.png\n")
+    for task, code in ([], 2), (["--task", "shop.py:seen"], 0):
+        printed = cli("judge", "jury.yaml", "cases.csv", "--json", *task)[1]
+        command = ["show", json.loads(printed)["summary"]["run_id"], "--out", "r.jsonl"]
+        subprocess.run([sys.executable, "-m", "jurygraph", *command], check=True)
+        labelled = subprocess.run([sys.executable, "-m", "jurygraph", "label", "r.jsonl"])
+        assert labelled.returncode == code
 
 
 def test_results_without_cases_cannot_be_labelled(cli):
