@@ -7,10 +7,12 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Literal
 
 from langgraph.errors import GraphBubbleUp
-from opentelemetry import _logs, trace
+from opentelemetry import trace
 from opentelemetry.trace import Span
 
 from jurygraph.core.values import Json
@@ -18,7 +20,9 @@ from jurygraph.core.values import Json
 _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
 _tracer = trace.get_tracer("jurygraph")
-_logger = _logs.get_logger("jurygraph")
+# OpenTelemetry 1.46 renamed the module, and warns of the old name.
+_LOGS = "opentelemetry.logs" if find_spec("opentelemetry.logs") else "opentelemetry._logs"
+_logger = import_module(_LOGS).get_logger("jurygraph")
 
 
 @contextmanager

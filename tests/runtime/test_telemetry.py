@@ -1,6 +1,4 @@
 import pytest
-from opentelemetry.sdk._logs import LoggerProvider
-from opentelemetry.sdk._logs.export import InMemoryLogRecordExporter, SimpleLogRecordProcessor
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -9,15 +7,20 @@ from jurygraph import HumanJudge, Judgment, Jury, Paused, SetupError
 from jurygraph.runtime import telemetry
 from tests.votes import Fixed, Hung, run
 
+try:
+    from opentelemetry.sdk.logs import LoggerProvider, export
+except ImportError:  # before 1.46
+    from opentelemetry.sdk._logs import LoggerProvider, export
+
 CASE = {"id": "7", "input": "SECRET", "output": "SECRET"}
 
 
 class Collector:
     def __init__(self):
-        self._spans, self._logs = InMemorySpanExporter(), InMemoryLogRecordExporter()
+        self._spans, self._logs = InMemorySpanExporter(), export.InMemoryLogRecordExporter()
         traces, logs = TracerProvider(), LoggerProvider()
         traces.add_span_processor(SimpleSpanProcessor(self._spans))
-        logs.add_log_record_processor(SimpleLogRecordProcessor(self._logs))
+        logs.add_log_record_processor(export.SimpleLogRecordProcessor(self._logs))
         self.tracer, self.logger = traces.get_tracer("test"), logs.get_logger("test")
 
     @property
