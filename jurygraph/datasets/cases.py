@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -77,6 +77,8 @@ def _cases(
                 has_lost_labels = has_lost_labels or case.label is not None
                 case = unanswered(case)
         except InputError as error:
+            if isinstance(rows, Generator):
+                rows.close()
             raise InputError(f"{place}: {error}") from None
         yield case
     if not place:

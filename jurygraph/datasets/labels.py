@@ -4,6 +4,7 @@ import logging
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from jurygraph.core.case import Label, read_label
@@ -12,6 +13,7 @@ from jurygraph.core.values import Json, digest
 from jurygraph.datasets.cells import as_text, name_in, simple
 from jurygraph.datasets.columns import field_of, fold
 from jurygraph.datasets.results import check_not_a_page, title_of, unescaped
+from jurygraph.datasets.rows import Row
 from jurygraph.datasets.tables import read_rows
 from jurygraph.datasets.writing import PathLike
 
@@ -81,7 +83,8 @@ def read_labels(files: LabelFiles) -> list[Labelled]:
     found: list[Labelled] = []
     for path in listed(files):
         check_not_a_page(path, _FORM)
-        rows = list(_labelled_rows(path))
+        with closing(read_rows(path, is_header=lambda row: "label" in map(field_of, row))) as file:
+            rows = list(_labelled_rows(file))
         if not rows:
             raise InputError(f"{path} has no labels. {_FORM}")
         if not all(row.is_checkable for row in rows):
@@ -90,8 +93,8 @@ def read_labels(files: LabelFiles) -> list[Labelled]:
     return found
 
 
-def _labelled_rows(path: PathLike) -> Iterator[Labelled]:
-    for place, row in read_rows(path, is_header=lambda names: "label" in map(field_of, names)):
+def _labelled_rows(rows: Iterable[Row]) -> Iterator[Labelled]:
+    for place, row in rows:
         cells: Json = {}
         for column, cell in row.items():
             name = field_of(column) or fold(column)

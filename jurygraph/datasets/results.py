@@ -5,6 +5,7 @@ import json
 import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -175,20 +176,21 @@ def read_results(path: PathLike) -> Iterator[tuple[Result, JuryRecord | None]]:
     check_not_a_page(path, fix)
     if re.fullmatch("[0-9a-f]{8}", str(path)) and not Path(path).exists():
         raise InputError(f"{path} is no file. For a run's: jurygraph show {path} --out FILE.jsonl")
-    for place, row in read_rows(path, is_header=lambda names: "verdict" in names):
-        if not isinstance(row.get("verdict"), dict):
-            raise InputError(f"{place}: this is not a result. {fix}")
-        # Without hashes, the line is 0.1.0's, and any other key is somebody's own.
-        keys = LINE_KEYS if row.get("hashes") else ("id", "label", "verdict")
-        fields = {key: row[key] for key in keys if row.get(key) is not None}
-        try:
-            jury = fields.pop("jury", None)
-            fields["verdict"] = Verdict.of(fields["verdict"])
-            if "case" in fields:
-                fields["case"] = _case_of(fields["case"])
-            yield Result.of(fields), JuryRecord.of(jury) if jury else None
-        except InputError as error:
-            raise InputError(f"{place}: {error}") from None
+    with closing(read_rows(path, is_header=lambda names: "verdict" in names)) as rows:
+        for place, row in rows:
+            if not isinstance(row.get("verdict"), dict):
+                raise InputError(f"{place}: this is not a result. {fix}")
+            # Without hashes, the line is 0.1.0's, and any other key is somebody's own.
+            keys = LINE_KEYS if row.get("hashes") else ("id", "label", "verdict")
+            fields = {key: row[key] for key in keys if row.get(key) is not None}
+            try:
+                jury = fields.pop("jury", None)
+                fields["verdict"] = Verdict.of(fields["verdict"])
+                if "case" in fields:
+                    fields["case"] = _case_of(fields["case"])
+                yield Result.of(fields), JuryRecord.of(jury) if jury else None
+            except InputError as error:
+                raise InputError(f"{place}: {error}") from None
 
 
 def _case_of(fields: Any) -> Case:

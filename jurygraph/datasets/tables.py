@@ -5,7 +5,7 @@ import io
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -44,7 +44,7 @@ def _suffix(path: str | os.PathLike[str]) -> str:
 
 def read_rows(
     path: str | os.PathLike[str], *, is_header: IsHeader, sheet: str | None = None
-) -> Iterator[Row]:
+) -> Generator[Row]:
     """Each row of a CSV, TSV, JSONL, JSON, xlsx or Parquet file: its place, and its cells by name.
 
     A place reads like `votes.csv, row 7`, to start an error message with. Cells of CSV, TSV and
@@ -52,6 +52,7 @@ def read_rows(
 
     `is_header` says whether a list of names is the header, which tells it from a title above it.
     If no row is, the likeliest one is used, and the caller can say which column it lacks.
+    Close it after a fault in a row, or the error keeps the file open.
     """
     name = str(path)
     with _opened(path) as packed, _unpacked(packed, name) as file:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -55,7 +55,7 @@ def read_votes(source: VoteSource, labels: LabelFiles | None = None) -> Recorded
     recorded = Recorded()
     columns: dict[str, None] = {}
     subjects = []
-    for number, (place, row) in enumerate(_rows(source), 1):
+    for number, (place, row) in enumerate(rows := _rows(source), 1):
         try:
             if isinstance(row.get("verdict"), Mapping | Judgment):
                 record = _result(row, number, recorded.seats)
@@ -66,6 +66,7 @@ def read_votes(source: VoteSource, labels: LabelFiles | None = None) -> Recorded
             if len(columns) + len(recorded.seats) > MOST_COLUMNS:
                 raise InputError(f"there are over {MOST_COLUMNS} judges. Is each row one case?")
         except InputError as error:
+            rows.close()
             raise InputError(f"{place}: {error}") from None
         recorded.records.append(record)
         if labels:
@@ -97,7 +98,7 @@ def _subject(case_id: str, row: Mapping[str, Any]) -> Subject:
     return Subject.of(case_id, row.get("trial"), dict(hashes) if hashes else None, cells)
 
 
-def _rows(source: Any) -> Iterator[tuple[str, Mapping[str, Any]]]:
+def _rows(source: Any) -> Generator[tuple[str, Mapping[str, Any]]]:
     if isinstance(source, str | os.PathLike):
         yield from read_rows(source, is_header=lambda names: any(map(_role, names)))
     elif hasattr(source, "itertuples"):
