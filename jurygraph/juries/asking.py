@@ -24,7 +24,7 @@ from jurygraph.juries.race import Race, cast_before_a_resume, step_of
 from jurygraph.juries.seats import identify
 from jurygraph.juries.state import VoteState
 from jurygraph.runtime import telemetry
-from jurygraph.runtime.context import CallSite, holding
+from jurygraph.runtime.context import EVERY_SEAT, CallSite, holding
 from jurygraph.runtime.cutoff import Cutoff, GivenUp, until
 from jurygraph.runtime.job import Job
 from jurygraph.runtime.nodes import Node, run_graph, unstreamed, with_subgraph
@@ -157,6 +157,7 @@ class Seat:
             return (await self._rule(site, case)).to_dict()
         key = f"vote-{run.dataset.row}{site.seat}"
         key += run.renewed.get(f"/{site.seat.split('/')[1]}", "")
+        key += run.renewed.get(EVERY_SEAT, "")
         if is_inner:  # a judge may ask its own jury about many cases, and about one many times
             key += f"-{inner_case_key(case_fields(case))}"
             site.asked[key] += 1

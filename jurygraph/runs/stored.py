@@ -26,6 +26,7 @@ from jurygraph.runs.kept import KeptRows
 from jurygraph.runs.results import Results
 from jurygraph.runs.tasks import Task
 from jurygraph.runtime.bridge import block
+from jurygraph.runtime.context import EVERY_SEAT
 from jurygraph.runtime.place import OnChange, Place
 from jurygraph.runtime.stamps import of_another_name, refuse_changes
 from jurygraph.storage.run_log import Run, RunLog, new_run_id
@@ -141,11 +142,16 @@ def end_run(log: RunLog, run: Run, results: Results) -> None:
 
 @contextmanager
 def keeping_outputs(log: RunLog, run: Run) -> Iterator[None]:
-    """Have a task's run resumed in here even if it has ended, when it would be started again."""
+    """Have a task's run resumed in here even if it has ended, when it would be started again.
+
+    Only its outputs are kept. Judges that run code run again, as after any run that has ended.
+    """
     if not ("task" in run.input and run.has_ended):
         yield
         return
-    log.put(reopened := run.model_copy(update={"status": "stopped"}))
+    renewed = run.input.get("renewed", {}) | {EVERY_SEAT: f"-{new_run_id()}"}
+    changed = {"status": "stopped", "input": run.input | {"renewed": renewed}}
+    log.put(reopened := run.model_copy(update=changed))
     try:
         yield
     finally:

@@ -20,6 +20,8 @@ Event = Json
 
 RUN_KEY = "__jurygraph_run"
 """Where the `RunContext` travels in `config["configurable"]`. LangGraph checkpoints no `__` key."""
+EVERY_SEAT = "*"
+"""The key in `RunContext.renewed` that stands for them all."""
 
 
 class Answers(Protocol):

@@ -23,6 +23,9 @@ def good(question):
         raise ConnectionError("no database")
     return f"yes {question}"
 
+def builds(case):
+    return not Path("broken").exists()
+
 def seen(messages):
     return "yes"
 
@@ -87,6 +90,12 @@ def test_a_crash_leaves_the_gate_undecided_and_a_resume_runs_just_that_case(cli)
     Path("jury.yaml").write_text("type: length\nmax: 9\n")
     assert cli("resume", run)[0] == 2
     assert json.loads(cli("runs", "--json")[1])[0]["status"] == "done"
+
+
+def test_resuming_an_ended_run_keeps_its_outputs_but_not_what_code_said(cli):
+    code, out, _ = cli("judge", "shop.py:builds", *GOOD[2:], "--min-pass-rate", "1", "--json")
+    Path("broken").touch()
+    assert (code, cli("resume", json.loads(out)["summary"]["run_id"])[0], asked()) == (0, 1, 40)
 
 
 def test_a_gated_run_writes_the_markdown_for_its_pull_request(cli):
