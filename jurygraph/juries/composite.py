@@ -162,7 +162,8 @@ class Composite(Judge, Job[Verdict], Displayed):
 
         def give_verdict(state: VoteState) -> Json:
             check_stamp(state)
-            verdict = self.voting_procedure.verdict(self.name, votes_in(state)).to_dict()
+            procedure = self.voting_procedure.for_case(state["case"]["metadata"])
+            verdict = procedure.verdict(self.name, votes_in(state)).to_dict()
             verdict["metadata"]["fingerprints"] = dict(fingerprints)
             name = place.path[-1] if place.path else self.name
             telemetry.record(Hearing.current().span, name, verdict, state["case"])

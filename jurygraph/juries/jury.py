@@ -121,7 +121,8 @@ class Jury(Composite):
             """Waits for a whole wave: an edge from a seat would see that seat's vote alone."""
 
         def next_wave(state: VoteState) -> list[str]:
-            seats = self.voting_procedure.next_seats(votes_in(state), needs)
+            procedure = self.voting_procedure.for_case(state["case"]["metadata"])
+            seats = procedure.next_seats(votes_in(state), needs)
             return [node_name(seat) for seat in seats] or ["verdict"]
 
         graph.add_node("tally", PureNode(gather))

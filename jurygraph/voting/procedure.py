@@ -63,6 +63,10 @@ class Procedure(ABC):
     def settings(self) -> Json:
         """All that shapes its verdicts. Stored runs are compared by it, so it may not change."""
 
+    def for_case(self, metadata: Json) -> "Procedure":
+        """The procedure that hears a case with this metadata."""
+        return self
+
     def asks_at_once(self, needs: Needs) -> bool:
         """Whether it hears every seat in one wave, whatever they say."""
         return False
