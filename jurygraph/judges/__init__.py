@@ -2,6 +2,7 @@
 
 from jurygraph.judges.agent.judge import AgentJudge
 from jurygraph.judges.calls.judge import ToolCalls
+from jurygraph.judges.entailment.judge import Entailment
 from jurygraph.judges.function import FunctionJudge
 from jurygraph.judges.human import HumanJudge
 from jurygraph.judges.llm.checklist import Checklist
@@ -20,6 +21,7 @@ __all__ = [
     "Checklist",
     "Command",
     "Contains",
+    "Entailment",
     "Equals",
     "Example",
     "FileContent",

@@ -68,7 +68,7 @@ def convert(folder: Path, target: Path, name: str) -> None:
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
         for key, tensor in tqdm(tensors.items(), desc="Converting", unit=" tensors", disable=None):
-            values = _values(tensor)
+            values = values_of(tensor)
             if count := heads.get(key.split(".")[-2]):
                 # The hub keeps each head's rotary pairs as two halves; llama.cpp interleaves them.
                 halves = values.reshape(count, 2, -1, *values.shape[1:])
@@ -143,6 +143,6 @@ def _type(key: str, shape: tuple[int, ...], small: bool) -> gguf.GGMLQuantizatio
     return _Type.Q8_0 if small or not key.startswith("blk.") else _Type.Q4_0
 
 
-def _values(tensor: LocalTensor) -> NDArray[np.float32]:
+def values_of(tensor: LocalTensor) -> NDArray[np.float32]:
     raw = np.asarray(tensor.mmap_bytes()).reshape(*tensor.shape[:-1], -1)
     return gguf.dequantize(raw, _STORED[tensor.dtype])

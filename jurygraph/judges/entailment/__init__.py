@@ -1,0 +1,1 @@
+"""A local classifier as a judge of groundedness."""

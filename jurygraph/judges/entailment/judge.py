@@ -1,0 +1,131 @@
+"""A classifier checks each sentence of the output against the context."""
+
+import asyncio
+from concurrent.futures import Future
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from jurygraph.core.case import Case
+from jurygraph.core.checks import NonBlank, checked
+from jurygraph.core.errors import Failure, InputError
+from jurygraph.core.judgment import Judgment, Status
+from jurygraph.core.values import Json
+from jurygraph.judges.base import Judge
+from jurygraph.judges.entailment.claims import Claim, claims_of
+from jurygraph.judges.entailment.evidence import Evidence
+from jurygraph.judges.llm.view import check_has
+from jurygraph.models.local import classifier
+from jurygraph.models.local.classifier_files import DEFAULT, edition, folder_of
+from jurygraph.runtime.bridge import in_thread
+from jurygraph.runtime.user_code import built_in
+
+_MOST_SENTENCES = 200
+_Chance = Annotated[float, Field(gt=0, le=1)]
+
+
+class Entailment(Judge):
+    """Does each sentence of the output follow from the context? A local classifier says.
+
+    The score is that of the least supported sentence. It passes from `threshold`, and fails under
+    that, or only under `fail_below` if that is given: in between it abstains. `model` is a
+    DeBERTa-v3 classifier's name on the Hugging Face hub, or its folder. It needs the extra `local`.
+
+    >>> clear_cases = Stage(Entailment(threshold=0.95, fail_below=0.05), stop_on="sure")
+    >>> Cascade([clear_cases, LLMJudge("groundedness", model=model)])
+    """
+
+    volatile = False
+    needed_fields = ("context",)
+
+    @checked
+    def __init__(
+        self,
+        *,
+        model: NonBlank | Path = DEFAULT,
+        threshold: _Chance = 0.5,
+        fail_below: Annotated[float, Field(ge=0, le=1)] | None = None,
+        name: str | None = None,
+    ) -> None:
+        # A deadline would count the download, and the wait for other cases.
+        super().__init__(name=name, timeout=None)
+        if fail_below is not None and fail_below > threshold:
+            raise InputError(
+                f"fail_below ({fail_below:g}) is above threshold ({threshold:g}). Swap them."
+            )
+        folder = folder_of(str(model))
+        self.model = str(folder or model)
+        self.threshold = float(threshold)
+        self.fail_below = float(threshold if fail_below is None else fail_below)
+        self.__files = edition(folder) if folder else None
+
+    def settings(self) -> Json:
+        return {
+            "type": "entailment",
+            "model": self.__files or self.model,
+            "threshold": self.threshold,
+            "fail_below": self.fail_below,
+        }
+
+    def prepare(self) -> None:
+        """Download, convert and load the model, unless this process has done so already."""
+        classifier.load(self.model)
+
+    @built_in
+    async def assess(self, case: Case) -> Judgment:
+        check_has(case, self.needed_fields)
+        if case.images:
+            return Judgment(status="abstain", reasoning="It can't see the case's pictures.")
+        claims, pairs = await in_thread(_read, case)
+        if not claims:
+            return Judgment(status="abstain", reasoning="The output makes no claim.")
+        chances = await self._score({text: passage for text, passage in pairs.items() if passage})
+        return self._rule(claims, dict.fromkeys(pairs, 0.0) | chances)
+
+    async def _score(self, passages: dict[str, str]) -> dict[str, float | None]:
+        if not passages:
+            return {}
+        loaded = await in_thread(classifier.load, self.model)
+        waiting: list[Future[float | None]] = loaded.score([(p, t) for t, p in passages.items()])
+        chances = await asyncio.gather(*map(asyncio.wrap_future, waiting))
+        return dict(zip(passages, chances, strict=True))
+
+    def _rule(self, claims: list[Claim], chances: dict[str, float | None]) -> Judgment:
+        scored: list[tuple[str, float]] = []
+        doubts = []
+        for sentence, texts, doubt in claims:
+            known = [chance for text in texts if (chance := chances[text]) is not None]
+            if known:
+                scored.append((sentence, round(min(known), 4)))
+            if doubt or len(known) < len(texts):
+                doubts.append(f'"{sentence:.200}" {doubt or "is too long"}, so it can\'t be passed.')
+        if not scored or (doubts and min(score for _, score in scored) >= self.fail_below):
+            return Judgment(status="abstain", reasoning=doubts[0])
+
+        score = min(score for _, score in scored)
+        # The first of the weakest, as a sentence that leans on a wrong one scores as low.
+        weakest = next(sentence for sentence, each in scored if each <= score + 0.01)
+        status: Status = "abstain"
+        if score >= self.threshold:
+            status = "pass"
+        elif score < self.fail_below:
+            status = "fail"
+        return Judgment(
+            status=status,
+            score=score,
+            reasoning=f'Least supported ({score:.2f}): "{weakest}"',
+            metadata={"sentence": weakest},
+        )
+
+
+def _read(case: Case) -> tuple[list[Claim], dict[str, str]]:
+    """The claims, and the evidence for each of their texts."""
+    claims = list(islice(claims_of(case.output, case.input), _MOST_SENTENCES + 1))
+    if len(claims) > _MOST_SENTENCES:
+        raise Failure(
+            "too_long", f"The output has over {_MOST_SENTENCES} sentences. Judge it in parts."
+        )
+    evidence = Evidence(case.context or "")
+    return claims, {text: evidence.on(text) for claim in claims for text in claim.texts}
