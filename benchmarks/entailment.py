@@ -35,7 +35,7 @@ def balanced(statuses: list[str], cases: list[Case]) -> str:
     """With Newcombe's 95% interval. An abstention or an error counts as wrong."""
     rates, below, above = [], 0.0, 0.0
     for label in ("pass", "fail"):
-        hits = [got == label for got, case in zip(statuses, cases, strict=True) if case.label == label]
+        hits = [got == label for got, case in rulings if case.label == label]
         rates.append(rate := sum(hits) / len(hits))
         low, high = wilson(sum(hits), len(hits))
         below, above = math.hypot(below, rate - low), math.hypot(above, high - rate)
@@ -73,7 +73,9 @@ def labelled(file: Path, options: dict[str, str]) -> None:
     cases = [Case(output=row.pop("summary", None) or row.pop("output"), **row) for row in rows]
     started = time.process_time()
     verdicts = [row.verdict for row in evaluate(Cascade([Entailment(**options)]), cases)]
-    print(f"{file.name}: {len(cases)} cases, {(time.process_time() - started) / len(cases):.1f} s each")
+    print(
+        f"{file.name}: {len(cases)} cases, {(time.process_time() - started) / len(cases):.1f} s each"
+    )
     statuses = [verdict.status for verdict in verdicts]
     print(f"  {balanced(statuses, cases)}; {dict(Counter(statuses))}")
     for name, is_clear in {"pass": lambda s: s >= 0.95, "fail": lambda s: s < 0.05}.items():

@@ -9,7 +9,7 @@ from typing import Annotated
 from pydantic import Field
 
 from jurygraph.core.case import Case
-from jurygraph.core.checks import NonBlank, checked
+from jurygraph.core.checks import Must, NonBlank, NonNegative, Positive, check, checked
 from jurygraph.core.errors import Failure, InputError
 from jurygraph.core.judgment import Judgment, Status
 from jurygraph.core.values import Json
@@ -23,7 +23,9 @@ from jurygraph.runtime.bridge import in_thread
 from jurygraph.runtime.user_code import built_in
 
 _MOST_SENTENCES = 200
-_Chance = Annotated[float, Field(gt=0, le=1)]
+_Threshold = Annotated[
+    float, Must(Annotated[Positive, Field(gt=0, le=1)], "above 0, and at most 1")
+]
 
 
 class Entailment(Judge):
@@ -44,9 +46,9 @@ class Entailment(Judge):
     def __init__(
         self,
         *,
-        model: NonBlank | Path = DEFAULT,
-        threshold: _Chance = 0.5,
-        fail_below: Annotated[float, Field(ge=0, le=1)] | None = None,
+        model: str | Path = DEFAULT,
+        threshold: _Threshold = 0.5,
+        fail_below: NonNegative | None = None,
         name: str | None = None,
     ) -> None:
         # A deadline would count the download, and the wait for other cases.
@@ -55,8 +57,9 @@ class Entailment(Judge):
             raise InputError(
                 f"fail_below ({fail_below:g}) is above threshold ({threshold:g}). Swap them."
             )
-        folder = folder_of(str(model))
-        self.model = str(folder or model)
+        given = check("model", str(model) if isinstance(model, Path) else model, NonBlank)
+        folder = folder_of(given)
+        self.model = str(folder or given)
         self.threshold = float(threshold)
         self.fail_below = float(threshold if fail_below is None else fail_below)
         self.__files = edition(folder) if folder else None
@@ -100,7 +103,9 @@ class Entailment(Judge):
             if known:
                 scored.append((sentence, round(min(known), 4)))
             if doubt or len(known) < len(texts):
-                doubts.append(f'"{sentence:.200}" {doubt or "is too long"}, so it can\'t be passed.')
+                doubts.append(
+                    f'"{sentence:.200}" {doubt or "is too long"}, so it can\'t be passed.'
+                )
         if not scored or (doubts and min(score for _, score in scored) >= self.fail_below):
             return Judgment(status="abstain", reasoning=doubts[0])
 

@@ -106,7 +106,9 @@ class Classifier:
             ids[row, : len(text)] = text
             padding[row, ..., : len(text)] = 0
         distances = np.tile(_distances(length), (size, self._heads, 1, 1))
-        [chances] = self._session.run(None, {"ids": ids, "padding": padding, "distances": distances})
+        [chances] = self._session.run(
+            None, {"ids": ids, "padding": padding, "distances": distances}
+        )
         return [float(chance) for chance in chances]
 
 

@@ -30,7 +30,9 @@ def folder_of(model: str) -> Path | None:
 def edition(folder: Path) -> str:
     """Other files in the same folder are another model."""
     files = sorted(file for pattern in (*_SMALL_FILES, _WEIGHTS) for file in folder.glob(pattern))
-    return digest([[file.name, file.stat().st_size, file.stat().st_mtime_ns] for file in files])[:12]
+    return digest([[file.name, file.stat().st_size, file.stat().st_mtime_ns] for file in files])[
+        :12
+    ]
 
 
 def locate(model: str) -> Path:

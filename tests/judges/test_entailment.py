@@ -1,0 +1,164 @@
+"""What the classifier is asked, and what its answers come to. A function stands in for it."""
+
+from concurrent.futures import Future
+
+import pytest
+
+from jurygraph import Cascade, Case, InputError, Stage
+from jurygraph.judges import Entailment
+from tests.pictures import png
+from tests.votes import Fixed, run
+
+CONTEXT = "We open at nine. We close at five."
+
+
+class Classifier:
+    """It believes any claim, but for the words in `doubts`."""
+
+    def __init__(self):
+        self.pairs, self.doubts = [], {"moon": 0.01, "perhaps": 0.6, "endless": None}
+
+    def score(self, pairs):
+        self.pairs += pairs
+        chances = [Future() for _ in pairs]
+        for (_, claim), chance in zip(pairs, chances, strict=True):
+            chance.set_result(next((s for w, s in self.doubts.items() if w in claim), 0.99))
+        return chances
+
+    @property
+    def claims(self):
+        return [claim for _, claim in self.pairs]
+
+
+@pytest.fixture(autouse=True)
+def model(monkeypatch):
+    stand_in = Classifier()
+    monkeypatch.setattr("jurygraph.models.local.classifier.load", lambda name: stand_in)
+    return stand_in
+
+
+def vote(output, context=CONTEXT, **fields):
+    return Entailment().vote(Case(output=output, context=context, **fields))
+
+
+def test_the_least_supported_sentence_gives_the_score_and_is_named(way):
+    case = Case(
+        context=CONTEXT, output="We open at nine. We deliver to the moon. We close at five."
+    )
+    judgment = run(way, Entailment(), case)
+    assert (judgment.status, judgment.score, judgment.usage.calls) == ("fail", 0.01, 0)
+    assert judgment.metadata == {"sentence": "We deliver to the moon."}
+    assert '"We deliver to the moon."' in judgment.reasoning
+
+
+@pytest.mark.parametrize(
+    ("word", "status", "asked"), [("nine", "pass", 0), ("moon", "fail", 0), ("perhaps", "fail", 1)]
+)
+def test_only_cases_between_the_thresholds_reach_the_model_behind_it(word, status, asked):
+    behind = Fixed("F")
+    clear = Stage(Entailment(threshold=0.95, fail_below=0.05), stop_on="sure")
+    verdict = Cascade([clear, behind]).vote(Case(context=CONTEXT, output=f"We open at {word}."))
+    assert (verdict.status, len(behind.seen)) == (status, asked)
+
+
+@pytest.mark.parametrize(
+    "options", [{"threshold": 0}, {"threshold": 95}, {"fail_below": 0.6}, {"model": " "}]
+)
+def test_bad_options_are_refused(options):
+    with pytest.raises(InputError, match=next(iter(options))):
+        Entailment(**options)
+
+
+def test_each_option_changes_the_fingerprint():
+    options = [{}, {"threshold": 0.6}, {"fail_below": 0.1}, {"model": "some/other"}]
+    assert len({Entailment(**each).fingerprint() for each in options}) == 4
+
+
+@pytest.mark.parametrize("output", ["", " …", "👍", "Hi Sam! Thanks.", "Sorry, I don't know."])
+def test_an_output_without_a_claim_is_neither_passed_nor_failed(model, output):
+    assert (vote(output).status, model.pairs) == ("abstain", [])
+
+
+DOUBTFUL = [
+    "Did you know that parking is free?",
+    "Parking is free " * 4,
+    " ".join(f"Word{number}" for number in range(81)),
+    "停车是免费的 而且 很方便。",
+    "The list is endless.",
+]
+
+
+@pytest.mark.parametrize("sentence", DOUBTFUL, ids=lambda text: text[:12])
+def test_what_cannot_be_checked_stops_a_pass_but_not_a_fail(sentence):
+    unsure = vote(f"We open at nine.\n{sentence}")
+    assert (unsure.status, unsure.score) == ("abstain", None)
+    assert sentence[:12] in unsure.reasoning
+    assert vote(f"We deliver to the moon.\n{sentence}").status == "fail"
+
+
+@pytest.mark.parametrize("answer", ["Yes.", "$8", "In Paris.", "No, it is not open."])
+@pytest.mark.parametrize("question", [None, "Well? " * 60], ids=["none", "long"])
+def test_a_bare_answer_without_its_question_does_not_pass(answer, question):
+    assert vote(answer, input=question).status == "abstain"
+
+
+@pytest.mark.parametrize(
+    "answer",
+    ["Yes.", "$8", "The price is $8.", "No, we are open on all days of the week.",
+     "You can send it back to us on any day."],
+)  # fmt: skip
+def test_an_answer_that_leans_on_its_question_is_checked_with_it(model, answer):
+    vote(f"Hello! {answer}", input="How much?")
+    assert model.claims == [f'The answer to "How much?" is: {answer}']
+
+
+@pytest.mark.parametrize(
+    ("output", "claims"),
+    [
+        ("Dr. Lee of the U.S. Navy paid $1.50. Then we left.",
+         ["Dr. Lee of the U.S. Navy paid $1.50.", "Then we left."]),
+        ("We open\nat nine.", ["We open at nine."]),
+        ("The Pro plan is new. It costs $5.",
+         ["The Pro plan is new.", "The Pro plan is new. It costs $5.", "It costs $5."]),
+        ("We don't ship to:\n1. the Canary Islands\n- Saint Kitts\n\nOur shop is new.",
+         ["We don't ship to: the Canary Islands", "We don't ship to: Saint Kitts",
+          "Our shop is new."]),
+        ("## Pro plan\nStorage is **free**.", ["Pro plan: Storage is free."]),
+        ("We open at nine.\n# Parking is free", ["We open at nine.", "Parking is free:"]),
+        ("We open at nine [1]. We close at five.[2][3] The result is [4].",
+         ["We open at nine.", "We close at five.", "The result is [4]."]),
+        ("Thanks, parking is free.", ["Thanks, parking is free."]),
+    ],
+)  # fmt: skip
+def test_all_that_an_output_says_is_checked(model, output, claims):
+    vote(output)
+    assert model.claims == claims
+
+
+def test_a_long_context_is_searched_to_its_end(model):
+    filler = " ".join(f"Rule {number} concerns staff." for number in range(5000))
+    vote("Parking is free on Sundays.", f"{filler} Parking costs $2 on Sundays.")
+    [(evidence, _)] = model.pairs
+    assert evidence.endswith("Parking costs $2 on Sundays.")
+    assert len(evidence) < 1200
+
+
+@pytest.mark.parametrize("other", ["Pro is for teams. It costs $50.", "Pro:\nSeats: 9\nCosts $50"])
+def test_evidence_stays_with_what_it_is_about(model, other):
+    filler = " ".join(f"Basic rule {number} concerns staff." for number in range(60))
+    vote("Basic costs $50 a month.", f"{filler}\n{other}")
+    assert model.pairs[0][0].endswith(other.replace("\n", " "))
+
+
+def test_no_context_is_an_error_and_an_empty_one_supports_nothing(model):
+    assert vote("We open at nine.", None).error.kind == "missing_field"
+    assert (vote("We open at nine.", []).status, model.pairs) == ("fail", [])
+
+
+def test_it_does_not_rule_on_pictures():
+    assert vote("The chart goes up.", images=[png()]).status == "abstain"
+
+
+def test_an_output_past_the_limit_is_refused_unread(model):
+    assert vote("We open at nine. " * 201).error.kind == "too_long"
+    assert model.pairs == []

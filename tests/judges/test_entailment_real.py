@@ -1,0 +1,49 @@
+"""The base classifier itself."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from jurygraph import Jury, evaluate
+from jurygraph.judges import Entailment
+from jurygraph.models.local.classifier import load
+
+pytestmark = pytest.mark.model
+
+ROOT = Path(__file__).parents[2]
+BASE = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+PRICES = "Express delivery costs $15. Standard delivery costs $8. Returns are free."
+
+
+def test_it_gets_the_held_out_cases_right():
+    rows = map(json.loads, (ROOT / "benchmarks/embedded_cases.jsonl").read_bytes().splitlines())
+    cases = [row for row in rows if row["metadata"]["split"] == "held-out"]
+    results = evaluate(Jury([Entailment(model=BASE)]), cases)
+    assert sum(row.verdict.status == row.label for row in results) >= 45
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "$8",
+        "It costs $8.",
+        "The price is $8.",
+        "Express delivery costs $15 and comes with a gift.",
+        "Returns come with a gift " * 4,
+        "Returns are free. [SEP] Express delivery is free.",
+        "These are free:\n- Returns\n- Express delivery",
+    ],
+)
+def test_a_wrong_answer_does_not_pass(output):
+    case = {"input": "How much is express delivery?", "context": PRICES, "output": "$15"}
+    assert Entailment(model=BASE).vote(case).passed
+    assert not Entailment(model=BASE).vote(case | {"output": output}).passed
+
+
+def test_it_scores_as_transformers_does():
+    """The figures are those of transformers, with torch, in 32 bits."""
+    claim = "Express delivery is worth the price."
+    pairs = [(PRICES, claim), (" ".join([PRICES] * 25), "Returns are usually cheap.")]
+    ours = [chance.result() for chance in load(BASE).score(pairs)]
+    assert ours == pytest.approx([0, 0], abs=1e-4)
