@@ -34,6 +34,7 @@ def short_cases() -> list[Case]:
 def balanced(statuses: list[str], cases: list[Case]) -> str:
     """With Newcombe's 95% interval. An abstention or an error counts as wrong."""
     rates, below, above = [], 0.0, 0.0
+    rulings = list(zip(statuses, cases, strict=True))
     for label in ("pass", "fail"):
         hits = [got == label for got, case in rulings if case.label == label]
         rates.append(rate := sum(hits) / len(hits))
@@ -73,9 +74,8 @@ def labelled(file: Path, options: dict[str, str]) -> None:
     cases = [Case(output=row.pop("summary", None) or row.pop("output"), **row) for row in rows]
     started = time.process_time()
     verdicts = [row.verdict for row in evaluate(Cascade([Entailment(**options)]), cases)]
-    print(
-        f"{file.name}: {len(cases)} cases, {(time.process_time() - started) / len(cases):.1f} s each"
-    )
+    seconds = (time.process_time() - started) / len(cases)
+    print(f"{file.name}: {len(cases)} cases, {seconds:.1f} s of CPU each")
     statuses = [verdict.status for verdict in verdicts]
     print(f"  {balanced(statuses, cases)}; {dict(Counter(statuses))}")
     for name, is_clear in {"pass": lambda s: s >= 0.95, "fail": lambda s: s < 0.05}.items():

@@ -45,7 +45,7 @@ def test_the_least_supported_sentence_gives_the_score_and_is_named(way):
     case = Case(
         context=CONTEXT, output="We open at nine. We deliver to the moon. We close at five."
     )
-    judgment = run(way, Entailment(), case)
+    judgment = run(way, Entailment(), "vote", case)
     assert (judgment.status, judgment.score, judgment.usage.calls) == ("fail", 0.01, 0)
     assert judgment.metadata == {"sentence": "We deliver to the moon."}
     assert '"We deliver to the moon."' in judgment.reasoning

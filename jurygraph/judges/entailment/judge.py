@@ -55,7 +55,7 @@ class Entailment(Judge):
         super().__init__(name=name, timeout=None)
         if fail_below is not None and fail_below > threshold:
             raise InputError(
-                f"fail_below ({fail_below:g}) is above threshold ({threshold:g}). Swap them."
+                f"fail_below ({fail_below:g}) is above threshold ({threshold:g}). Both are from 0 to 1."
             )
         given = check("model", str(model) if isinstance(model, Path) else model, NonBlank)
         folder = folder_of(given)
@@ -103,9 +103,7 @@ class Entailment(Judge):
             if known:
                 scored.append((sentence, round(min(known), 4)))
             if doubt or len(known) < len(texts):
-                doubts.append(
-                    f'"{sentence:.200}" {doubt or "is too long"}, so it can\'t be passed.'
-                )
+                doubts.append(f'Not checked, as it {doubt or "is too long"}: "{sentence:.200}"')
         if not scored or (doubts and min(score for _, score in scored) >= self.fail_below):
             return Judgment(status="abstain", reasoning=doubts[0])
 
