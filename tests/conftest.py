@@ -10,7 +10,7 @@ import pytest
 os.environ["LANGGRAPH_STRICT_MSGPACK"] = "true"
 
 _OUTSIDE = (
-    r"JURYGRAPH_MODEL$|.*_API_KEY$"
+    r"JURYGRAPH_(SECOND_)?MODEL$|.*_API_KEY$"
     r"|(OPENAI|AZURE|ANTHROPIC|OLLAMA|GOOGLE|GEMINI|AWS|LANGSMITH|LANGCHAIN)_"
 )
 for _name in [name for name in os.environ if re.match(_OUTSIDE, name)]:

@@ -57,3 +57,14 @@ class Hung(Judge):
             await asyncio.Event().wait()
         finally:
             self.cancelled.set()
+
+
+def prefers(answer, how):
+    """A graded pairwise model's reply: this answer is `how` better, wherever it stands."""
+
+    def reply(messages):
+        first, _, second = messages[-1].text.partition("</answer_a")
+        side = "A" if answer in first else "B" if answer in second else None
+        return {"reasoning": "Scripted.", "better": f"{side} {how}" if side else "tie"}
+
+    return reply

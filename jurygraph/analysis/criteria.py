@@ -3,6 +3,7 @@
 import inspect
 import json
 
+from jurygraph.analysis.topology import procedure_of
 from jurygraph.core.closures import is_ours, words_in
 from jurygraph.core.redact import redact
 from jurygraph.core.values import Json
@@ -12,13 +13,16 @@ from jurygraph.judges.human import HumanJudge
 from jurygraph.judges.llm.checklist import Checklist
 from jurygraph.judges.llm.criteria import READY_MADE
 from jurygraph.judges.llm.pairwise import PairwiseJudge
+from jurygraph.voting.second_opinion import SecondOpinion
 
 
 def criteria_of(jury: Judge) -> dict[str, str]:
     """By each seat's path. Of seats that ask the same, only the first is listed."""
     seats: dict[str, str] = {}
     for path, judge in jury.walk():
-        if not judge.seats:
+        if isinstance(procedure_of(judge), SecondOpinion):  # whose seats' names say nothing
+            seats.setdefault(_asks(judge.seats["first"]), "/".join(path) or judge.name)
+        elif not judge.seats:
             seats.setdefault(_asks(judge) or judge.name, "/".join(path) or judge.name)
     return {seat: text for text, seat in seats.items()}
 

@@ -108,6 +108,8 @@ class RunFigures(Figures):
     def headline(self) -> str:
         """The counts in words, with the cases that couldn't be judged in view."""
         line = self.counts_in_words()
+        if self.win_rate is not None:
+            line += f"; {self.comparisons_in_words()}"
         if corrected := self.corrected:
             low, high = corrected.interval
             line += f"; corrected pass rate {corrected.rate:.1%} ({low:.1%} to {high:.1%})"

@@ -8,6 +8,7 @@ from jurygraph.judges.base import Judge, call_range
 from jurygraph.judges.human import HumanJudge
 from jurygraph.voting import AllMustPass, Majority, Median, WeightedAverage
 from jurygraph.voting.rules import Rules
+from jurygraph.voting.second_opinion import SecondOpinion
 from jurygraph.voting.stages import Stages
 from jurygraph.voting.strategies import exact
 
@@ -41,6 +42,8 @@ def _in(judge: Judge) -> Iterator[tuple[str, str]]:
             yield from _in_cascade(judge, stages)
         case Rules() as rules if len(judge.seats) > 1:
             yield from _in_jury(judge, rules)
+        case SecondOpinion() if name := _only_model(_leaves(judge)):
+            yield "one_model", f"Both opinions are from {name}, so they will tend to err together."
 
 
 def _in_jury(jury: Judge, rules: Rules) -> Iterator[tuple[str, str]]:

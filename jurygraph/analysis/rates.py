@@ -7,6 +7,7 @@ from typing import Any
 from jurygraph.core.case import Label
 from jurygraph.core.errors import InputError
 from jurygraph.core.judgment import Judgment, Usage
+from jurygraph.voting.comparisons import outcome_of
 
 Z = 1.959964  # 95% of a normal distribution lies within this many standard deviations
 
@@ -77,6 +78,7 @@ class Figures(Passes):
     """How one judge, or the whole jury, ruled over a run.
 
     `labelled` counts its passes and fails on cases with a label, and `correct` those that match.
+    `wins`, `losses` and `ties` count its comparisons of the output with the reference.
     """
 
     abstained: int = 0
@@ -86,6 +88,9 @@ class Figures(Passes):
     usage: Usage = field(default_factory=Usage)
     _scored: int = field(default=0, repr=False)
     _score_sum: float = field(default=0.0, repr=False)
+    wins: int = field(default=0, repr=False)
+    losses: int = field(default=0, repr=False)
+    ties: int = field(default=0, repr=False)
 
     @property
     def accuracy(self) -> float | None:
@@ -97,9 +102,27 @@ class Figures(Passes):
         """The mean score of its passes and fails, or None if none has a score."""
         return round(self._score_sum / self._scored, 9) if self._scored else None
 
+    @property
+    def win_rate(self) -> float | None:
+        """The share of its comparisons that the output won, with a tie as half a win."""
+        compared = self.wins + self.losses + self.ties
+        return (self.wins + self.ties / 2) / compared if compared else None
+
+    def comparisons_in_words(self) -> str:
+        counts = [
+            (self.wins, "win", "wins"),
+            (self.losses, "loss", "losses"),
+            (self.ties, "tie", "ties"),
+        ]
+        return ", ".join(f"{size:,} {one if size == 1 else many}" for size, one, many in counts)
+
     def add_ruling(self, vote: Judgment, label: Label | None, trial_of: str | None = None) -> None:
         """Add one ruling on a case that has this label."""
         self._add_usage(vote.usage)
+        outcome = outcome_of(vote)
+        self.wins += outcome == "win"
+        self.losses += outcome == "loss"
+        self.ties += outcome == "tie"
         if vote.status == "abstain":
             self.abstained += 1
         elif vote.status == "error":
@@ -131,4 +154,8 @@ class Figures(Passes):
             "interval": self.interval,
             "accuracy": self.accuracy,
             "mean_score": self.mean_score,
+            "wins": self.wins,
+            "losses": self.losses,
+            "ties": self.ties,
+            "win_rate": self.win_rate,
         }

@@ -1,21 +1,26 @@
 """A jury: its seats vote side by side, and a strategy counts the votes."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, Self, TypedDict, Unpack
 
-from jurygraph.core.checks import PositiveWhole, checked
+from jurygraph.core.checks import Flag, NonBlank, PositiveWhole, checked
 from jurygraph.core.errors import InputError
 from jurygraph.core.values import Json
 from jurygraph.judges.function import JudgeLike, as_judge
+from jurygraph.judges.llm.examples import Example
+from jurygraph.judges.llm.opinions import graded_pair
+from jurygraph.judges.llm.pairwise import PairwiseJudge
 from jurygraph.juries.composite import Composite
 from jurygraph.juries.seats import Judges, node_name
 from jurygraph.juries.state import VoteState, votes_in
+from jurygraph.models.calling import Models
 from jurygraph.runtime.graphs import MAX_SEATS, Builder
 from jurygraph.runtime.nodes import PureNode
 from jurygraph.voting.calibrated import PolicyRules
 from jurygraph.voting.policy import FittedPolicy
 from jurygraph.voting.procedure import Needs
 from jurygraph.voting.rules import OnError, Rules
+from jurygraph.voting.second_opinion import NEAR, SecondOpinion
 from jurygraph.voting.strategies import Strategy, StrategyName, as_strategy
 
 StrategyLike = StrategyName | Strategy | FittedPolicy | Mapping[str, Any] | Callable[..., object]
@@ -75,6 +80,7 @@ class Jury(Composite):
             fingerprints = {seat: judge.fingerprint() for seat, judge in self.seats.items()}
             self.voting_procedure = PolicyRules.of_jury(fingerprints, strategy, options)
         else:
+            leaves = [judge for _, judge in self.walk() if not judge.seats]
             self.voting_procedure = Rules(
                 list(self.seats),
                 as_strategy(strategy),
@@ -84,6 +90,8 @@ class Jury(Composite):
                 on_error=on_error,
                 early_stop=early_stop,
                 one_question=self._asks_one_question(),
+                has_grades=any(getattr(judge, "gives_grades", False) for judge in leaves),
+                compare=all(isinstance(judge, PairwiseJudge) for judge in leaves),
             )
 
     def _asks_one_question(self) -> bool:
@@ -105,6 +113,43 @@ class Jury(Composite):
         numbers = range(2, min(times, MAX_SEATS + 1) + 1)
         names = [sampled.name, *(f"{sampled.name}-{number}" for number in numbers)]
         return cls(dict.fromkeys(names, sampled), **options)
+
+    @classmethod
+    @checked
+    def second_opinion(
+        cls,
+        criteria: NonBlank | None = None,
+        *,
+        models: Sequence[Models] | None = None,
+        pairwise: Flag = False,
+        near: float = NEAR,
+        examples: Sequence[Example | Mapping[str, Any]] | None = None,
+        sees: Sequence[str] | None = None,
+        metadata: Sequence[str] | None = None,
+        timeout: float | None = None,
+        name: str | None = None,
+    ) -> Self:
+        """Two graded model judges. The second is asked only when the first's score is within
+        `near` of 0.5, and then their mean decides. A pass is above 0.5.
+
+        Give it two different models of like skill: a weaker one drags the better one down. By
+        default they are JURYGRAPH_MODEL and JURYGRAPH_SECOND_MODEL. With `pairwise`, they compare
+        the output with the reference. `examples`, `sees` and `metadata` are as for `LLMJudge`,
+        and `timeout` as for a jury.
+
+        >>> Jury.second_opinion("groundedness", models=["openai:…", "anthropic:…"])
+        """
+        procedure = SecondOpinion(near=near, compare=pairwise)
+        judges = graded_pair(
+            criteria, models, pairwise=pairwise, examples=examples, sees=sees, metadata=metadata
+        )
+        jury = cls(dict(zip(procedure.seats, judges, strict=True)), timeout=timeout, name=name)
+        jury.voting_procedure = procedure
+        return jury
+
+    def _derive_name(self) -> str:
+        is_a_pair = isinstance(getattr(self, "voting_procedure", None), SecondOpinion)
+        return "second_opinion" if is_a_pair else super()._derive_name()
 
     def settings(self) -> Json:
         judges = {seat: judge.settings() for seat, judge in self.seats.items()}

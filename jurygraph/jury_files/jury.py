@@ -121,7 +121,7 @@ class _Reader:
             inner = replace(level, depth=level.depth + 1, copies=level.copies * times)
             spec.options[key] = self.members(entry[key], inner, _HOLDS[key])
         else:
-            self.seats += level.copies
+            self.seats += level.copies * (2 if spec.kind is TYPES["second_opinion"] else 1)
         if self.seats > MAX_SEATS:
             raise entry.fault(
                 f"A jury has at most {MAX_SEATS} seats, all levels and repeats together. "

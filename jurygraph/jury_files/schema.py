@@ -177,6 +177,7 @@ TYPES = {
     "jury": Kind(Jury),
     "cascade": Kind(Cascade),
     "repeat": Kind(Jury.repeat, Jury, judges=None),
+    "second_opinion": Kind(Jury.second_opinion),
     "include": Kind(_include, path=PATH),
     "llm": Kind(judges.LLMJudge),
     "pairwise": Kind(judges.PairwiseJudge),

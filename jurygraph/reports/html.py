@@ -25,6 +25,7 @@ from jurygraph.judges.llm.pairwise import PairwiseJudge
 from jurygraph.reports.rendering import clipped, macros, templates
 from jurygraph.reports.rows import Table, jury_name, marks, origin, preview
 from jurygraph.reports.text import visible
+from jurygraph.voting.comparisons import outcome_of
 
 PAGE = 50
 _PACK_CHARACTERS = 2_000_000
@@ -72,6 +73,8 @@ class _Prompts:
             if not row.case or path not in self._judges:
                 continue
             if vote.error and vote.error.kind in _UNSENT and not vote.usage.calls:
+                continue
+            if outcome_of(vote) == "tie" and not vote.usage.calls:  # the answers were identical
                 continue
             judge, opening, number = self._judges[path]
             messages = _messages(judge, row.case.blind())

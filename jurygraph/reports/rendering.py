@@ -15,7 +15,7 @@ from jurygraph.core.errors import InputError
 from jurygraph.core.transcripts import entries
 from jurygraph.core.values import fix_surrogates
 from jurygraph.deliberation.record import Decision
-from jurygraph.reports.rows import on_labels
+from jurygraph.reports.rows import comparisons, on_labels
 from jurygraph.reports.text import count, money, one_line, percent, usage_line, visible
 
 MOST_CHARACTERS = 50_000
@@ -39,6 +39,7 @@ def templates(*, whole: bool = False) -> Environment:
     environment.filters.update(
         as_decision=_as_decision,
         clipped=partial(clipped, limit=sys.maxsize) if whole else clipped,
+        comparisons=comparisons,
         counted=count,
         entries=lambda case: list(entries(case.messages or (), case.images)),
         images_in=images_in,

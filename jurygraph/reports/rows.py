@@ -6,11 +6,12 @@ from typing import NamedTuple, TypeVar
 
 from jurygraph.analysis.corrected import FEWEST_LABELS
 from jurygraph.analysis.figures import RunFigures
+from jurygraph.analysis.rates import Figures
 from jurygraph.analysis.results import JudgedCases
 from jurygraph.core.judgment import Judgment, Verdict
 from jurygraph.core.values import Json
 from jurygraph.datasets.results import Result, reasons
-from jurygraph.reports.text import count, percent
+from jurygraph.reports.text import count, one_line, percent
 from jurygraph.voting.procedure import is_degraded
 
 T = TypeVar("T")
@@ -56,6 +57,23 @@ def on_labels(results: JudgedCases) -> str:
     return "to correct for it, label a random sample, with cases of every outcome"
 
 
+def comparisons(results: JudgedCases) -> list[str]:
+    """The jury's wins, losses and ties. If it also rules on other things, its pairwise seats'."""
+    compared: dict[str, Figures] = {"": results}
+    if results.win_rate is None:
+        compared = {f", by {one_line(seat, 80)}": each for seat, each in results.judges.items()}
+    lines = []
+    for whose, figures in compared.items():
+        if figures.win_rate is None:
+            continue
+        counts = figures.comparisons_in_words()
+        if rest := results.total - figures.wins - figures.losses - figures.ties:
+            counts += f", {rest:,} not compared"
+        rate = percent(figures.win_rate)
+        lines.append(f"Against the reference{whose}: {counts}. Win rate {rate}, with ties as half.")
+    return lines
+
+
 def slice_name(value: Hashable) -> str:
     return "(none)" if value is None else str(value)
 
@@ -82,6 +100,7 @@ def slices_table(column: str, slices: Mapping[Hashable, RunFigures]) -> Table:
         seat for each in judges for seat, figures in each.items() if figures.mean_score is not None
     )
     has_corrected = any(each.corrected for each in shown.values())
+    has_comparisons = any(each.win_rate is not None for each in shown.values())
     rows = []
     for (value, figures), seats in zip(shown.items(), judges, strict=True):
         row = [slice_name(value), f"{figures.total:,}", f"{figures.total - figures.judged:,}"]
@@ -89,11 +108,15 @@ def slices_table(column: str, slices: Mapping[Hashable, RunFigures]) -> Table:
         if has_corrected:
             found = figures.corrected
             row.append(_with_interval(found.rate, found.interval) if found else "")
+        if has_comparisons:
+            row += [f"{number:,}" for number in (figures.wins, figures.losses, figures.ties)]
         scores = (seats[seat].mean_score if seat in seats else None for seat in graded)
         rows.append(row + ["" if score is None else f"{score:.2f}" for score in scores])
     headers = [column, "total", "unjudged", "pass rate (95% interval)"]
     if has_corrected:
         headers.append("corrected")
+    if has_comparisons:
+        headers += ["wins", "losses", "ties"]
     headers += [f"{seat} score" for seat in graded]
     return Table(f"By {column}", headers, rows, left_out(slices))
 

@@ -9,6 +9,7 @@ from jurygraph.core.display import Displayed
 from jurygraph.core.errors import JurygraphError
 from jurygraph.core.judgment import Judgment, Usage, Verdict
 from jurygraph.core.values import Text, Value
+from jurygraph.voting.second_opinion import lacks_an_opinion
 
 ReviewOutcome = Literal["approved", "rejected", "degraded", "unreviewed"]
 SeatPath = tuple[str, ...]
@@ -93,15 +94,16 @@ def _cause(vote: Judgment) -> str:
 
 def _uncounted(verdict: Verdict, people: Collection[SeatPath]) -> Iterator[tuple[str, str]]:
     """Fails in a jury that gave no ruling, which that doesn't excuse: a person's, and any that
-    went uncounted because the strategy crashed."""
+    went uncounted because the strategy crashed or the other of two opinions never came."""
     for path, jury in verdict.walk():
         if _has_ruled(jury):
             continue
         crashed = jury.error is not None and jury.error.kind == "strategy"
+        all_stand = crashed or lacks_an_opinion(jury)
         for seat in _seat_votes(jury):
             place = (*path, seat.judge)
             failing = {(*place, *inner) for inner, vote in seat.walk() if vote.status == "fail"}
-            if seat.status == "fail" and (crashed or not failing.isdisjoint(people)):
+            if seat.status == "fail" and (all_stand or not failing.isdisjoint(people)):
                 yield from _objections(seat, place)
 
 

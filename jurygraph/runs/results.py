@@ -24,7 +24,7 @@ class Results(JudgedCases):
     `not_run`. `judges` has each seat's figures, by path. `usage` is what the verdicts rest on,
     `spent` is the part of it that this call paid for, and `reused` counts the stored answers.
     `stopped` says which budget or outage ended the run, if one did. `corrected` is people's pass
-    rate, given enough labels.
+    rate, given enough labels. A pairwise run also has `wins`, `losses`, `ties` and `win_rate`.
     """
 
     frame_index: Any = None

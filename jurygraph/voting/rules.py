@@ -20,13 +20,16 @@ from jurygraph.voting.procedure import (
     summarise,
 )
 from jurygraph.voting.strategies import (
+    MARK,
     AllMustPass,
     AtLeast,
     Ballot,
     Consensus,
     Count,
     Custom,
+    Median,
     Strategy,
+    WeightedAverage,
     exact,
 )
 
@@ -47,6 +50,8 @@ class Rules(Procedure):
     """A strategy's procedure. The seats' order decides who is asked first, but never the status.
 
     `one_question` says that the seats are opinions on the same criteria, and no checklist.
+    `has_grades` says that some give grades, and `compare` that all compare two answers. Either
+    way, an average on the mark is no pass.
     """
 
     def __init__(
@@ -60,6 +65,8 @@ class Rules(Procedure):
         on_error: OnError = "unknown",
         early_stop: bool | Literal["race"] = False,
         one_question: bool = False,
+        has_grades: bool = False,
+        compare: bool = False,
     ) -> None:
         self.seats = list(seats)
         self.strategy = strategy
@@ -69,6 +76,7 @@ class Rules(Procedure):
         self.on_error = on_error
         self.early_stop = early_stop
         self.one_question = one_question
+        self._has_grades, self._compare = has_grades, compare
         self.runs_user_code = isinstance(strategy, Custom)
         self.is_monotone = not self.runs_user_code
         self._exact_weights = {seat: exact(weight) for seat, weight in self.weights.items()}
@@ -150,8 +158,13 @@ class Rules(Procedure):
 
     def needs_from(self, seat: str, needs: Needs) -> Needs:
         # all_must_pass decides by the statuses, but its own score is the lowest of its seats'.
-        hands_on_scores = needs.score and isinstance(self.strategy, AllMustPass)
+        hands_on_scores = needs.score and (isinstance(self.strategy, AllMustPass) or self._is_lone)
         return needs._replace(score=self.strategy.reads_scores or hands_on_scores, sure=False)
+
+    @property
+    def _is_lone(self) -> bool:
+        """Whether it only seats one judge, whose score is then its own."""
+        return len(self.seats) == 1 and not self.runs_user_code
 
     def asks_at_once(self, needs: Needs) -> bool:
         # An early stop keeps the status of the full vote, but not its score.
@@ -165,6 +178,8 @@ class Rules(Procedure):
         if not isinstance(judgment, Verdict) or judgment.skipped or judgment.status not in _EITHER:
             return False
         votes = judgment.individual
+        if self._has_grades and any(vote.score == MARK for vote in votes):
+            return False
         return len({vote.status for vote in votes}) == 1 and not any(vote.error for vote in votes)
 
     def next_seats(self, votes: Votes, needs: Needs = STATUS_ONLY) -> list[str]:
@@ -210,10 +225,14 @@ class Rules(Procedure):
             if count.note:
                 reasoning += f" ({count.note})"
         vetoed = [ballot.seat for ballot in known if self._vetoes(ballot, status, known)]
+        score = count.score
+        if self._is_lone and not vetoed:
+            own = (vote.score for vote in asked if vote.status == status and vote.score is not None)
+            score = next(own, score)
         return Verdict(
             judge=name,
             status=status,
-            score=None if count.score is None or cause else round(float(count.score), 9),
+            score=None if score is None or cause else round(float(score), 9),
             reasoning=reasoning,
             error=cause,
             usage=total_usage(vote.usage for vote in asked),
@@ -297,11 +316,30 @@ class Rules(Procedure):
         cast = [ballot for ballot in ballots if ballot.status != "abstain"]
         if not cast:
             return Count("abstain", None)
+        averages = isinstance(self.strategy, WeightedAverage | Median)
+        if averages and self._compare:  # left out, a tie would lift the average of a few wins
+            cast += [ballot for ballot in ballots if _is_graded_tie(ballot)]
         short = quorum and self.strategy.needs_quorum and len(cast) < self.quorum
         objection = isinstance(self.strategy, Consensus) and any(b.status == "fail" for b in cast)
         if short and not objection:
             return Count("abstain", None, f"short of the quorum of {self.quorum}")
-        return self.strategy.count(cast, len(ballots) - len(cast))
+        count = self.strategy.count(cast, len(ballots) - len(cast))
+        return self._off_the_mark(count) if averages else count
+
+    def _off_the_mark(self, average: Count) -> Count:
+        """An average reaches the usual threshold with a middle grade, or with a win and a loss."""
+        is_usual = self.strategy.settings()["threshold"] == MARK
+        if not is_usual or average.score is None or round(average.score, 9) != MARK:
+            return average
+        if self._compare:
+            return average._replace(status="abstain", note="a tie")
+        if self._has_grades:
+            return average._replace(status="fail", note=f"with grades, a pass is above {MARK}")
+        return average
+
+
+def _is_graded_tie(ballot: Ballot) -> bool:
+    return ballot.status == "abstain" and ballot.score == MARK
 
 
 def _hopes(wave: list[str], *, with_dissent: bool) -> Iterator[Votes]:

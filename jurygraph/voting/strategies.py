@@ -16,6 +16,9 @@ from jurygraph.core.values import Json
 
 Exact = Fraction | int
 
+MARK = 0.5
+"""The score of a middle grade, and of a tie between two answers. Neither is a pass."""
+
 
 @lru_cache(maxsize=4096)
 def exact(number: float) -> Exact:

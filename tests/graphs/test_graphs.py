@@ -126,6 +126,21 @@ def test_self_consistency_outvotes_a_stray_reply_and_stops_when_it_is_settled(se
     }
 
 
+def test_the_second_opinion_comes_from_the_other_model_and_only_in_doubt(server, monkeypatch):
+    monkeypatch.setenv("JURYGRAPH_SECOND_MODEL", "ollama:other")
+    cases = sample("second_opinion")
+    grades = {"stated": (5,), "contradicted": (1,), "inferred": (3, 5), "embellished": (4, 1)}
+
+    def reply(request):
+        id = next(id for id, case in cases.items() if case["output"] in text_of(request))
+        return score(grades[id][request.body["model"] == "other"])
+
+    server.script(reply)
+    assert {id: (v.status, v.usage.calls) for id, v in judge("second_opinion").items()} == {
+        id: (case["label"], len(grades[id])) for id, case in cases.items()
+    }
+
+
 @pytest.fixture
 def _split_on_the_overstated_answer(server):
     split = [True, False, False]

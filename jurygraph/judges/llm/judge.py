@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from jurygraph.core.case import Case
-from jurygraph.core.checks import NonBlank, checked
+from jurygraph.core.checks import Flag, NonBlank, checked
 from jurygraph.core.errors import InputError
 from jurygraph.core.judgment import Judgment
 from jurygraph.core.values import Json, digest
@@ -21,11 +21,12 @@ from jurygraph.judges.llm.criteria import (
 )
 from jurygraph.judges.llm.examples import Example
 from jurygraph.judges.llm.prompts import judge_opening, show_case
-from jurygraph.judges.llm.scales import Labelled, Numeric, PassFail, Scale
+from jurygraph.judges.llm.scales import Graded, Labelled, Numeric, PassFail, Scale
 from jurygraph.judges.llm.view import check_has, read_sees
 from jurygraph.models.calling import Model, Models
 from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.user_code import built_in
+from jurygraph.voting.strategies import MARK
 
 
 class LLMJudge(Judge):
@@ -34,9 +35,10 @@ class LLMJudge(Judge):
     `criteria` is your own text, or `correctness`, `groundedness` (or `faithfulness`), `relevance`,
     `code_quality`, `task_completion`, `tool_use`, `instruction_following`, `safety` or
     `helpfulness`. The model says pass or fail, unless you give a `scale` such as `(1, 5)` or
-    `labels` mapped to scores; then the score, from 0 to 1, passes from `threshold`. `sees` names
-    the fields that the model sees beside the output, and `metadata` the keys of the case's
-    metadata. `timeout` is in seconds, for each try.
+    `labels` mapped to scores; then the score, from 0 to 1, passes from `threshold`. With
+    `graded`, it picks one of five grades whose meanings are written out, and the top two pass.
+    `sees` names the fields that the model sees beside the output, and `metadata` the keys of the
+    case's metadata. `timeout` is in seconds, for each try.
 
     >>> LLMJudge("The output is polite.", model="ollama:llama3.2", scale=(1, 5), threshold=0.75)
     """
@@ -59,11 +61,13 @@ class LLMJudge(Judge):
         name: str | None = None,
         timeout: float | None = None,
         retries: int = 3,
+        graded: Flag = False,
     ) -> None:
         super().__init__(name=name, timeout=None)
         self.criteria = criteria
         # Two underscores, as users' subclasses are apt to have a `_model` of their own.
-        self.__scale = _choose_scale(scale, labels, threshold)
+        self.__scale = _choose_scale(scale, labels, threshold, graded)
+        self.gives_grades = graded
         self.scored = not isinstance(self.__scale, PassFail)
         self.shown_metadata = [metadata] if isinstance(metadata, str) else list(metadata)
         self.shown_fields = read_sees(sees)
@@ -109,7 +113,11 @@ class LLMJudge(Judge):
             "labels": self.__labels,
             "threshold": self.__scale.threshold,
             **({} if self.shown_fields is None else {"sees": list(self.shown_fields)}),
+            **({"graded": True} if self.gives_grades else {}),
         }
+
+    def is_sure(self, judgment: Judgment) -> bool:
+        return super().is_sure(judgment) and not (self.gives_grades and judgment.score == MARK)
 
     def prompt(self, case: CaseLike) -> list[BaseMessage]:
         """The messages that are sent for this case."""
@@ -131,8 +139,15 @@ class LLMJudge(Judge):
 
 
 def _choose_scale(
-    scale: tuple[float, float] | None, labels: Mapping[str, float] | None, threshold: float | None
+    scale: tuple[float, float] | None,
+    labels: Mapping[str, float] | None,
+    threshold: float | None,
+    graded: bool,
 ) -> Scale:
+    if graded:
+        if (scale, labels, threshold) != (None, None, None):
+            raise InputError("graded has its own scale. Drop it, or scale, labels and threshold.")
+        return Graded()
     if scale is not None and labels is not None:
         raise InputError("Give a scale or labels, not both.")
     if threshold is not None and not (isinstance(threshold, int | float) and 0 <= threshold <= 1):

@@ -1,4 +1,4 @@
-"""What a model judge answers with: pass or fail, a number on a scale, or a label."""
+"""What a model judge answers with: pass or fail, a grade, a number on a scale, or a label."""
 
 import math
 import re
@@ -12,6 +12,7 @@ from jurygraph.core.errors import InputError
 from jurygraph.core.judgment import Judgment
 from jurygraph.core.values import Json
 from jurygraph.models.reading import Form
+from jurygraph.voting.strategies import MARK
 
 _REASONING = '{"reasoning": "<one or two sentences>", '
 _SCORE = re.compile(
@@ -96,6 +97,33 @@ class Numeric(Scale):
 
     def outcome(self, ruling: float) -> Json:
         return self._scored((ruling - self.low) / (self.high - self.low), ruling)
+
+
+class Graded(Numeric):
+    """The grades say how sure it is that the criteria are met. If they said how much of them is
+    met, an output with one made-up claim among ten would get a 4, and pass."""
+
+    def __init__(self) -> None:
+        super().__init__((1, 5), MARK)
+        self.schema = {"type": "integer"}
+        self.instructions = (
+            _REASONING + '"score": 1 | 2 | 3 | 4 | 5}\n'
+            "5: The output clearly meets all of the criteria.\n"
+            "4: It probably meets all of them. You found no fault, but a point is open to doubt.\n"
+            "3: It is as likely to fall short as to meet them, or there is no way to tell.\n"
+            "2: It probably falls short of them, in whole or in part.\n"
+            "1: It clearly falls short. One clear fault is enough, however good the rest is.\n"
+            "An output that meets the criteria only in part gets 1 or 2."
+        )
+
+    def spell(self, ruling: object) -> float:
+        if not isinstance(grade := super().spell(ruling), int):
+            raise ValueError(f'"score" must be 1, 2, 3, 4 or 5, not {ruling!r:.60}.')
+        return grade
+
+    def outcome(self, ruling: float) -> Json:
+        fields = super().outcome(ruling)
+        return fields | {"passed": fields["score"] > MARK}
 
 
 class Labelled(Scale):
