@@ -22,9 +22,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jurygraph import Judgment, Jury
+from jurygraph import Judgment, Jury, Verdict
 from jurygraph.testing import ScriptedModel
-from jurygraph.voting.procedure import Procedure
 
 SPLITS = 10
 LIKE_SKILL = 3.0
@@ -35,14 +34,15 @@ Floats = NDArray[np.float64]
 
 
 class Trial(NamedTuple):
-    """One ordered pair on one split. Gains are in points of accuracy."""
+    """One ordered pair on one split. Differences are in points of all the cases."""
 
     pair: tuple[str, str]
     group: str
     alone: float
     gain: float
-    over_first: float
     over_best: float
+    wrong_passes: float
+    on_the_mark: float
     judges: float
 
 
@@ -65,8 +65,11 @@ def vote_of(seat: str, score: float | None, pairwise: bool) -> Judgment:
     return Judgment(judge=seat, passed=score > 0.5, score=score)
 
 
-def credit(status: str, label: str) -> float:
-    return 100.0 * (status == label) if status in ("pass", "fail") else 50.0
+def marks(statuses: list[str], labels: list[str]) -> Floats:
+    """For each case, in per cent: how right the ruling is, and whether it is a wrong pass."""
+    said, truth = np.array(statuses), np.array(labels)
+    right = np.where(np.isin(said, ["pass", "fail"]), said == truth, 0.5)
+    return 100 * np.column_stack([right, (said == "pass") & (truth == "fail")])
 
 
 def trials(
@@ -74,31 +77,26 @@ def trials(
 ) -> Iterator[Trial]:
     models = [ScriptedModel(model_name=name) for name in ("one", "other")]  # never called
     jury = Jury.second_opinion("correctness", models=models, pairwise=pairwise, near=near)
-    procedure: Procedure = jury.voting_procedure
 
     @cache
-    def hear(*scores: float | None) -> tuple[str, int]:
+    def hear(*scores: float | None) -> Verdict:
         recorded, votes = dict(zip(jury.seats, scores, strict=True)), dict[str, Judgment]()
-        while seats := procedure.next_seats(votes):
+        while seats := jury.voting_procedure.next_seats(votes):
             votes |= {seat: vote_of(seat, recorded[seat], pairwise) for seat in seats}
-        return procedure.verdict(jury.name, votes).status, len(votes)
-
-    def credits(statuses: list[str]) -> Floats:
-        return np.array([credit(*each) for each in zip(statuses, labels, strict=True)])
+        return jury.voting_procedure.verdict(jury.name, votes)
 
     alone = {
-        name: credits([vote_of(name, score, pairwise).status for score in scores])
+        name: marks([vote_of(name, score, pairwise).status for score in scores], labels)
         for name, scores in judges.items()
     }
     silent = {name for name, scores in judges.items() if scores.count(None) > len(labels) / 2}
     for first, second in permutations(judges, 2):
-        heard = [hear(*scores) for scores in zip(judges[first], judges[second], strict=True)]
-        together = credits([status for status, _ in heard])
-        asked = np.array([count for _, count in heard])
+        verdicts = [hear(*scores) for scores in zip(judges[first], judges[second], strict=True)]
+        together = marks([verdict.status for verdict in verdicts], labels)
         for seed in range(SPLITS):
             order = np.random.default_rng(seed).permutation(len(labels))
             train, test = order[: len(order) // 2], order[len(order) // 2 :]
-            skill = {name: each[train].mean() for name, each in alone.items()}
+            skill = {name: each[train, 0].mean() for name, each in alone.items()}
             better = max(sorted([first, second]), key=skill.__getitem__)
             best = max(skill, key=skill.__getitem__)
             group = "like skill"
@@ -106,11 +104,16 @@ def trials(
                 group = "one or both mostly silent"
             elif abs(skill[first] - skill[second]) > LIKE_SKILL:
                 group = "unlike, better first" if better == first else "unlike, weaker first"
-            gains = (
-                together[test].mean() - alone[name][test].mean() for name in (better, first, best)
-            )
+            gain, wrong_passes = (together - alone[better])[test].mean(axis=0)
             yield Trial(
-                (first, second), group, alone[better][test].mean(), *gains, asked[test].mean()
+                (first, second),
+                group,
+                alone=alone[better][test, 0].mean(),
+                gain=gain,
+                over_best=(together - alone[best])[test, 0].mean(),
+                wrong_passes=wrong_passes,
+                on_the_mark=100 * np.mean([verdicts[at].score == 0.5 for at in test]),
+                judges=np.mean([len(verdicts[at].individual) for at in test]),
             )
 
 
@@ -125,10 +128,11 @@ def report(name: str, found: list[Trial], each_pair: bool) -> None:
         # A pair that falls in a group on only a split or two would widen the range with noise.
         usual = [np.mean(gains) for gains in by_pair.values() if len(gains) >= SPLITS / 2]
         span = f"{min(usual):+.1f} to {max(usual):+.1f}" if usual else ""
-        alone, gain, over_first, over_best, judges = np.mean([each[2:] for each in members], axis=0)
+        mean = Trial(members[0].pair, group, *np.mean([each[2:] for each in members], axis=0))
         print(
-            f"| {name} | {group} | {len(members) / SPLITS:.1f} | {alone:.1f} | {gain:+.1f} "
-            f"| {span} | {over_first:+.1f} | {over_best:+.1f} | {judges:.2f} |"
+            f"| {name} | {group} | {len(members) / SPLITS:.1f} | {mean.alone:.1f} "
+            f"| {mean.gain:+.1f} | {span} | {mean.over_best:+.1f} | {mean.wrong_passes:+.1f} "
+            f"| {mean.on_the_mark:.0f} | {mean.judges:.2f} |"
         )
 
 
@@ -145,9 +149,9 @@ def main() -> None:
         parser.error("name at least one file of votes")
     print(
         "| File | Judges | Ordered pairs | Better alone, % | Gain | Range over pairs "
-        "| Over the first | Over the file's best | Judges a case |"
+        "| Over the file's best | Wrong passes | On the mark, % | Judges a case |"
     )
-    print("|---" * 9 + "|")
+    print("|---" * 10 + "|")
     for path in paths:
         found = trials(*read(path), path in options.comparisons, options.near)
         report(path.stem, list(found), options.each_pair)

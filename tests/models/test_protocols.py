@@ -54,6 +54,12 @@ def test_a_pairwise_judge(server, model):
     assert (judgment.status, judgment.usage.calls) == ("abstain", 2)
 
 
+def test_graded_judges(server, model):
+    server.script({"reasoning": "Likely.", "score": 4}, {"reasoning": "So.", "better": "A clearly"})
+    assert LLMJudge("Right.", model=model, graded=True).vote(CASE).score == 0.75
+    assert PairwiseJudge(model=model, graded=True).vote(CASE | {"reference": "Rome"}).score == 0.5
+
+
 def test_a_deliberation(server, model):
     reply = replier("AAB")
     server.script(lambda request: reply("\n".join(texts_in(request.body))))

@@ -387,3 +387,13 @@ def test_workers_run_code_again_and_ask_the_model_that_the_config_chooses(cluste
     assert evaluate(jury, CASES[:4], max_calls=2, **options).passed == 2
     state.write_text("broken")
     assert evaluate(jury, CASES[:4], **options).failed == 4
+
+
+@services
+@pytest.mark.usefixtures("cluster")
+def test_a_second_opinion_keeps_its_rule_in_the_workers(server, tmp_path):
+    server.script(lambda request: {"score": 5 if "answer 0." in str(request.body) else 3})
+    models = [server.options("ollama", name) for name in ("one", "other")]
+    jury = Jury.second_opinion("Good.", models=models)
+    results = evaluate(jury, CASES[:4], store=tmp_path / "runs.db", **RAY)
+    assert (results.passed, results.failed, len(server.requests)) == (1, 3, 7)

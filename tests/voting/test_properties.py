@@ -70,7 +70,10 @@ def decide(rules, votes):
     )
     letter = letters.pop() if len(letters) == 1 else "E"
     sure = letter in "PF" and {vote.letter for vote in votes.values()} in ({"P"}, {"F"})
-    return Vote(letter, count(rules, known)[1], sure)
+    score = count(rules, known)[1]
+    if len(votes) == 1 and not (letter == "F" and rules["veto"]):  # a lone judge keeps its own
+        score = next((vote.score for vote in votes.values() if vote.score is not None), score)
+    return Vote(letter, score, sure)
 
 
 def expected(tree):

@@ -53,7 +53,8 @@ def _read_grade(fields: Json) -> tuple[str, str]:
 
 
 def _form(choices: list[str], read: Callable[[Json], tuple[str, str]]) -> Form[tuple[str, str]]:
-    properties = {"reasoning": {"type": "string"}, "better": {"type": "string", "enum": choices}}
+    better: Json = {"type": "string", "enum": choices}
+    properties = {"reasoning": {"type": "string"}, "better": better}
     return Form("comparison", properties, "better", read, prose=True)
 
 
