@@ -9,6 +9,7 @@ from jurygraph.analysis.corrected import Corrected, Group, corrected_rate
 from jurygraph.analysis.rates import Figures, Passes, check_rate
 from jurygraph.core.judgment import Verdict
 from jurygraph.datasets.results import Result
+from jurygraph.voting.comparisons import is_tie
 
 
 class RunFigures(Figures):
@@ -24,7 +25,7 @@ class RunFigures(Figures):
         self.error_kinds: Counter[str] = Counter()
         self._seats = seats
         self._judges = defaultdict(Figures, {seat: Figures() for seat in seats})
-        self._repeats = 0
+        self._repeats = self._tied = 0
         self._outcomes: Counter[str] = Counter()
         self.unsure = 0
         self._people: dict[tuple[bool | None, str], Passes] = defaultdict(Passes)
@@ -37,6 +38,7 @@ class RunFigures(Figures):
         self.trials = max(self.trials, row.trial or 1)
         self._repeats += (row.trial or 1) > 1
         self.degraded += verdict.degraded
+        self._tied += is_tie(verdict)
         self.waiting += outcome == "waiting"
         self.not_run += outcome == "not_run"
         if outcome in ("waiting", "not_run"):
@@ -136,7 +138,7 @@ class RunFigures(Figures):
         check_rate(min_pass_rate)
         if not corrected:
             needed = Fraction(str(min_pass_rate)) * self.total
-            return reaches(needed, self.passed, self.total - self.failed)
+            return reaches(needed, self.passed, self.total - self.failed - self._tied)
         return reaches(min_pass_rate, *found) if (found := self.corrected_range) else None
 
     def summary(self) -> dict[str, Any]:

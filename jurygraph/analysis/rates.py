@@ -7,7 +7,7 @@ from typing import Any
 from jurygraph.core.case import Label
 from jurygraph.core.errors import InputError
 from jurygraph.core.judgment import Judgment, Usage
-from jurygraph.voting.comparisons import outcome_of
+from jurygraph.voting.comparisons import is_tie, outcome_of
 
 Z = 1.959964  # 95% of a normal distribution lies within this many standard deviations
 
@@ -99,7 +99,7 @@ class Figures(Passes):
 
     @property
     def mean_score(self) -> float | None:
-        """The mean score of its passes and fails, or None if none has a score."""
+        """The mean score of its passes, fails and ties, or None if none has a score."""
         return round(self._score_sum / self._scored, 9) if self._scored else None
 
     @property
@@ -132,9 +132,9 @@ class Figures(Passes):
             if label:
                 self.labelled += 1
                 self.correct += vote.status == label
-            if vote.score is not None:
-                self._scored += 1
-                self._score_sum += vote.score
+        if vote.score is not None and (vote.status in ("pass", "fail") or is_tie(vote)):
+            self._scored += 1
+            self._score_sum += vote.score
 
     def _add_usage(self, usage: Usage) -> None:
         if usage.calls:

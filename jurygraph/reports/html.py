@@ -25,7 +25,7 @@ from jurygraph.judges.llm.pairwise import PairwiseJudge
 from jurygraph.reports.rendering import clipped, macros, templates
 from jurygraph.reports.rows import Table, jury_name, marks, origin, preview
 from jurygraph.reports.text import visible
-from jurygraph.voting.comparisons import outcome_of
+from jurygraph.voting.comparisons import is_tie
 
 PAGE = 50
 _PACK_CHARACTERS = 2_000_000
@@ -74,7 +74,7 @@ class _Prompts:
                 continue
             if vote.error and vote.error.kind in _UNSENT and not vote.usage.calls:
                 continue
-            if outcome_of(vote) == "tie" and not vote.usage.calls:  # the answers were identical
+            if is_tie(vote) and not vote.usage.calls:  # the answers were identical
                 continue
             judge, opening, number = self._judges[path]
             messages = _messages(judge, row.case.blind())

@@ -6,12 +6,11 @@ from typing import NamedTuple, TypeVar
 
 from jurygraph.analysis.corrected import FEWEST_LABELS
 from jurygraph.analysis.figures import RunFigures
-from jurygraph.analysis.rates import Figures
 from jurygraph.analysis.results import JudgedCases
 from jurygraph.core.judgment import Judgment, Verdict
 from jurygraph.core.values import Json
 from jurygraph.datasets.results import Result, reasons
-from jurygraph.reports.text import count, one_line, percent
+from jurygraph.reports.text import count, percent
 from jurygraph.voting.procedure import is_degraded
 
 T = TypeVar("T")
@@ -57,21 +56,15 @@ def on_labels(results: JudgedCases) -> str:
     return "to correct for it, label a random sample, with cases of every outcome"
 
 
-def comparisons(results: JudgedCases) -> list[str]:
-    """The jury's wins, losses and ties. If it also rules on other things, its pairwise seats'."""
-    compared: dict[str, Figures] = {"": results}
+def comparisons(results: JudgedCases) -> str:
+    """The wins, losses and ties of a pairwise run. It is empty for any other."""
     if results.win_rate is None:
-        compared = {f", by {one_line(seat, 80)}": each for seat, each in results.judges.items()}
-    lines = []
-    for whose, figures in compared.items():
-        if figures.win_rate is None:
-            continue
-        counts = figures.comparisons_in_words()
-        if rest := results.total - figures.wins - figures.losses - figures.ties:
-            counts += f", {rest:,} not compared"
-        rate = percent(figures.win_rate)
-        lines.append(f"Against the reference{whose}: {counts}. Win rate {rate}, with ties as half.")
-    return lines
+        return ""
+    counts = results.comparisons_in_words()
+    if rest := results.total - results.wins - results.losses - results.ties:
+        counts += f", {rest:,} not compared"
+    rate = percent(results.win_rate)
+    return f"Against the reference: {counts}. Win rate {rate}, with ties as half."
 
 
 def slice_name(value: Hashable) -> str:

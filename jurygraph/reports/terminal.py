@@ -109,7 +109,8 @@ def _judges(results: JudgedCases) -> Table:
 
 def _totals(results: JudgedCases) -> Iterator[str]:
     yield f"{results.counts_in_words()}."
-    yield from rows.comparisons(results)
+    if compared := rows.comparisons(results):
+        yield compared
     if results.interval:
         low, high = results.interval
         rate = f"{results.pass_rate:.1%}"

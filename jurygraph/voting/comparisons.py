@@ -18,15 +18,25 @@ def outcome_of(vote: Judgment) -> Outcome | None:
         return None
     if not isinstance(vote, Verdict):
         return outcome if _is_pairwise(vote, outcome) else None
-    deciding = [each for each in vote.individual if vote.decided_by in (None, each.judge)]
-    below = [outcome_of(each) for each in deciding if each.status != "error"]
-    if not below or None in below:
+    below = [outcome_of(each) for each in vote.individual if each.status != "error"]
+    compared = [each for each in below if each is not None]
+    if not compared:
         return None
+    if vote.decided_by and not vote.weights:  # a cascade, whose later stages overrule the earlier
+        return compared[-1]
+    if len(compared) < len(below):  # its status is also about other things
+        lead = compared.count("win") - compared.count("loss")
+        return "win" if lead > 0 else "loss" if lead < 0 else "tie"
     # A jury may fail an even split, or a narrow win. Neither is a loss.
     if vote.score is not None and (vote.score <= MARK if vote.passed else vote.score >= MARK):
         outcome = "tie"
     # `on_error` can make a pass, a fail or an abstention of errors alone.
-    return outcome if len(below) == len(deciding) or outcome in below else None
+    return outcome if len(below) == len(vote.individual) or outcome in compared else None
+
+
+def is_tie(vote: Judgment) -> bool:
+    """Whether it abstains with a tie. Unlike other abstentions, that is known to be no pass."""
+    return vote.status == "abstain" and outcome_of(vote) == "tie"
 
 
 def _is_pairwise(vote: Judgment, outcome: Outcome) -> bool:

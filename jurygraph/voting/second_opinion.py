@@ -61,6 +61,8 @@ class SecondOpinion(Procedure):
             mean = round(sum(scores, Fraction()) / len(scores), 9)
             status = "pass" if mean > MARK else "fail" if mean < MARK else self._on_the_mark
             note = f"score {float(mean):.3g}, and a pass is above {MARK}"
+            if status == "abstain":
+                note = "a tie"
         else:
             if any(vote.status == "error" for vote in asked):
                 cause = cause_of(used)

@@ -5,7 +5,7 @@ import json
 import pytest
 from rich.console import Console
 
-from jurygraph import Cascade, Jury, PairwiseJudge, Results, evaluate
+from jurygraph import Cascade, Jury, PairwiseJudge, Results, Stage, evaluate
 from jurygraph.judges import Length
 from jurygraph.reports.terminal import results_view
 from jurygraph.testing import ScriptedModel
@@ -60,10 +60,22 @@ def test_a_pairwise_run_reports_wins_losses_and_ties_also_from_its_file(jury, tm
     assert LINE in (tmp_path / "report.html").read_text()
 
 
-def test_a_jury_that_also_checks_other_things_reports_its_pairwise_seat():
-    results = evaluate(Jury([Length(min=5), judge()], strategy="all_must_pass"), CASES)
-    assert (counts(results), results.win_rate) == ((0, 0, 0), None)
-    assert f"Against the reference, by pairwise: {LINE}" in printed(results)
+@pytest.mark.parametrize(
+    "jury",
+    [
+        lambda: Jury([Length(min=6), judge()], strategy="all_must_pass"),
+        lambda: Jury([Length(min=6), judge()], veto=["pairwise"]),
+        lambda: Cascade([judge(), Length(min=6)]),
+        lambda: Cascade([Stage(judge(), stop_on="sure"), Length(min=6)]),
+    ],
+)
+def test_what_else_a_jury_checks_changes_no_comparison(jury):
+    assert counts(evaluate(jury(), CASES[:5])) == (2, 1, 2)
+
+
+def test_a_tie_counts_in_the_mean_score_and_leaves_no_gate_open():
+    results = evaluate(judge(), CASES[:5])
+    assert (results.mean_score, results.meets(0.4), results.meets(0.5)) == (0.6, True, False)
 
 
 def test_an_even_split_is_a_tie_and_errors_are_none():
