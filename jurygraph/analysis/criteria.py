@@ -85,6 +85,8 @@ def _in_plain_words(check: Json) -> str | None:
         case {"type": "Contains", "text": texts, "negate": negate}:
             wanted = ", ".join(f'"{text}"' for text in texts) if texts else "the reference"
             return f"The output {'does not contain' if negate else 'contains'} {wanted}."
+        case {"type": "entailment"}:
+            return READY_MADE["groundedness"].text
         case {"type": "Equals", "expected": None}:
             return "The output is the same as the reference."
         case {"type": "NumericMatch", "expected": None, "tolerance": 0, "relative_tolerance": 0}:

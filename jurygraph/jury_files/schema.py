@@ -8,7 +8,7 @@ import inspect
 import json
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from os.path import expanduser, isfile
+from os.path import expanduser, isdir, isfile
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -62,6 +62,11 @@ def _model_in(model: Any, folder: Path) -> Any:
     provider, _, name = model.strip().partition(":")
     file = folder / name.strip()
     return f"local:{file}" if provider == "local" and isfile(file) else model  # noqa: PTH113
+
+
+def _classifier_in(model: str, folder: Path) -> str | Path:
+    """A name on the hub, unless a folder beside the jury file has it."""
+    return folder / model if model.strip() and isdir(folder / model) else model  # noqa: PTH112
 
 
 Reference = Annotated[str, Field(pattern=REFERENCE)]
@@ -181,6 +186,7 @@ TYPES = {
     "include": Kind(_include, path=PATH),
     "llm": Kind(judges.LLMJudge),
     "pairwise": Kind(judges.PairwiseJudge),
+    "entailment": Kind(judges.Entailment, model=Key(str, _classifier_in)),
     "checklist": Kind(judges.Checklist, items=Key(list[str | dict[str, Any]] | None)),
     "agent": Kind(judges.AgentJudge, tools=_TOOLS, commands=Key(list[str | list[str]])),
     "deliberation": Kind(_deliberation, Deliberation),

@@ -2,7 +2,17 @@ import itertools
 
 import pytest
 
-from jurygraph import Cascade, InputError, Judgment, Jury, LLMJudge, PairwiseJudge, Stage, evaluate
+from jurygraph import (
+    Cascade,
+    InputError,
+    Judgment,
+    Jury,
+    LLMJudge,
+    PairwiseJudge,
+    Stage,
+    calibrate,
+    evaluate,
+)
 from jurygraph.testing import ScriptedModel
 from jurygraph.voting import AtLeast, WeightedAverage
 from tests.votes import CASE, Fixed, prefers
@@ -118,3 +128,12 @@ def test_a_veto_an_error_or_a_strategy_of_your_own_still_sets_a_lone_score():
 def test_a_jury_of_one_hands_on_a_whole_score_to_a_jury_that_reads_it():
     quick = Jury([Fixed("P"), Fixed("P"), Fixed("F")], early_stop=True)
     assert Jury([Jury([quick])], strategy="median").vote(CASE).score == pytest.approx(2 / 3)
+
+
+def test_a_policy_fitted_on_comparisons_passes_no_tie(tmp_path):
+    judge = comparing(prefers("Paris", "clearly"))
+    pairs = [("Paris", "Lyon"), ("Paris", "Nice"), ("Lyon", "Paris"), ("Nice", "Lyon")] * 10
+    cases = [{"output": a, "reference": b, "label": a != "Lyon"} for a, b in pairs]
+    evaluate(judge, cases, out=tmp_path / "results.csv")
+    jury = Jury([judge], strategy=calibrate(tmp_path / "results.csv"))
+    assert [jury.vote(case).status for case in cases[1:4]] == ["pass", "fail", "abstain"]

@@ -10,6 +10,7 @@ import yaml
 
 from jurygraph import Cascade, HumanJudge, InputError, Jury, LLMJudge, SetupError, Stage, load
 from jurygraph import judges as library
+from jurygraph.analysis.criteria import criteria_of
 from jurygraph.judges.base import Judge
 from jurygraph.jury_files.jury import import_object, open_jury
 from jurygraph.jury_files.schema import TYPES, json_schema
@@ -495,3 +496,18 @@ def test_a_python_file_that_cannot_be_a_module_is_named():
     write(PASSES, "own_checks.v2.py")
     assert "Rename it" in fault("{type: python, function: 'own_checks.v2.py:rule'}")
     assert "does not exist" in fault(f"{{type: python, function: '{'a' * 300}.py:rule'}}")
+
+
+def test_an_entailment_judge_is_read_and_described_without_its_model_being_loaded():
+    jury = load(write("{type: entailment, model: some/name, threshold: 0.9, fail_below: 0.1}"))
+    made = library.Entailment(model="some/name", threshold=0.9, fail_below=0.1)
+    assert jury.seats["entailment"].settings() == made.settings()
+    assert criteria_of(jury)["entailment"].startswith("Every claim in the output")
+    assert "threshold" in fault("{type: entailment, threshold: 2}")
+
+
+def test_a_classifiers_folder_is_found_beside_the_jury_file():
+    for name in ("config.json", "tokenizer.json", "model.safetensors"):
+        write("{}", f"juries/nli/{name}")
+    jury = load(write("{type: entailment, model: nli}", "juries/jury.yaml"))
+    assert Path(jury.seats["entailment"].model) == Path("juries/nli").resolve()
