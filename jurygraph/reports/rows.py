@@ -56,6 +56,17 @@ def on_labels(results: JudgedCases) -> str:
     return "to correct for it, label a random sample, with cases of every outcome"
 
 
+def comparisons(results: JudgedCases) -> str:
+    """The wins, losses and ties of a pairwise run. It is empty for any other."""
+    if results.win_rate is None:
+        return ""
+    counts = results.comparisons_in_words()
+    if rest := results.total - results.wins - results.losses - results.ties:
+        counts += f", {rest:,} not compared"
+    rate = percent(results.win_rate)
+    return f"Against the reference: {counts}. Win rate {rate}, with ties as half."
+
+
 def slice_name(value: Hashable) -> str:
     return "(none)" if value is None else str(value)
 
@@ -82,6 +93,7 @@ def slices_table(column: str, slices: Mapping[Hashable, RunFigures]) -> Table:
         seat for each in judges for seat, figures in each.items() if figures.mean_score is not None
     )
     has_corrected = any(each.corrected for each in shown.values())
+    has_comparisons = any(each.win_rate is not None for each in shown.values())
     rows = []
     for (value, figures), seats in zip(shown.items(), judges, strict=True):
         row = [slice_name(value), f"{figures.total:,}", f"{figures.total - figures.judged:,}"]
@@ -89,11 +101,15 @@ def slices_table(column: str, slices: Mapping[Hashable, RunFigures]) -> Table:
         if has_corrected:
             found = figures.corrected
             row.append(_with_interval(found.rate, found.interval) if found else "")
+        if has_comparisons:
+            row += [f"{number:,}" for number in (figures.wins, figures.losses, figures.ties)]
         scores = (seats[seat].mean_score if seat in seats else None for seat in graded)
         rows.append(row + ["" if score is None else f"{score:.2f}" for score in scores])
     headers = [column, "total", "unjudged", "pass rate (95% interval)"]
     if has_corrected:
         headers.append("corrected")
+    if has_comparisons:
+        headers += ["wins", "losses", "ties"]
     headers += [f"{seat} score" for seat in graded]
     return Table(f"By {column}", headers, rows, left_out(slices))
 

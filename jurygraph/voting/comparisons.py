@@ -1,0 +1,46 @@
+"""Wins, losses and ties, read from judgments alone, as a results file has no copy of its jury."""
+
+from typing import Literal
+
+from jurygraph.core.judgment import Judgment, Status, Verdict
+from jurygraph.voting.strategies import MARK
+
+Outcome = Literal["win", "loss", "tie"]
+
+COMPARISON = "comparison"
+"""In the metadata of a pairwise judge's vote: its `Outcome`."""
+OUTCOMES: dict[Status, Outcome] = {"pass": "win", "fail": "loss", "abstain": "tie"}
+
+
+def outcome_of(vote: Judgment) -> Outcome | None:
+    """How the output did against the reference. None for an error, or another kind of ruling."""
+    if (outcome := OUTCOMES.get(vote.status)) is None:
+        return None
+    if not isinstance(vote, Verdict):
+        return outcome if _is_pairwise(vote, outcome) else None
+    below = [outcome_of(each) for each in vote.individual if each.status != "error"]
+    compared = [each for each in below if each is not None]
+    if not compared:
+        return None
+    if vote.decided_by and not vote.weights:  # a cascade, whose later stages overrule the earlier
+        return compared[-1]
+    if len(compared) < len(below):  # its status is also about other things
+        lead = compared.count("win") - compared.count("loss")
+        return "win" if lead > 0 else "loss" if lead < 0 else "tie"
+    # A jury may fail an even split, or a narrow win. Neither is a loss.
+    if vote.score is not None and (vote.score <= MARK if vote.passed else vote.score >= MARK):
+        outcome = "tie"
+    # `on_error` can make a pass, a fail or an abstention of errors alone.
+    return outcome if len(below) == len(vote.individual) or outcome in compared else None
+
+
+def is_tie(vote: Judgment) -> bool:
+    """Whether it abstains with a tie. Unlike other abstentions, that is known to be no pass."""
+    return vote.status == "abstain" and outcome_of(vote) == "tie"
+
+
+def _is_pairwise(vote: Judgment, outcome: Outcome) -> bool:
+    match vote.metadata:
+        case {"model": _, "ruling": ["a" | "b" | "tie", "a" | "b" | "tie"]}:  # all that 0.1.0 kept
+            return True
+    return vote.metadata.get(COMPARISON) == outcome
