@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from jurygraph.juries.cascade import Cascade as Cascade
     from jurygraph.juries.cascade import Stage as Stage
     from jurygraph.juries.jury import Jury as Jury
+    from jurygraph.juries.picking.picked import Picked as Picked
     from jurygraph.jury_files.jury import load as load
     from jurygraph.review.graph import Review as Review
     from jurygraph.review.result import Reviewed as Reviewed
@@ -57,6 +58,7 @@ _HOMES = {
     "Cascade": "juries.cascade",
     "Stage": "juries.cascade",
     "Jury": "juries.jury",
+    "Picked": "juries.picking.picked",
     "LLMJudge": "judges.llm.judge",
     "PairwiseJudge": "judges.llm.pairwise",
     "Checklist": "judges.llm.checklist",

@@ -2,10 +2,11 @@
 
 import inspect
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, Self, Unpack
 
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langgraph.channels import LastValue
@@ -26,12 +27,17 @@ from jurygraph.judges.function import code_of
 from jurygraph.judges.human import HumanJudge
 from jurygraph.juries.asking import Seat
 from jurygraph.juries.hearing import Hearing, hearing
+from jurygraph.juries.picking.drafts import Draft, SharedFields, cases_of, list_drafts
+from jurygraph.juries.picking.graph import Picking
+from jurygraph.juries.picking.picked import Picked
 from jurygraph.juries.rejudging import Rejudging, as_tree
 from jurygraph.juries.seats import Judges, name_seats, node_name
 from jurygraph.juries.state import Input, Output, SeatInput, VoteState, votes_in
 from jurygraph.runtime import telemetry
+from jurygraph.runtime.bridge import in_thread
 from jurygraph.runtime.graphs import Builder, Graph
 from jurygraph.runtime.job import Job
+from jurygraph.runtime.lifecycle import opened
 from jurygraph.runtime.nodes import PureNode
 from jurygraph.runtime.place import OnChange, Place
 from jurygraph.runtime.stamps import STANDING_KEY, Stamp
@@ -64,8 +70,11 @@ def _nodes(settings: Mapping[str, Any]) -> set[str]:
     return nodes
 
 
-class Composite(Judge, Job[Verdict], Displayed):
-    """A judge made of seats, which its `voting_procedure` hears and counts."""
+class Composite(Judge, Job[Verdict | Any], Displayed):
+    """A judge made of seats, which its `voting_procedure` hears and counts.
+
+    `resume` gives a `Verdict`, or a `Picked` for a run that `pick` began.
+    """
 
     voting_procedure: Procedure
     _kind = "vote"
@@ -93,8 +102,8 @@ class Composite(Judge, Job[Verdict], Displayed):
         functions = [code_of(each) for each in judges if each.volatile]
         # With an id that is made up for each call, a person would be asked without end.
         overlooks_id = asks_a_person and not any("id" in words_in(each) for each in functions)
-        # What is around a seat is its top jury's to watch.
-        watches = not place.path and bool(asks_a_person or functions)
+        # What is around a seat is for its top jury to watch, or for the pick above that.
+        watches = not (place.path or place.in_pick) and bool(asks_a_person or functions)
 
         def read(given: Json) -> Json:
             # Twice, as a case from `model_copy` was never validated.
@@ -180,7 +189,8 @@ class Composite(Judge, Job[Verdict], Displayed):
         for seat, judge in self.seats.items():
             read = self.voting_procedure.needs_from(seat, needs)
             path = (*place.path, seat)
-            inner = replace(inside, path=path, reads_score=read.score, reads_sure=read.sure)
+            reads_score = read.score or place.in_pick
+            inner = replace(inside, path=path, reads_score=reads_score, reads_sure=read.sure)
             graph.add_node(node_name(seat), Seat(judge, inner, check_stamp, race).node())
         graph.add_node("verdict", PureNode(give_verdict))
         graph.add_edge(START, "open")
@@ -232,7 +242,66 @@ class Composite(Judge, Job[Verdict], Displayed):
     ) -> Verdict:
         """The async twin of `vote`."""
         held = as_case(case)
-        return await self._arun(_request(held), config, store, run_id)
+        return await super()._arun(_request(held), config, store, run_id)
+
+    def pick(
+        self,
+        drafts: Iterable[Draft],
+        config: RunnableConfig | None = None,
+        *,
+        store: StoreLike | None = None,
+        run_id: str | None = None,
+        **shared: Unpack[SharedFields],
+    ) -> Picked[Draft]:
+        """The best of the drafts that pass, by the seats' scores. Their order plays no part.
+
+        A draft is an output or a whole case, and the other keywords are the fields of a case that
+        they share. `store` and `run_id` are as for `vote`.
+
+        >>> jury.pick(["Paris.", "Lyon."], input="What is the capital of France?").best
+        """
+        listed = list_drafts(drafts)
+        held = cases_of(listed, shared)
+        picked = self._picking._run(self._picking.request(listed, held), config, store, run_id)
+        return picked.model_copy(update={"drafts": listed})
+
+    async def apick(
+        self,
+        drafts: Iterable[Draft],
+        config: RunnableConfig | None = None,
+        *,
+        store: StoreLike | None = None,
+        run_id: str | None = None,
+        **shared: Unpack[SharedFields],
+    ) -> Picked[Draft]:
+        """The async twin of `pick`."""
+        listed = list_drafts(drafts)
+        held = cases_of(listed, shared)
+        request = self._picking.request(listed, held)
+        picked = await self._picking._arun(request, config, store, run_id)
+        return picked.model_copy(update={"drafts": listed})
+
+    @cached_property
+    def _picking(self) -> Picking:
+        return Picking(self, self._stamp)
+
+    async def _arun(
+        self,
+        given: Json | None,
+        config: RunnableConfig | None,
+        store: StoreLike | None,
+        run_id: str | None,
+        answers: Mapping[str, object] | None = None,
+        on_change: OnChange = "refuse",
+    ) -> Any:
+        """The run to resume may be a pick."""
+        if given is not None or store is None or not isinstance(run_id, str):
+            return await super()._arun(given, config, store, run_id, answers, on_change)
+        async with opened(store) as kept:
+            run = await in_thread(kept.log.find, run_id)
+            if run and run.kind == "pick":
+                return await self._picking.take_up(run, answers, config, kept, on_change)
+            return await super()._arun(None, config, kept, run_id, answers, on_change)
 
     @checked
     def as_node(

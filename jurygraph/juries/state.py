@@ -8,7 +8,7 @@ from jurygraph.core.judgment import Judgment, read_judgment
 from jurygraph.core.values import Json
 
 
-def _file_votes(filed: dict[str, Json], new: dict[str, Json] | None) -> dict[str, Json]:
+def file_votes(filed: dict[str, Json], new: dict[str, Json] | None) -> dict[str, Json]:
     """Votes are kept by seat, so none can count twice. None empties them for a new case."""
     return {} if new is None else {**filed, **new}
 
@@ -31,7 +31,7 @@ class SeatInput(Input):
 
 class VoteState(SeatInput, Output):
     stamp: Json
-    votes: Annotated[dict[str, Json], _file_votes]
+    votes: Annotated[dict[str, Json], file_votes]
 
 
 def votes_in(state: VoteState) -> dict[str, Judgment]:

@@ -30,6 +30,9 @@ from jurygraph.storage.store import Store, StoreLike
 
 R = TypeVar("R", bound=Value)
 
+_CACHED = ("_graph", "_picking")
+"""Built when first used, and no part of a copy or a pickle."""
+
 
 class Job(ABC, Generic[R]):
     """A graph whose runs can be kept in a store, paused and resumed."""
@@ -95,7 +98,7 @@ class Job(ABC, Generic[R]):
         return self.compile()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_graph"}
+        return {key: value for key, value in vars(self).items() if key not in _CACHED}
 
     @checked
     def resume(

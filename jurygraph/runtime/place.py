@@ -20,6 +20,8 @@ class Place:
     lenient: bool = False
     """Whoever gives no ruling counts as approving, so a gate stops a cascade only by failing."""
     in_race: bool = False
+    in_pick: bool = False
+    """A pick reads the scores at every depth, and watches the surroundings of all its drafts."""
     on_change: OnChange = "refuse"
     twins: Counter[str] = field(default_factory=Counter)
     """Shared by the whole tree: how many identical judges have been seated so far."""

@@ -184,7 +184,8 @@ class CallInNode:
                 await self.checkpoints.note(saved.config, _SAID, [gist, answer], topic=gist)
         if record and paused and (workspace := self.around.workspace):
             # After `update_state`, the host's checkpoint is the only one that can be found.
-            note = {"workspace": workspace, "files": record["files"], "time": time.time()}
+            note: Json = {key: record[key] for key in ("files", "more_files") if key in record}
+            note |= {"workspace": workspace, "time": time.time()}
             await self.checkpoints.note(self._outermost, _PAUSED, note, topic=uuid.uuid4().hex)
         if (paused or self.was_waiting) and self.node.get_null_resume(False) is not None:
             self.node.get_null_resume(True)

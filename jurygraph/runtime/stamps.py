@@ -41,6 +41,8 @@ class Stamp:
     recognises: Callable[[Json, Json], bool] = lambda state, request: True
     """Whether a state in format 1, whose stamp names no subject, belongs to a request."""
     workspace: Callable[[Json], str | None] = lambda request: None
+    more_workspaces: Callable[[Json], Sequence[str]] = lambda request: ()
+    """For a pick, whose drafts may each have their own."""
     functions: Sequence[Callable[..., Any]] = ()
     """The user's own code, other than in models."""
     seats: Sequence[str] = ()

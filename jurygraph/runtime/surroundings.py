@@ -14,14 +14,15 @@ _judges_own: set[str] = set()
 class Surroundings:
     """As they are at the start of one call of a graph."""
 
-    def __init__(self, stamp: Stamp, workspace: str | None, files: Files) -> None:
-        self._stamp, self.workspace, self._files = stamp, workspace, files
+    def __init__(self, stamp: Stamp, files: dict[str, Files]) -> None:
+        self._stamp, self._files = stamp, files
+        self.workspace = next(iter(files), None)
         self._captured = stamp.captured()
 
     @classmethod
     async def of(cls, stamp: Stamp, given: Json) -> "Surroundings":
-        workspace = stamp.workspace(given)
-        return cls(stamp, workspace, await in_thread(files_in, workspace) if workspace else {})
+        workspaces = filter(None, [stamp.workspace(given), *stamp.more_workspaces(given)])
+        return cls(stamp, {each: await in_thread(files_in, each) for each in workspaces})
 
     @property
     def values_key(self) -> str:
@@ -40,17 +41,28 @@ class Surroundings:
 
     async def record(self) -> Json | None:
         """What to keep as the call ends, if there is anything."""
-        files, values = [self._files], self.values()
-        if self.workspace and self._stamp.writer == "judges":
-            files.append(await in_thread(note_judges_work, self.workspace, self._files))
-        elif self.workspace and self._stamp.writer == "author":  # the panel has a record of its own
-            files = [await in_thread(files_in, self.workspace)]
-        record = {"files": files, "values": values, "seats": list(self._stamp.seats)}
+        values = self.values()
+        files, *more = [await self._versions(each) for each in self._files] or [[{}]]
+        record: Json = {"files": files, "values": values, "seats": list(self._stamp.seats)}
+        if more:
+            record["more_files"] = more
         return record if self.workspace or values else None
 
+    async def _versions(self, workspace: str) -> list[Files]:
+        """Those of its files that the result holds for."""
+        before = self._files[workspace]
+        if self._stamp.writer == "judges":
+            return [before, await in_thread(note_judges_work, workspace, before)]
+        if self._stamp.writer == "author":  # the panel has a record of its own
+            return [await in_thread(files_in, workspace)]
+        return [before]
+
     def changed_file(self, record: Json) -> str | None:
-        file = self.workspace and changed_file(self.workspace, record["files"], self._files)
-        return f"{file} in {self.workspace}" if file else None
+        judged = [record["files"], *record.get("more_files", ())]
+        for (workspace, now), versions in zip(self._files.items(), judged, strict=False):
+            if file := changed_file(workspace, versions, now):
+                return f"{file} in {workspace}"
+        return None
 
     def changed_values(self, record: Json) -> list[str]:
         return [

@@ -23,7 +23,7 @@ class Run(Value):
     """The record of one run. `running` is also what a run that was killed is left as."""
 
     id: str
-    kind: Literal["vote", "decide", "review", "evaluate"]
+    kind: Literal["vote", "decide", "review", "evaluate", "pick"]
     name: str
     status: RunStatus = "running"
     started: float = Field(default_factory=time.time)
@@ -194,8 +194,9 @@ class RunLog:
 
 
 def image_keys(*holders: Json) -> list[str]:
-    """The pictures of the `case` in each of these, such as a run's input or a question."""
-    return [key for holder in holders for key in (holder.get("case") or {}).get("images", ())]
+    """The pictures of the `case` or `drafts` in each of these: a run's input, or a question."""
+    cases = [case for each in holders for case in each.get("drafts") or [each.get("case") or {}]]
+    return list(dict.fromkeys(key for case in cases for key in case.get("images", ())))
 
 
 def _written(run: Run) -> Json:
