@@ -12,10 +12,11 @@ from jurygraph.core.judgment import Judgment, Verdict
 from jurygraph.core.values import Json
 from jurygraph.judges.base import Judge
 from jurygraph.voting.calibrated import PolicyRules
+from jurygraph.voting.comparisons import outcome_of
 from jurygraph.voting.procedure import Procedure, is_degraded
 from jurygraph.voting.rules import Rules
 from jurygraph.voting.stages import Stages
-from jurygraph.voting.strategies import Custom, Median
+from jurygraph.voting.strategies import MARK, Custom, Median
 
 
 class Score(NamedTuple):
@@ -55,7 +56,9 @@ def score_of(judge: Judge | None, vote: Judgment, metadata: Json) -> Score:
 def _own(vote: Judgment) -> float:
     if vote.status == "error":
         return 0
-    return float(vote.passed) if vote.score is None else vote.score
+    if vote.score is not None:
+        return vote.score
+    return MARK if outcome_of(vote) == "tie" else float(vote.passed)
 
 
 def _average(scores: Sequence[Score], weights: Sequence[float] | None = None) -> Score:

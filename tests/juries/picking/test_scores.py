@@ -1,8 +1,9 @@
 import random
+import re
 
 import pytest
 
-from jurygraph import Cascade, Checklist, Jury, Policy, Stage
+from jurygraph import Cascade, Checklist, Jury, PairwiseJudge, Policy, Stage
 from jurygraph.testing import ScriptedModel
 from tests.juries.picking.readers import Reader, readers
 from tests.votes import FAIL, PASS
@@ -100,6 +101,16 @@ def test_a_checklist_counts_with_its_points():
     items = [{"criterion": "Is short.", "points": 3}, "Is kind."]
     jury = Jury([Checklist(items, model=ScriptedModel(rule), threshold=0.2)])
     assert scores(jury, "lovely", "terse") == [0.25, 0.75]
+
+
+@pytest.mark.parametrize("graded", [False, True])
+def test_a_tie_with_the_reference_lies_between_a_win_and_a_loss(graded):
+    def longer(messages):
+        a, b = re.findall("zz+", messages[-1].text)
+        return {"better": ("A" if a > b else "B") + (" clearly" if graded else "")}
+
+    jury = Jury([PairwiseJudge(model=ScriptedModel(longer), graded=graded)])
+    assert jury.pick(["zz", "zzz", "zzzz"], reference="zzz").scores == [0, 0.5, 1]
 
 
 def test_a_jury_that_a_function_asks_gains_nothing_from_an_error():
