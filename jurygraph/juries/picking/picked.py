@@ -1,7 +1,9 @@
 """What a pick comes to."""
 
 from collections.abc import Mapping
-from typing import Generic
+from typing import Any, Generic
+
+from pydantic import computed_field, model_validator
 
 from jurygraph.core.case import Case
 from jurygraph.core.judgment import Usage, Verdict
@@ -28,19 +30,30 @@ class Picked(Value, Generic[Draft]):
     tied: bool
     usage: Usage
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def passed(self) -> bool:
         return self.verdicts[self.order[0]].passed
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def best(self) -> Draft | None:
         """The best draft that passed, or None if none did."""
         return self.drafts[self.order[0]] if self.passed else None
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def degraded(self) -> bool:
         """Whether a judge erred, so that some draft may have deserved a better place."""
         return any(map(is_degraded, self.verdicts))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_what_follows(cls, fields: Any) -> Any:
+        """So that it can read its own `to_dict`."""
+        if not isinstance(fields, Mapping):
+            return fields
+        return {key: fields[key] for key in fields if key not in cls.model_computed_fields}
 
     def __bool__(self) -> bool:
         return self.passed

@@ -20,6 +20,7 @@ def test_order_holds_indexes_and_the_rest_is_in_the_order_given(way):
     assert ranking.order == [2, 0, 1]
     assert ranking.drafts == [".6", ".1", ".9"]
     assert [verdict.status for verdict in ranking.verdicts] == ["pass", "fail", "pass"]
+    assert ranking.to_dict().items() >= {"passed": True, "best": ".9"}.items()
     assert Picked.of(json.loads(json.dumps(ranking.to_dict()))) == ranking
     assert pickle.loads(pickle.dumps(ranking)) == ranking
     assert str(ranking).splitlines() == [
