@@ -108,6 +108,7 @@ def _in_full(row: "Result") -> str:
 def _print_run(run: "Run") -> None:
     from jurygraph.core.judgment import Verdict
     from jurygraph.deliberation.record import Decision
+    from jurygraph.juries.picking.picked import Picked
     from jurygraph.reports.decision import decision_view
     from jurygraph.reports.text import visible, vote_tree
 
@@ -117,6 +118,8 @@ def _print_run(run: "Run") -> None:
         return
     if run.kind == "vote":
         print(vote_tree(Verdict.of(run.result["verdict"])))
+    elif run.kind == "pick":
+        print(Picked.of(run.result["picked"]))
     elif run.kind == "decide":
         common.console().print(decision_view(Decision.of(run.result["decision"]), verbose=True))
     else:

@@ -148,7 +148,12 @@ class Composite(Judge, Job[Verdict | Any], Displayed):
     def _build(self, place: Place) -> Builder:
         stamp = self._stamp(place)
         fingerprints = {seat: judge.fingerprint() for seat, judge in self.seats.items()}
-        needs = Needs(score=place.reads_score, sure=place.reads_sure, lenient=place.lenient)
+        needs = Needs(
+            score=place.reads_score,
+            sure=place.reads_sure,
+            lenient=place.lenient,
+            comparable=place.in_pick,
+        )
 
         def check_stamp(state: VoteState) -> None:
             stamp.check(state["stamp"])

@@ -29,6 +29,8 @@ class Needs(NamedTuple):
     sure: bool = False
     lenient: bool = False
     """They take no ruling for an approval."""
+    comparable: bool = False
+    """They set its score against another case's, so both should come from the same seats."""
 
 
 STATUS_ONLY = Needs()

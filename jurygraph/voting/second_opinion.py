@@ -46,7 +46,9 @@ class SecondOpinion(Procedure):
         return needs._replace(score=True, sure=False)
 
     def next_seats(self, votes: Votes, needs: Needs = STATUS_ONLY) -> list[str]:
-        """A clear first score is its own score, and it is sure of it, so `needs` add no seat."""
+        """A clear first score is its own score, and it is sure of it. Only a pick needs more."""
+        if needs.comparable:
+            return [seat for seat in self.seats if seat not in votes]
         if "first" not in votes:
             return ["first"]
         return [] if "second" in votes or self._is_clear(votes["first"]) else ["second"]

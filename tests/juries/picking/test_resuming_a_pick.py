@@ -5,8 +5,20 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command
+from typer.testing import CliRunner
 
-from jurygraph import Cascade, Case, HumanJudge, InputError, Jury, Paused, SetupError, Stage, Store
+from jurygraph import (
+    Cascade,
+    Case,
+    HumanJudge,
+    InputError,
+    Jury,
+    Paused,
+    SetupError,
+    Stage,
+    Store,
+    cli,
+)
 from tests.juries.picking.readers import Reader, readers
 from tests.pictures import png
 from tests.votes import PASS, run, scripted
@@ -114,6 +126,12 @@ def test_a_store_keeps_the_drafts_pictures(store):
         assert all(each.case.images[0].data for each in kept.run("r").questions)
     ranking = desk.resume("r", {asked["71"]: "fail", asked["72"]: "pass"}, store=store)
     assert ranking.best.images[0].data == png(72)
+
+
+def test_the_command_line_shows_a_pick(store):
+    ranking = Jury(readers(1)).pick([".6", Case(output=".9")], store=store, run_id="r")
+    shown = CliRunner().invoke(cli.app, ["show", "r", "--store", str(store)])
+    assert shown.stdout == f"{ranking}\n"
 
 
 class State(TypedDict, total=False):

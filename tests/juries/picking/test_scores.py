@@ -113,6 +113,14 @@ def test_a_tie_with_the_reference_lies_between_a_win_and_a_loss(graded):
     assert jury.pick(["zz", "zzz", "zzzz"], reference="zzz").scores == [0, 0.5, 1]
 
 
+def test_a_second_opinion_is_asked_about_every_draft():
+    first = ScriptedModel({"score": 5}, model_name="first")
+    second = ScriptedModel(lambda messages: {"score": 5 if "gold" in messages[-1].text else 3})
+    pair = Jury.second_opinion("The output is right.", models=[first, second])
+    for jury in (pair, Jury([pair]), Cascade([pair])):
+        assert scores(jury, "lead", "gold") == [0.75, 1]
+
+
 def test_a_jury_that_a_function_asks_gains_nothing_from_an_error():
     inner = Jury(readers(3))
     ranking = Jury([lambda case: inner.vote(case)]).pick([".6 .6 .6", ".9 .9 E", ".9 .9 .9"])
