@@ -18,4 +18,9 @@ stages:
     strategy: all_must_pass
     judges:
       - {type: llm, name: grounded, criteria: groundedness}
+      # With two models of like skill, put this in place of the line above. The second is asked
+      # when the first is unsure. A weaker second model makes verdicts worse.
+      # - {type: second_opinion, name: grounded, criteria: groundedness, models: ["provider:name", "provider:other"]}
+      # Or with no key, a local classifier, which needs the extra `local`:
+      # - {type: entailment, name: grounded}
       - {type: llm, name: relevant, criteria: relevance}

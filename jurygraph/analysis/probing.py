@@ -17,11 +17,12 @@ from jurygraph.judges.agent.judge import AgentJudge
 from jurygraph.judges.agent.prompts import VERDICT_TOOL
 from jurygraph.judges.agent.toolbox import VERDICT
 from jurygraph.judges.base import Judge
+from jurygraph.judges.entailment.judge import Entailment
 from jurygraph.judges.llm.scales import PassFail
 from jurygraph.models.clients import Client
 from jurygraph.models.fallbacks import Outage
 from jurygraph.models.faults import TransientFailure
-from jurygraph.models.local import ChatLocal
+from jurygraph.models.local import ChatLocal, classifier_files
 from jurygraph.models.local.engine import needs_download
 from jurygraph.models.resolving import members, secrets_of
 from jurygraph.models.single import SingleModel
@@ -40,6 +41,11 @@ class Finding(NamedTuple):
 
     status: Literal["ok", "warning", "failed", "untested"]
     detail: str
+
+
+_NOT_DOWNLOADED = Finding(
+    "untested", "It is not downloaded yet, and may take gigabytes. Add --download to do that now."
+)
 
 
 @dataclass
@@ -66,6 +72,22 @@ async def check_models(jury: Judge, *, timeout: float, download: bool) -> list[C
             checkup.needs.add("tools" if isinstance(judge, AgentJudge) else "structured_output")
     await asyncio.gather(*(_Probe(each, timeout, download).run() for each in checkups))
     return checkups
+
+
+def check_classifiers(jury: Judge, *, download: bool) -> dict[str, Finding]:
+    """Whether each loads, by its name."""
+    judges = {judge.model: judge for _, judge in jury.walk() if isinstance(judge, Entailment)}
+    return {name: _loads(judge, download) for name, judge in judges.items()}
+
+
+def _loads(judge: Entailment, download: bool) -> Finding:
+    try:
+        if not download and classifier_files.needs_download(judge.model):
+            return _NOT_DOWNLOADED
+        judge.prepare()
+    except SetupError as fault:
+        return _from_fault(fault)
+    return Finding("ok", "The classifier is ready.")
 
 
 def _is_same(one: SingleModel, other: SingleModel) -> bool:
@@ -128,8 +150,7 @@ class _Probe:
         self._secrets += client.secrets
         local = [chat.model for chat in members(client.chat) if isinstance(chat, ChatLocal)]
         if not self._download and any(map(needs_download, local)):
-            fix = "It is not downloaded yet, and may take gigabytes. Add --download to do that now."
-            found["key"] = Finding("untested", fix)
+            found["key"] = _NOT_DOWNLOADED
             return
         try:
             found["structured_output"] = await self._structured_output(client)

@@ -45,3 +45,4 @@ def init(
             "Add --model PROVIDER:NAME to choose a model. Otherwise the embedded one is used, "
             "which needs the `local` extra and a download, but no key."
         )
+    common.say("If you have two models of like skill, see `second_opinion` in jury.yaml.")

@@ -21,12 +21,14 @@ from jurygraph.core.question import Question
 from jurygraph.core.values import Json
 from jurygraph.datasets.results import Result
 from jurygraph.judges.base import Judge, call_range
+from jurygraph.judges.entailment.judge import Entailment
 from jurygraph.juries.composite import Composite
 from jurygraph.juries.seats import identify
 from jurygraph.runs.budget import Budget, CaseMeter, Limits
 from jurygraph.runs.checked_cases import name_of
 from jurygraph.runs.kept import KeptRows
 from jurygraph.runs.tasks import Task
+from jurygraph.runtime.bridge import in_thread
 from jurygraph.runtime.concurrency import CallsInFlight, Slots
 from jurygraph.runtime.context import RUN_KEY, CallSite, DatasetRun, Event, RunContext, callers_own
 from jurygraph.runtime.graphs import MAX_SEATS
@@ -74,11 +76,13 @@ class Worker:
     async def prepare(self) -> None:
         """Build every model, so that a missing key or extra shows before anything is paid for."""
         for path, judge in self._jury.walk():
-            for model in judge.called_models:
-                try:
+            try:
+                for model in judge.called_models:
                     await model.client(self._run)
-                except SetupError as error:
-                    raise SetupError(f"Judge {'/'.join(path)!r}: {error}") from None
+                if isinstance(judge, Entailment):
+                    await in_thread(judge.prepare)
+            except SetupError as error:
+                raise SetupError(f"Judge {'/'.join(path)!r}: {error}") from None
         if self._task and self._task.model:
             await self._task.model.client(self._run)
 

@@ -50,3 +50,14 @@ def test_the_starter_is_the_answer_quality_graph(cli):
     ours, theirs = Path("jury.yaml"), GRAPHS / "answer_quality.yaml"
     assert yaml.safe_load(ours.read_bytes()) == yaml.safe_load(theirs.read_bytes())
     assert Path("cases.jsonl").read_bytes() == (GRAPHS / "answer_quality.jsonl").read_bytes()
+
+
+@pytest.mark.parametrize("kind", ["second_opinion", "entailment"])
+def test_the_starter_has_a_line_to_switch_to(cli, kind):
+    cli("init")
+    text = Path("jury.yaml").read_text().replace("- {type: llm, name: grounded", "# ")
+    text = text.replace(f"# - {{type: {kind}", f"- {{type: {kind}").replace("provider:", "ollama:")
+    Path("jury.yaml").write_text(text)
+    code, out, _ = cli("plan", "jury.yaml", "--model", "ollama:name")
+    assert code == 0
+    assert {"second_opinion": "ollama:other", "entailment": "grounded: entailment"}[kind] in out

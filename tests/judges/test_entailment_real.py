@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from jurygraph import Jury, evaluate
+from jurygraph import Jury, Results, evaluate
 from jurygraph.judges import Entailment
 from jurygraph.models.local.classifier import load
 
@@ -47,3 +47,19 @@ def test_it_scores_as_transformers_does():
     pairs = [(PRICES, claim), (" ".join([PRICES] * 25), "Returns are usually cheap.")]
     ours = [chance.result() for chance in load(BASE).score(pairs)]
     assert ours == pytest.approx([0, 0], abs=1e-4)
+
+
+def test_the_first_run_catches_the_made_up_claim(cli, server, monkeypatch):
+    for name in ("grounded.yaml", "grounded_with_model.yaml"):
+        text = (ROOT / "graphs" / name).read_text()
+        Path(name).write_text(text.replace("type: entailment", f"type: entailment, model: {BASE}"))
+    cases = ROOT / "graphs/grounded.jsonl"
+    code, out, _ = cli("judge", "grounded.yaml", cases)
+    assert (code, "lifetime" in out) == (0, True)
+
+    monkeypatch.setenv("OLLAMA_HOST", server.url)
+    server.script({"reasoning": "Scripted.", "verdict": "pass"})
+    cli("judge", "grounded_with_model.yaml", cases, "--model", "ollama:m", "--out", "out.jsonl")
+    verdicts = {row.id: row.verdict for row in Results.read("out.jsonl")}
+    assert (verdicts["made-up"].status, verdicts["made-up"].decided_by) == ("fail", "supported")
+    assert (verdicts["asks-back"].status, verdicts["asks-back"].decided_by) == ("pass", "model")

@@ -8,6 +8,7 @@ import struct
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -242,3 +243,13 @@ else:
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stdout) == (0, "0\n")
+
+
+def test_check_loads_a_classifier_but_downloads_it_only_when_told_to(hub, cli):
+    hub.repos["test/checked"] = checkpoint()
+    Path("jury.yaml").write_text("{type: entailment, model: test/checked}")
+    code, out, _ = cli("check", "jury.yaml")
+    assert (code, "--download" in out) == (3, True)
+    assert cli("check", "jury.yaml", "--download")[0] == 0
+    code, out, _ = cli("check", "jury.yaml", "--json")
+    assert (code, json.loads(out)["classifiers"]["test/checked"]["status"]) == (0, "ok")

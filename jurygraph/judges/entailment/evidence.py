@@ -3,7 +3,7 @@
 import heapq
 import math
 import textwrap
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 from jurygraph.judges.entailment.sentences import refers_back, sentences_of, words_of
 
@@ -27,7 +27,7 @@ class Evidence:
             for stem in sorted(_stems(claim))
             if stem in self._holding
         }
-        shared: dict[int, float] = Counter()
+        shared: dict[int, float] = defaultdict(float)
         for stem, weight in weights.items():
             for at in self._holding[stem]:
                 shared[at] += weight

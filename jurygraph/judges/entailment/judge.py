@@ -55,7 +55,7 @@ class Entailment(Judge):
         super().__init__(name=name, timeout=None)
         if fail_below is not None and fail_below > threshold:
             raise InputError(
-                f"fail_below ({fail_below:g}) is above threshold ({threshold:g}). Both are from 0 to 1."
+                f"fail_below must be from 0 to threshold, {threshold:g}, not {fail_below:g}."
             )
         given = check("model", str(model) if isinstance(model, Path) else model, NonBlank)
         folder = folder_of(given)

@@ -35,8 +35,13 @@ def edition(folder: Path) -> str:
     ]
 
 
-def locate(model: str) -> Path:
-    """Where the converted model is or will be. It raises what `fetch` would, before a download."""
+def needs_download(model: str) -> bool:
+    """Whether `fetch` would go to the network. It raises what `fetch` would before that."""
+    return not (os.path.exists(_locate(model)) or folder_of(model))  # noqa: PTH110
+
+
+def _locate(model: str) -> Path:
+    """Where the converted model is or will be."""
     for module in ("onnxruntime", "onnx", "tokenizers", "gguf", "huggingface_hub", "filelock"):
         require(module, "local")
     if folder := folder_of(model):
@@ -51,7 +56,7 @@ def locate(model: str) -> Path:
 
 def fetch(model: str) -> Path:
     """The converted model's folder. The network is used only if it isn't in the cache yet."""
-    target = locate(model)
+    target = _locate(model)
     if not os.path.exists(target):  # noqa: PTH110
         hub.make_once(model, target.parent, target, partial(_build, model))
     return target
