@@ -5,7 +5,7 @@
     python benchmarks/entailment.py runtime [--model NAME]     # needs torch and transformers
 
 A file's rows have `context`, `output` or `summary`, and `label`. Rows with a recorded score of
-GPT-4's in their `metadata` are also put to a cascade, in which that score stands for the model.
+GPT-4's in their `metadata` show what the classifier would save in front of that model.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from pathlib import Path
 
 from embedded_accuracy import wilson
 
-from jurygraph import Cascade, Case, Stage, evaluate
+from jurygraph import Cascade, Case, evaluate
 from jurygraph.judges import Entailment
 
 RECORDED = "gpt-4-0613"
@@ -85,27 +85,24 @@ def labelled(file: Path, options: dict[str, str]) -> None:
             if verdict.score is not None and is_clear(verdict.score)
         ]
         print(f"  clear to {name}: {len(labels)} cases, {labels.count(name)} rightly")
-    if recorded := [case for case in cases if RECORDED in case.metadata]:
-        in_front_of_a_model(recorded, options)
+    scored = zip(cases, (verdict.score for verdict in verdicts), strict=True)
+    if recorded := [(case, score) for case, score in scored if RECORDED in case.metadata]:
+        in_front_of_a_model(*map(list, zip(*recorded, strict=True)))
 
 
-def in_front_of_a_model(cases: list[Case], options: dict[str, str]) -> None:
-    def model(case: Case) -> bool:
-        return case.metadata[RECORDED] == 1  # 0.5 is for "partly supported"
-
-    alone = ["pass" if model(case) else "fail" for case in cases]
+def in_front_of_a_model(cases: list[Case], scores: list[float | None]) -> None:
+    # A recorded 0.5 is for "partly supported".
+    alone = ["pass" if case.metadata[RECORDED] == 1 else "fail" for case in cases]
     print(f"  {RECORDED} alone, on {len(cases)}: {balanced(alone, cases)}")
-    clear = Stage(Entailment(threshold=0.95, fail_below=0.05, **options), stop_on="sure")
-    verdicts = [row.verdict for row in evaluate(Cascade([clear, model]), cases)]
-    saved = sum(verdict.decided_by == "entailment" for verdict in verdicts)
-    statuses = [verdict.status for verdict in verdicts]
-    print(f"  behind the classifier: {saved} calls saved, {balanced(statuses, cases)}")
-    changes = Counter(
-        f"{'right' if new == case.label else 'wrong'} {new}"
-        for old, new, case in zip(alone, statuses, cases, strict=True)
-        if old != new
-    )
-    print(f"  verdicts that changed: {dict(changes)}")
+    for threshold, fail_below in [(0.95, 0.05), (0.99, 0.01), (0.95, 0)]:
+        statuses, saved = list(alone), 0
+        for at, score in enumerate(scores):
+            if score is not None and not fail_below <= score < threshold:
+                statuses[at] = "pass" if score >= threshold else "fail"
+                saved += 1
+        right = sum(status == case.label for status, case in zip(statuses, cases, strict=True))
+        print(f"  between {fail_below} and {threshold}: {saved} calls saved, {right} right")
+        print(f"    {balanced(statuses, cases)}")
 
 
 def runtime(options: dict[str, str]) -> None:

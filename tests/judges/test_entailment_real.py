@@ -43,10 +43,13 @@ def test_a_wrong_answer_does_not_pass(output):
 
 def test_it_scores_as_transformers_does():
     """The figures are those of transformers, with torch, in 32 bits."""
-    claim = "Express delivery is worth the price."
-    pairs = [(PRICES, claim), (" ".join([PRICES] * 25), "Returns are usually cheap.")]
+    pairs = [
+        (PRICES, "Delivery is not free."),
+        (PRICES, "Express delivery is expensive."),
+        (" ".join([PRICES] * 25), "Returns are usually cheap."),
+    ]
     ours = [chance.result() for chance in load(BASE).score(pairs)]
-    assert ours == pytest.approx([0, 0], abs=1e-4)
+    assert ours == pytest.approx([0.98817, 0.97781, 0.00156], abs=2e-5)
 
 
 def test_the_first_run_catches_the_made_up_claim(cli, server, monkeypatch):

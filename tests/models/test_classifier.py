@@ -66,10 +66,12 @@ def checkpoint(seed=0, **changes):
     tokenizer = Tokenizer(models.WordLevel({word: at for at, word in enumerate(WORDS)}, "[UNK]"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     tokenizer.add_special_tokens(WORDS[:4])
+    cuts = {"direction": "Right", "max_length": 512, "strategy": "LongestFirst", "stride": 0}
+    words = json.loads(tokenizer.to_str()) | {"truncation": cuts}
     written = json.dumps(header).encode()
     return {
         "config.json": json.dumps(config | changes).encode(),
-        "tokenizer.json": tokenizer.to_str().encode(),
+        "tokenizer.json": json.dumps(words).encode(),
         "model.safetensors": struct.pack("<Q", len(written)) + written + data,
     }
 
@@ -217,6 +219,7 @@ def test_a_written_control_token_is_no_control_token(tiny):
 
 def test_a_text_that_does_not_fit_is_never_cut(tiny):
     assert scores(tiny, ("we open", "at nine " * 300)) == [None]
+    assert len(tiny._ids("at nine " * 300)) == 600
 
 
 def test_the_event_loop_goes_on_while_the_model_loads(hub, monkeypatch):

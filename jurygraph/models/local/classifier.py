@@ -1,5 +1,6 @@
 """A loaded entailment classifier: one a process, which scores all its callers' texts in batches."""
 
+import json
 import threading
 from collections import deque
 from collections.abc import Sequence
@@ -31,7 +32,11 @@ class Classifier:
         # By default its threads spin while they wait, which takes the cores from all other work.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
-            self._tokenizer = Tokenizer.from_file(folder / "tokenizer.json").compile()
+            whole = {"truncation": None, "padding": None}
+            settings = json.loads((folder / "tokenizer.json").read_bytes()) | whole
+            made: Any = Tokenizer.from_str(json.dumps(settings))
+            # Version 1 compiles first. An app that has `transformers` is held to an older one.
+            self._tokenizer = made.compile() if hasattr(made, "compile") else made
             self._session = onnxruntime.InferenceSession(
                 folder / "model.onnx", options, providers=["CPUExecutionProvider"]
             )
@@ -43,7 +48,7 @@ class Classifier:
         self._start, self._end, self._unknown = map(
             self._tokenizer.token_to_id, ("[CLS]", "[SEP]", "[UNK]")
         )
-        self._control = {at for at, token in self._tokenizer.added_tokens.items() if token.special}
+        self._control = {token["id"] for token in settings["added_tokens"] if token["special"]}
         self._heads = self._session.get_inputs()[2].shape[1]
         self._waiting: deque[tuple[list[Any], Future[float | None]]] = deque()
         # Its thread is joined at exit: one that is left in native code would abort the process.
@@ -66,9 +71,7 @@ class Classifier:
 
     def _ids(self, text: str) -> list[Any]:
         """Even when told not to, the tokenizer makes a control token of a written `[SEP]`."""
-        tokens = self._tokenizer.encode(
-            text, add_special_tokens=False, padding=None, truncation=None
-        )
+        tokens = self._tokenizer.encode(text, add_special_tokens=False)
         return [self._unknown if at in self._control else at for at in tokens.ids]
 
     def _work(self) -> None:
