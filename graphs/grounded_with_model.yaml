@@ -5,5 +5,5 @@ name: grounded-with-model
 stages:
   short: {type: length, min: 1, max: 60, unit: words}
   no-placeholder: {type: regex, pattern: '\{\{.*?\}\}', negate: true}
-  supported: {type: entailment, threshold: 0.95, fail_below: 0.05, stop_on: sure}
+  supported: {type: entailment, threshold: 0.99, fail_below: 0.01, stop_on: sure}
   model: {type: llm, criteria: groundedness}

@@ -35,7 +35,7 @@ class Entailment(Judge):
     that, or only under `fail_below` if that is given: in between it abstains. `model` is a
     DeBERTa-v3 classifier's name on the Hugging Face hub, or its folder. It needs the extra `local`.
 
-    >>> clear_cases = Stage(Entailment(threshold=0.95, fail_below=0.05), stop_on="sure")
+    >>> clear_cases = Stage(Entailment(threshold=0.99, fail_below=0.01), stop_on="sure")
     >>> Cascade([clear_cases, LLMJudge("groundedness", model=model)])
     """
 
