@@ -115,24 +115,70 @@ def test_an_answer_that_leans_on_its_question_is_checked_with_it(model, answer):
 @pytest.mark.parametrize(
     ("output", "claims"),
     [
-        ("Dr. Lee of the U.S. Navy paid $1.50. Then we left.",
-         ["Dr. Lee of the U.S. Navy paid $1.50.", "Then we left."]),
+        ("Dr. Lee of the U.S. Navy paid $1.50. Then all of us left the shop.",
+         ["Dr. Lee of the U.S. Navy paid $1.50.", "Then all of us left the shop."]),
         ("We open\nat nine.", ["We open at nine."]),
         ("The Pro plan is new. It costs $5.",
          ["The Pro plan is new.", "The Pro plan is new. It costs $5.", "It costs $5."]),
-        ("We don't ship to:\n1. the Canary Islands\n- Saint Kitts\n\nOur shop is new.",
+        ("We don't ship to:\n1. the Canary Islands\n2. Saint Kitts\n\nOur shop in the old town is new.",
          ["We don't ship to: the Canary Islands", "We don't ship to: Saint Kitts",
-          "Our shop is new."]),
+          "Our shop in the old town is new."]),
         ("## Pro plan\nStorage is **free**.", ["Pro plan: Storage is free."]),
-        ("We open at nine.\n# Parking is free", ["We open at nine.", "Parking is free:"]),
-        ("We open at nine [1]. We close at five.[2][3] The result is [4].",
-         ["We open at nine.", "We close at five.", "The result is [4]."]),
+        ("We open at nine.\n# Parking is free", 
+         ["We open at nine.", "We open at nine. Parking is free", "Parking is free"]),
+        ("We open at nine. [1] Our shop in town closes at five.[2][3]",
+         ["We open at nine.", "Our shop in town closes at five."]),
         ("Thanks, parking is free.", ["Thanks, parking is free."]),
+        ("Hi Sam, we open at nine.\n\nBest regards,\nAlex", ["we open at nine."]),
+        ("Sure! We open at nine.", ["We open at nine."]),
+        ("The result is 2**3 or ab**12.", ["The result is 2**3 or ab**12."]),
+        ("We open at 9 a.m. Monday to Dec. 24.", ["We open at 9 a.m. Monday to Dec. 24."]),
+        ("No-shows are charged $20.", ["No-shows are charged $20."]),
+        ("Basic costs $10 a month, Pro costs $20 a month, and Max costs $30 a month.",
+         ["Basic costs $10 a month, Pro costs $20 a month, and Max costs $30 a month."]),
+        ("Our rating:\n★★★★☆", ["Our rating: 4 stars"]),
+        ("Parking is free:\nThanks!", ["Parking is free:"]),
     ],
 )  # fmt: skip
 def test_all_that_an_output_says_is_checked(model, output, claims):
     vote(output)
     assert model.claims == claims
+
+
+@pytest.mark.parametrize(
+    ("output", "claim"),
+    [
+        ("1. **Basic**\n   - Costs $9\n2. **Pro**\n   - Costs $5", "Pro: Costs $5"),
+        ("1. Basic\n- Costs $9\n2. Pro\n- Costs $5", "Pro: Costs $5"),
+        ("## Basic\nWe like it. The limit is 5 GB.", "Basic: The limit is 5 GB."),
+        ("## Basic\n**Price**\n$9\n\n**Storage**\n5 GB", "Basic: Storage: 5 GB"),
+        ("Not covered:\n\nFloods at home\nTheft from a car", "Not covered: Theft from a car"),
+        ("Basic has 5 GB. The price is $30.", "Basic has 5 GB. The price is $30."),
+        ("Pro is new. It has:\n- Wifi\n- A pool", "Pro is new. It has: A pool"),
+    ],
+)
+def test_a_claim_keeps_its_subject(model, output, claim):
+    vote(output)
+    assert claim in model.claims
+
+
+@pytest.mark.parametrize(
+    ("output", "question", "claim"),
+    [("Sure! Our returns desk is open all week.", "Can I return it?", "Sure!"),
+     ("40. The seats are all listed in the booking.", "How many?", "40.")],
+)  # fmt: skip
+def test_what_may_be_the_answer_is_not_taken_for_decoration(model, output, question, claim):
+    vote(output, input=question)
+    assert model.claims[0] == f'The answer to "{question}" is: {claim}'
+
+
+def test_a_long_input_does_not_let_a_leaning_answer_pass():
+    assert vote("It costs $30 a month in all regions.", input="Well? " * 60).status == "abstain"
+
+
+def test_a_number_in_brackets_is_a_citation_only_where_sources_are_numbered():
+    assert vote("The function returns the list [7].").status == "abstain"
+    assert vote("We open at nine [1, 2].", f"[1] {CONTEXT}").status == "pass"
 
 
 def test_a_long_context_is_searched_to_its_end(model):
@@ -143,11 +189,21 @@ def test_a_long_context_is_searched_to_its_end(model):
     assert len(evidence) < 1200
 
 
-@pytest.mark.parametrize("other", ["Pro is for teams. It costs $50.", "Pro:\nSeats: 9\nCosts $50"])
-def test_evidence_stays_with_what_it_is_about(model, other):
-    filler = " ".join(f"Basic rule {number} concerns staff." for number in range(60))
-    vote("Basic costs $50 a month.", f"{filler}\n{other}")
-    assert model.pairs[0][0].endswith(other.replace("\n", " "))
+@pytest.mark.parametrize(
+    ("other", "kept"),
+    [
+        ("Pro is for larger teams of all kinds. It costs $50.", "all kinds. It costs $50."),
+        ("Pro:\nSeats: 9\nCosts $50", "Pro: Seats: 9 Costs $50"),
+        (f"## Pro\n{'Teams of all sizes like this one. ' * 20}One month of service here costs $50.",
+         "Pro: One month"),
+        ("Pro plan\nOne month of the service costs $50.", "Pro plan: One month"),
+        ("Costs $50 a month:\n❌", "Costs $50 a month: no"),
+    ],
+)  # fmt: skip
+def test_evidence_stays_with_what_it_is_about(model, other, kept):
+    filler = " ".join(f"Basic rule {number} concerns all of our staff." for number in range(60))
+    vote("Basic costs $50 a month.", f"{filler}\n\n{other}")
+    assert kept in model.pairs[0][0]
 
 
 def test_no_context_is_an_error_and_an_empty_one_supports_nothing(model):
@@ -161,4 +217,5 @@ def test_it_does_not_rule_on_pictures():
 
 def test_an_output_past_the_limit_is_refused_unread(model):
     assert vote("We open at nine. " * 201).error.kind == "too_long"
+    assert vote("word " * 10_001).error.kind == "too_long"
     assert model.pairs == []

@@ -168,11 +168,19 @@ def test_a_bad_name_is_a_setup_error(hub, name, message):
         Entailment(model=name).vote(CASE)
 
 
-def test_a_damaged_file_is_a_setup_error(hub, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("model.safetensors", lambda body: body[:-4000]),
+        ("model.safetensors", lambda body: body[:-9000] + b"\xff" * 9000),
+        ("config.json", lambda body: b"[]"),
+        ("tokenizer.json", lambda body: body[:-9]),
+    ],
+)
+def test_a_damaged_file_is_a_setup_error(hub, tmp_path, name, damage):
     files = checkpoint()
-    files["model.safetensors"] = files["model.safetensors"][:-4000]
     with pytest.raises(SetupError, match="damaged"):
-        Entailment(model=save(tmp_path, files)).vote(CASE)
+        Entailment(model=save(tmp_path, files | {name: damage(files[name])})).vote(CASE)
 
 
 def test_a_missing_extra_is_named_before_any_download_or_call(hub, monkeypatch):

@@ -2,63 +2,73 @@
 
 import heapq
 import math
-import textwrap
 from collections import defaultdict
 
-from jurygraph.judges.entailment.sentences import refers_back, sentences_of, words_of
+import regex
+
+from jurygraph.judges.entailment.sentences import Sentence, refers_back, sentences_of, words_of
 
 _ENOUGH = 560
 """In characters: about 90 words."""
 _CANDIDATES = 50
+_COMMON = 2000
+"""A word in more passages than this says nothing about any, and would make the search slow."""
+_PIECE = regex.compile(r"\S.{0,279}(?!\S)|\S{280}")
 
 
 class Evidence:
     def __init__(self, context: str) -> None:
         self._passages = _passages(context)
         self._holding: dict[str, set[int]] = defaultdict(set)
-        for at, passage in enumerate(self._passages):
-            for stem in _stems(passage):
+        for at, (heading, text) in enumerate(self._passages):
+            for stem in _stems(f"{heading[-_ENOUGH:]} {text}"):
                 self._holding[stem].add(at)
 
     def on(self, claim: str) -> str:
-        """The passages that share most rare words with the claim, in their own order."""
+        """The passages that share most rare words with the claim, each under its own heading."""
+        sections: dict[str, list[str]] = {"": []}  # first, or they'd seem to have another's
+        for at in sorted(self._closest(claim)):
+            heading, text = self._passages[at]
+            sections.setdefault(heading, []).append(text)
+        return " ".join(heading + " ".join(texts) for heading, texts in sections.items() if texts)
+
+    def _closest(self, claim: str) -> list[int]:
         weights = {
             stem: math.log(1 + len(self._passages) / len(self._holding[stem]))
             for stem in sorted(_stems(claim))
-            if stem in self._holding
+            if 0 < len(self._holding.get(stem, ())) <= _COMMON
         }
-        shared: dict[int, float] = defaultdict(float)
-        for stem, weight in weights.items():
-            for at in self._holding[stem]:
-                shared[at] += weight
 
         def worth(at: int) -> float:
             return sum(weight for stem, weight in weights.items() if at in self._holding[stem])
 
-        best = heapq.nlargest(_CANDIDATES, range(len(self._passages)), key=shared.__getitem__)
+        found = set(range(min(_CANDIDATES, len(self._passages))))
+        found.update(*(self._holding[stem] for stem in weights))
+        best = heapq.nlargest(_CANDIDATES, sorted(found), key=worth)
         chosen: list[int] = []
-        while best and sum(len(self._passages[at]) for at in chosen) < _ENOUGH:
+        texts: list[str] = []
+        while best and sum(map(len, set(texts))) < _ENOUGH:
             chosen.append(max(best, key=worth))
             best.remove(chosen[-1])
+            texts += self._passages[chosen[-1]]
             for stem in weights:  # so that the next covers another part of the claim
                 if chosen[-1] in self._holding[stem]:
                     weights[stem] /= 3
-        return " ".join(self._passages[at] for at in sorted(chosen))
+        return chosen
 
 
-def _passages(context: str) -> list[str]:
-    """Sentences. One that opens with a pronoun, or is a list's item, stays with those before it:
+def _passages(context: str) -> list[Sentence]:
+    """Sentences. One that opens with a pronoun, or is a fragment, stays with those before it:
     behind another sentence, it would seem to be about something else."""
-    passages: list[str] = []
-    for sentence in sentences_of(context):
-        last = passages[-1] if passages else ""
-        leans = refers_back(sentence) or (len(sentence) < 60 and sentence[-1] not in ".!?")
-        if last and (leans or last.endswith(":")) and len(last) + len(sentence) < _ENOUGH:
-            passages[-1] += f" {sentence}"
-        elif len(sentence) < _ENOUGH:
-            passages.append(sentence)
+    passages: list[Sentence] = []
+    for heading, text in sentences_of(context):
+        last = passages[-1] if passages else None
+        leans = refers_back(text) or len(text) < (32 if text[-1] in ".!?" else 60)
+        if last and leans and last.heading == heading and len(last.text) + len(text) < _ENOUGH:
+            passages[-1] = Sentence(heading, f"{last.text} {text}")
         else:
-            passages += textwrap.wrap(sentence, _ENOUGH // 2, break_on_hyphens=False)
+            pieces = [text] if len(text) < _ENOUGH else _PIECE.findall(text)
+            passages += [Sentence(heading, piece) for piece in pieces]
     return passages
 
 

@@ -1,7 +1,6 @@
 """A classifier checks each sentence of the output against the context."""
 
 import asyncio
-from concurrent.futures import Future
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -23,6 +22,7 @@ from jurygraph.runtime.bridge import in_thread
 from jurygraph.runtime.user_code import built_in
 
 _MOST_SENTENCES = 200
+_LONGEST = 50_000
 _Threshold = Annotated[
     float, Must(Annotated[Positive, Field(gt=0, le=1)], "above 0, and at most 1")
 ]
@@ -81,17 +81,21 @@ class Entailment(Judge):
         check_has(case, self.needed_fields)
         if case.images:
             return Judgment(status="abstain", reasoning="It can't see the case's pictures.")
-        claims, pairs = await in_thread(_read, case)
+        claims = await in_thread(_claims_in, case)
         if not claims:
             return Judgment(status="abstain", reasoning="The output makes no claim.")
-        chances = await self._score({text: passage for text, passage in pairs.items() if passage})
-        return self._rule(claims, dict.fromkeys(pairs, 0.0) | chances)
+        texts = dict.fromkeys(text for claim in claims for text in claim.texts)
+        evidence = await in_thread(Evidence, case.context or "")
+        # One at a time, as a thread can't be cancelled.
+        passages = {text: await in_thread(evidence.on, text) for text in texts}
+        chances = await self._score({text: each for text, each in passages.items() if each})
+        return self._rule(claims, dict.fromkeys(texts, 0.0) | chances)
 
     async def _score(self, passages: dict[str, str]) -> dict[str, float | None]:
         if not passages:
             return {}
         loaded = await in_thread(classifier.load, self.model)
-        waiting: list[Future[float | None]] = loaded.score([(p, t) for t, p in passages.items()])
+        waiting = loaded.score([(passage, text) for text, passage in passages.items()])
         chances = await asyncio.gather(*map(asyncio.wrap_future, waiting))
         return dict(zip(passages, chances, strict=True))
 
@@ -123,12 +127,13 @@ class Entailment(Judge):
         )
 
 
-def _read(case: Case) -> tuple[list[Claim], dict[str, str]]:
-    """The claims, and the evidence for each of their texts."""
-    claims = list(islice(claims_of(case.output, case.input), _MOST_SENTENCES + 1))
-    if len(claims) > _MOST_SENTENCES:
+def _claims_in(case: Case) -> list[Claim]:
+    every = claims_of(case.output, case.input, case.context or "")
+    claims = [] if len(case.output) > _LONGEST else list(islice(every, _MOST_SENTENCES + 1))
+    if len(case.output) > _LONGEST or len(claims) > _MOST_SENTENCES:
         raise Failure(
-            "too_long", f"The output has over {_MOST_SENTENCES} sentences. Judge it in parts."
+            "too_long",
+            f"The output has over {_MOST_SENTENCES} sentences or {_LONGEST:,} characters. "
+            "Judge it in parts.",
         )
-    evidence = Evidence(case.context or "")
-    return claims, {text: evidence.on(text) for claim in claims for text in claim.texts}
+    return claims

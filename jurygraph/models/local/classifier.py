@@ -20,7 +20,7 @@ _BATCH_TOKENS = 320
 """A larger batch is no faster on a processor, and work can be stopped only between batches."""
 
 _classifiers: dict[Path, "Classifier"] = {}
-_loading = threading.Lock()
+_loading: dict[str, threading.Lock] = {}
 
 
 class Classifier:
@@ -112,6 +112,8 @@ class Classifier:
         [chances] = self._session.run(
             None, {"ids": ids, "padding": padding, "distances": distances}
         )
+        if not np.isfinite(chances).all():
+            raise SetupError("The classifier gives no numbers, so its weights are damaged.")
         return [float(chance) for chance in chances]
 
 
@@ -127,8 +129,8 @@ def _distances(length: int) -> "NDArray[Any]":
 
 def load(model: str) -> Classifier:
     """The classifier for `model`, fetched and loaded at the first call."""
-    folder = fetch(model)
-    with _loading:
+    with _loading.setdefault(model, threading.Lock()):
+        folder = fetch(model)
         if folder not in _classifiers:
             with ThreadPoolExecutor(1) as apart:  # where Ctrl-C can't leave it half made
                 apart.submit(lambda: _classifiers.update({folder: Classifier(folder)})).result()
@@ -137,7 +139,6 @@ def load(model: str) -> Classifier:
 
 @in_each_child
 def _forget() -> None:
-    global _loading
     inherited.extend(_classifiers.values())  # their threads are gone, so they would never answer
     _classifiers.clear()
-    _loading = threading.Lock()
+    _loading.clear()

@@ -1,5 +1,6 @@
 """From a classifier's name or folder to its ONNX files in the cache, made once."""
 
+import json
 import os
 import re
 import shutil
@@ -73,9 +74,10 @@ def _build(model: str, work: Path) -> Path:
             if not (work / "tokenizer.json").exists():
                 raise SetupError(f"{model} has no tokenizer.json. {_FORMS}")
             hub.download(model, [_WEIGHTS], work, _FORMS, announce=True)
+        json.loads((source / "tokenizer.json").read_bytes())
         converted.mkdir(parents=True, exist_ok=True)
         convert(source, converted, model)
-    except (ValueError, KeyError, FileNotFoundError) as error:
+    except (ValueError, LookupError, AttributeError, FileNotFoundError) as error:
         shutil.rmtree(work, ignore_errors=True)  # or a damaged download would be used again
         raise SetupError(
             f"{model} can't be converted: a file is damaged or lacks a part ({error!r:.200}). "
