@@ -145,8 +145,8 @@ class Change(Difference, Displayed):
     def drop(self) -> tuple[Fraction, Fraction]:
         """The least and the most by which the pass rate may have fallen, over all the old cases.
 
-        A trial without a pass or a fail could have been either. So could a case that the new run
-        lacks, or has with another input, reference or rubric.
+        A trial with no pass, fail or tie could have gone either way. So could a case that the new
+        run lacks, or has with another input, reference or rubric.
         """
         least = most = Fraction()
         for key, before in self.old.cases.items():

@@ -8,7 +8,9 @@ from typing import NamedTuple
 from jurygraph.analysis.paired import Tries
 from jurygraph.analysis.results import JudgedCases
 from jurygraph.core.errors import InputError
+from jurygraph.core.judgment import read_judgment
 from jurygraph.core.values import Json
+from jurygraph.voting.comparisons import is_tie
 
 Votes = tuple[tuple[str, str], ...]
 """Each asked seat's path and status."""
@@ -42,7 +44,7 @@ class Row(NamedTuple):
             context=hashes.get("context"),
             reference=hashes.get("reference"),
             rubric=hashes.get("rubric"),
-            status=intern(verdict["status"]),
+            status=_counted_as(verdict),
             label=row["label"] and intern(row["label"]),
             votes=_shared(tuple(_votes(verdict))),
         )
@@ -52,9 +54,15 @@ Cases = dict[Hashable, list[Row]]
 """A run's cases, each with its trials, under keys that mean the same in the other runs."""
 
 
+def _counted_as(vote: Json) -> str:
+    """Its status. But a tie is known to be no pass, so it counts with the fails."""
+    is_a_tie = vote["status"] == "abstain" and is_tie(read_judgment(vote))
+    return "fail" if is_a_tie else intern(vote["status"])
+
+
 def _votes(verdict: Json, above: str = "") -> Iterator[tuple[str, str]]:
     for vote in verdict.get("individual", ()):
-        yield above + vote["judge"], vote["status"]
+        yield above + vote["judge"], _counted_as(vote)
         yield from _votes(vote, f"{above}{vote['judge']}/")
 
 

@@ -8,6 +8,7 @@ from jurygraph.core.case import Label
 from jurygraph.core.errors import InputError
 from jurygraph.core.judgment import Judgment, Usage
 from jurygraph.voting.comparisons import is_tie, outcome_of
+from jurygraph.voting.strategies import MARK
 
 Z = 1.959964  # 95% of a normal distribution lies within this many standard deviations
 
@@ -134,7 +135,7 @@ class Figures(Passes):
                 self.correct += vote.status == label
         if vote.score is not None and (vote.status in ("pass", "fail") or is_tie(vote)):
             self._scored += 1
-            self._score_sum += vote.score
+            self._score_sum += MARK if vote.status == "abstain" else vote.score
 
     def _add_usage(self, usage: Usage) -> None:
         if usage.calls:

@@ -1,15 +1,13 @@
 """What a jury and a cascade share: seats, a graph from a case to a verdict, and ways to run it."""
 
-import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self, Unpack
+from typing import Any, Unpack
 
-from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
-from langgraph.channels import LastValue
+from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.config import get_config
 from langgraph.graph import START, StateGraph
 
@@ -17,7 +15,6 @@ from jurygraph.core.case import Case, check_size
 from jurygraph.core.checks import Positive, check, checked
 from jurygraph.core.closures import words_in
 from jurygraph.core.display import Displayed
-from jurygraph.core.errors import InputError
 from jurygraph.core.identity import case_fields, same_fingerprint
 from jurygraph.core.judgment import Judgment, Verdict
 from jurygraph.core.values import Json
@@ -25,6 +22,7 @@ from jurygraph.datasets.cases import as_case
 from jurygraph.judges.base import CaseLike, Judge
 from jurygraph.judges.function import code_of
 from jurygraph.judges.human import HumanJudge
+from jurygraph.juries.as_node import node_of
 from jurygraph.juries.asking import Seat
 from jurygraph.juries.hearing import Hearing, hearing
 from jurygraph.juries.picking.drafts import Draft, SharedFields, cases_of, list_drafts
@@ -32,9 +30,11 @@ from jurygraph.juries.picking.graph import Picking
 from jurygraph.juries.picking.picked import Picked
 from jurygraph.juries.rejudging import Rejudging, as_tree
 from jurygraph.juries.seats import Judges, name_seats, node_name
+from jurygraph.juries.stamp_channel import StampChannel
 from jurygraph.juries.state import Input, Output, SeatInput, VoteState, votes_in
 from jurygraph.runtime import telemetry
 from jurygraph.runtime.bridge import in_thread
+from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.graphs import Builder, Graph
 from jurygraph.runtime.job import Job
 from jurygraph.runtime.lifecycle import opened
@@ -44,30 +44,7 @@ from jurygraph.runtime.stamps import STANDING_KEY, Stamp
 from jurygraph.runtime.user_code import built_in
 from jurygraph.storage.store import StoreLike
 from jurygraph.voting.procedure import Needs, Procedure, Votes
-
-
-class _StampChannel(LastValue[Json]):
-    """Refuses to load an unfinished run that may be waiting at a node that is gone.
-
-    Nodes refuse all other changes. Here none would run, and LangGraph would call the run finished.
-    """
-
-    def __init__(self, own: Stamp) -> None:
-        super().__init__(dict, "stamp")
-        self.own = own
-
-    def from_checkpoint(self, checkpoint: Any) -> Self:
-        is_unfinished = isinstance(checkpoint, dict) and checkpoint and "ended" not in checkpoint
-        if is_unfinished and _nodes(checkpoint["settings"]) - _nodes(self.own.settings):
-            self.own.check(checkpoint)
-        return LastValue(dict, self.key).from_checkpoint(checkpoint)  # type: ignore[return-value]
-
-
-def _nodes(settings: Mapping[str, Any]) -> set[str]:
-    nodes = {node_name(seat) for seat in settings.get("judges") or settings.get("stages") or ()}
-    if settings.get("early_stop"):
-        nodes.add("tally")
-    return nodes
+from jurygraph.voting.rules import Rules
 
 
 class Composite(Judge, Job[Verdict | Any], Displayed):
@@ -177,6 +154,9 @@ class Composite(Judge, Job[Verdict | Any], Displayed):
         def give_verdict(state: VoteState) -> Json:
             check_stamp(state)
             procedure = self.voting_procedure.for_case(state["case"]["metadata"])
+            is_in_a_seat = place.path or CallSite.current().seat  # as a judge's code may ask it
+            if isinstance(procedure, Rules) and not is_in_a_seat:
+                procedure = procedure.at_the_top()
             verdict = procedure.verdict(self.name, votes_in(state)).to_dict()
             verdict["metadata"]["fingerprints"] = dict(fingerprints)
             name = place.path[-1] if place.path else self.name
@@ -187,7 +167,7 @@ class Composite(Judge, Job[Verdict | Any], Displayed):
         given = SeatInput if place.path else Input
         graph: Builder = StateGraph(VoteState, input_schema=given, output_schema=Output)
         if not stamp.rejudging:
-            graph.channels["stamp"] = _StampChannel(stamp)
+            graph.channels["stamp"] = StampChannel(stamp)
         graph.add_node("open", PureNode(open_case))
         race = is_settled if self.voting_procedure.races(needs) else None
         inside = replace(place, on_change="refuse", in_race=place.in_race or race is not None)
@@ -267,7 +247,8 @@ class Composite(Judge, Job[Verdict | Any], Displayed):
         """
         listed = list_drafts(drafts)
         held = cases_of(listed, shared)
-        picked = self._picking._run(self._picking.request(listed, held), config, store, run_id)
+        request = self._picking.request(listed, held, config)
+        picked = self._picking._run(request, config, store, run_id)
         return picked.model_copy(update={"drafts": listed})
 
     async def apick(
@@ -282,7 +263,7 @@ class Composite(Judge, Job[Verdict | Any], Displayed):
         """The async twin of `pick`."""
         listed = list_drafts(drafts)
         held = cases_of(listed, shared)
-        request = self._picking.request(listed, held)
+        request = self._picking.request(listed, held, config)
         picked = await self._picking._arun(request, config, store, run_id)
         return picked.model_copy(update={"drafts": listed})
 
@@ -322,23 +303,7 @@ class Composite(Judge, Job[Verdict | Any], Displayed):
         conversation in `state["messages"]`), and the verdict is written to `key`, as plain JSON.
         A case that changed during a pause is judged anew. `on_change` is as for `resume`.
         """
-        if case is not None and (not callable(case) or inspect.iscoroutinefunction(case)):
-            raise InputError(
-                f"case must be a sync function of your state, not {case!r:.60}. "
-                'For example: case=lambda state: Case(output=state["draft"]).'
-            )
-        graph = self.compile(on_change=on_change)
-
-        def request(state: object) -> Json:
-            return {"case": as_case((case or _case_in)(state)).blind().to_dict()}
-
-        def judge(state: object, config: RunnableConfig) -> Json:
-            return {key: graph.invoke(request(state), config)["verdict"]}
-
-        async def ajudge(state: object, config: RunnableConfig) -> Json:
-            return {key: (await graph.ainvoke(request(state), config))["verdict"]}
-
-        return RunnableLambda(judge, ajudge, name=self.name)
+        return node_of(self.compile(on_change=on_change), self.name, case, key)
 
 
 def _request(case: Case) -> Json:
@@ -350,17 +315,3 @@ def _request(case: Case) -> Json:
 
 def _as_judged(case: Any) -> Json:
     return case_fields(as_case(case).blind())
-
-
-def _case_in(state: Any) -> Any:
-    def read(key: str) -> Any:
-        return state.get(key) if isinstance(state, Mapping) else getattr(state, key, None)
-
-    found = read("case")
-    if found is None and read("messages"):
-        return {key: read(key) for key in ("messages", "structured_response")}
-    if found is None:
-        raise InputError(
-            'The state has no "case". Say how to make one: as_node(case=lambda state: Case(…)).'
-        )
-    return found

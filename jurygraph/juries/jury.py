@@ -6,6 +6,7 @@ from typing import Any, Literal, Self, TypedDict, Unpack
 from jurygraph.core.checks import Flag, NonBlank, PositiveWhole, checked
 from jurygraph.core.errors import InputError
 from jurygraph.core.values import Json
+from jurygraph.judges.base import Judge
 from jurygraph.judges.function import JudgeLike, as_judge
 from jurygraph.judges.llm.examples import Example
 from jurygraph.judges.llm.opinions import graded_pair
@@ -91,7 +92,7 @@ class Jury(Composite):
                 early_stop=early_stop,
                 one_question=self._asks_one_question(),
                 has_grades=any(getattr(judge, "gives_grades", False) for judge in leaves),
-                compare=all(isinstance(judge, PairwiseJudge) for judge in leaves),
+                comparing=[seat for seat, judge in self.seats.items() if _compares(judge)],
             )
 
     def _asks_one_question(self) -> bool:
@@ -174,3 +175,7 @@ class Jury(Composite):
         for node in ("open", *nodes):
             graph.add_edge(node, "tally")
         graph.add_conditional_edges("tally", PureNode(next_wave), [*nodes, "verdict"])
+
+
+def _compares(judge: Judge) -> bool:
+    return any(isinstance(each, PairwiseJudge) for _, each in judge.walk())

@@ -7,9 +7,11 @@ from jurygraph.analysis.comparison import Change, Pair, Side, lacks_ruling
 from jurygraph.analysis.paired import Difference, p_in_words, points
 from jurygraph.analysis.pairing import Row, tries
 from jurygraph.analysis.ranking import Ranked
+from jurygraph.datasets.results import Result
 from jurygraph.reports.account import Account, Example, Examples
 from jurygraph.reports.rows import MOST_SLICES, Table, largest, left_out, preview, slice_name
 from jurygraph.reports.text import count, one_line, percent
+from jurygraph.voting.comparisons import is_tie
 
 _MOST_EXAMPLES = 200
 _FIGURES = ["cases", "old", "new", "points", "95% interval", "p", "fixed", "regressed"]
@@ -91,7 +93,9 @@ def _facts(change: Change) -> Iterator[str]:
 
 
 def _of_each(sides: Sequence[Side]) -> Iterator[str]:
-    return (f"{side.name}: {side.results.headline()}." for side in sides)
+    if any(side.results.ties for side in sides):
+        yield "Between runs, a tie with the reference counts as not passed."
+    yield from (f"{side.name}: {side.results.headline()}." for side in sides)
 
 
 def cautions(change: Change) -> Iterator[str]:
@@ -169,7 +173,7 @@ def _examples(
             run.results[next((row for row in rows if is_telling(row, side)), rows[0]).at]
             for side, (run, rows) in enumerate(zip((change.old, change.new), pair, strict=True))
         )
-        words = " → ".join(map(_outcome, pair, (old.outcome, new.outcome)))
+        words = " → ".join(map(_outcome, pair, (old, new)))
         telling = old if new.verdict.passed or (not statuses and new.outcome == "fail") else new
         why = f"{'before: ' if telling is old else ''}{preview(telling)}"
         name, case = new.id, new.case or old.case
@@ -182,10 +186,10 @@ def _examples(
     return Examples(title, len(ids), [example(pair) for pair in islice(pairs, _MOST_EXAMPLES)])
 
 
-def _outcome(rows: list[Row], outcome: str) -> str:
+def _outcome(rows: list[Row], result: Result) -> str:
     passed, judged = tries(row.status for row in rows)
     if len(rows) == 1 or not judged:
-        return outcome.replace("_", " ")
+        return "tie" if is_tie(result.verdict) else result.outcome.replace("_", " ")
     return f"{passed} of {judged}{' judged' if judged < len(rows) else ''}"
 
 

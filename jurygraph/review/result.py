@@ -9,6 +9,7 @@ from jurygraph.core.display import Displayed
 from jurygraph.core.errors import JurygraphError
 from jurygraph.core.judgment import Judgment, Usage, Verdict
 from jurygraph.core.values import Text, Value
+from jurygraph.voting.comparisons import is_of_a_cascade
 from jurygraph.voting.second_opinion import lacks_an_opinion
 
 ReviewOutcome = Literal["approved", "rejected", "degraded", "unreviewed"]
@@ -99,7 +100,8 @@ def _uncounted(verdict: Verdict, people: Collection[SeatPath]) -> Iterator[tuple
         if _has_ruled(jury):
             continue
         crashed = jury.error is not None and jury.error.kind == "strategy"
-        all_stand = crashed or lacks_an_opinion(jury)
+        # A cascade only hands on the error of its last stage.
+        all_stand = (crashed and not is_of_a_cascade(jury)) or lacks_an_opinion(jury)
         for seat in _seat_votes(jury):
             place = (*path, seat.judge)
             failing = {(*place, *inner) for inner, vote in seat.walk() if vote.status == "fail"}

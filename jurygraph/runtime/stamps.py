@@ -55,6 +55,8 @@ class Stamp:
     """For a jury that goes on after a change: which of the votes in its checkpoints stand."""
     adapts: bool = False
     """For a review that goes on after a change: its drafts stand, and its panel rejudges."""
+    can_rejudge: bool = True
+    """False for a pick, which no changed jury can take over."""
 
     def record(self, config: RunnableConfig | None = None) -> Json:
         """The settings as they are kept, with the models that the config chooses, if any."""
@@ -86,7 +88,9 @@ class Stamp:
         if not (self.adapts and self._is_named_in(kept)) and kept["settings"] != (
             now := self.record()
         ):
-            refuse_changes(kept["settings"], now, "This thread", RefusedResume)
+            refuse_changes(
+                kept["settings"], now, "This thread", RefusedResume, can_rejudge=self.can_rejudge
+            )
 
     def is_to_rejudge(self, state: Json, config: RunnableConfig) -> bool:
         """Whether this jury is to take over the unfinished run in `state`, as it has changed."""
@@ -160,11 +164,22 @@ def of_another_name(what: str, before: str, now: str | None) -> RefusedResume:
     )
 
 
-def refuse_changes(before: Any, now: Any, what: str, kind: type[InputError] = InputError) -> None:
+def refuse_changes(
+    before: Any,
+    now: Any,
+    what: str,
+    kind: type[InputError] = InputError,
+    *,
+    can_rejudge: bool = True,
+) -> None:
     if changes := identity.changes(before, now):
         more = f"; and {len(changes) - 8} more" if len(changes) > 8 else ""
+        remedy = "Restore them to go on, or start a new run."
+        if can_rejudge:
+            remedy += (
+                ' If it is unfinished, on_change="rejudge" (--on-change rejudge) asks its changed '
+                "judges again."
+            )
         raise kind(
-            f"{what} was started under other settings: {'; '.join(changes[:8])}{more}. "
-            "Restore them to go on, or start a new run. If it is unfinished, "
-            'on_change="rejudge" (--on-change rejudge) asks its changed judges again.'
+            f"{what} was started under other settings: {'; '.join(changes[:8])}{more}. {remedy}"
         )

@@ -3,13 +3,15 @@
 import logging
 from bisect import bisect_left
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from copy import copy
 from itertools import product
 from typing import Literal, get_args
 
-from jurygraph.core.checks import Positive, PositiveWhole, check
 from jurygraph.core.errors import InputError, unknown
 from jurygraph.core.judgment import Judgment, Status, Verdict, total_usage
 from jurygraph.core.values import Json
+from jurygraph.voting.comparisons import COMPARISON, is_graded_tie
+from jurygraph.voting.options import check_reachable, checked_quorum, checked_veto, checked_weights
 from jurygraph.voting.procedure import (
     STATUS_ONLY,
     Needs,
@@ -50,8 +52,8 @@ class Rules(Procedure):
     """A strategy's procedure. The seats' order decides who is asked first, but never the status.
 
     `one_question` says that the seats are opinions on the same criteria, and no checklist.
-    `has_grades` says that some give grades, and `compare` that all compare two answers. Either
-    way, an average on the mark is no pass.
+    `has_grades` says that some give grades, and `comparing` names those that hold a pairwise
+    judge. An average of grades, or of comparisons alone, is no pass when it is on the mark.
     """
 
     def __init__(
@@ -66,22 +68,25 @@ class Rules(Procedure):
         early_stop: bool | Literal["race"] = False,
         one_question: bool = False,
         has_grades: bool = False,
-        compare: bool = False,
+        comparing: Collection[str] = (),
     ) -> None:
         self.seats = list(seats)
         self.strategy = strategy
-        self.veto = self._checked_veto(veto)
-        self.weights = self._checked_weights(weights)
-        self.quorum = self._checked_quorum(quorum)
+        self.veto = checked_veto(veto, self.seats)
+        self.weights = checked_weights(weights, self.seats, strategy)
+        self.quorum = checked_quorum(quorum, self.seats, strategy)
         self.on_error = on_error
         self.early_stop = early_stop
         self.one_question = one_question
-        self._has_grades, self._compare = has_grades, compare
+        self._has_grades, self._comparing = has_grades, set(comparing)
+        self._averages = isinstance(strategy, WeightedAverage | Median)
         self.runs_user_code = isinstance(strategy, Custom)
         self.is_monotone = not self.runs_user_code
+        # Another judge may fail a case with 0.75, which would pass in an average above this jury.
+        self._keeps_its_judges_score = has_grades and len(seats) == 1 and not self.runs_user_code
         self._exact_weights = {seat: exact(weight) for seat, weight in self.weights.items()}
         if isinstance(strategy, AtLeast):
-            self._check_reachable("k", strategy.k)
+            check_reachable("k", strategy.k, self.seats)
         if on_error not in get_args(OnError):
             raise unknown("on_error", on_error, get_args(OnError))
         if isinstance(early_stop, str) and early_stop != "race":
@@ -92,45 +97,11 @@ class Rules(Procedure):
                 "is settled. Drop early_stop, or use a built-in strategy."
             )
 
-    def _checked_veto(self, veto: Collection[str]) -> list[str]:
-        if not isinstance(veto, Collection):
-            raise InputError(f"veto must be a list of seat names, not {veto!r:.60}.")
-        names = sorted({veto} if isinstance(veto, str) else set(veto), key=str)
-        self._check_seated("veto", names)
-        return names
-
-    def _checked_weights(self, weights: Mapping[str, float] | None) -> dict[str, float]:
-        if not isinstance(weights, Mapping | None):
-            raise InputError(f"weights must map seat names to numbers, not {weights!r:.60}.")
-        given = weights or {}
-        self._check_seated("weights", given)
-        if given and not self.strategy.weighted:
-            raise InputError(
-                f"The strategy {self.strategy.name} ignores weights. Drop them, or use majority, "
-                "weighted_average or a function with a `weights` parameter."
-            )
-        return {
-            seat: float(check(f"The weight of {seat!r}", given.get(seat, 1), Positive))
-            for seat in self.seats
-        }
-
-    def _checked_quorum(self, quorum: int | None) -> int:
-        if quorum is None:
-            return len(self.seats) // 2 + 1
-        if not self.strategy.needs_quorum:
-            raise InputError(f"The strategy {self.strategy.name} has no quorum. Drop `quorum`.")
-        check("quorum", quorum, PositiveWhole)
-        self._check_reachable("quorum", quorum)
-        return quorum
-
-    def _check_seated(self, option: str, names: Collection[str]) -> None:
-        for name in names:
-            if name not in self.seats:
-                raise unknown(f"seat in {option}", name, self.seats)
-
-    def _check_reachable(self, option: str, needed: int) -> None:
-        if needed > len(self.seats):
-            raise InputError(f"{option} is {needed}, but the jury has {len(self.seats)} seats.")
+    def at_the_top(self) -> "Rules":
+        """These rules with no jury above them, where any lone judge keeps its score."""
+        rules = copy(self)
+        rules._keeps_its_judges_score = len(self.seats) == 1 and not self.runs_user_code
+        return rules
 
     def settings(self) -> Json:
         return {
@@ -158,13 +129,9 @@ class Rules(Procedure):
 
     def needs_from(self, seat: str, needs: Needs) -> Needs:
         # all_must_pass decides by the statuses, but its own score is the lowest of its seats'.
-        hands_on_scores = needs.score and (isinstance(self.strategy, AllMustPass) or self._is_lone)
-        return needs._replace(score=self.strategy.reads_scores or hands_on_scores, sure=False)
-
-    @property
-    def _is_lone(self) -> bool:
-        """Whether it only seats one judge, whose score is then its own."""
-        return len(self.seats) == 1 and not self.runs_user_code
+        hands_on = isinstance(self.strategy, AllMustPass) or self._keeps_its_judges_score
+        reads_score = self.strategy.reads_scores or (needs.score and hands_on)
+        return needs._replace(score=reads_score, sure=False)
 
     def asks_at_once(self, needs: Needs) -> bool:
         # An early stop keeps the status of the full vote, but not its score.
@@ -226,10 +193,10 @@ class Rules(Procedure):
                 reasoning += f" ({count.note})"
         vetoed = [ballot.seat for ballot in known if self._vetoes(ballot, status, known)]
         score = count.score
-        if self._is_lone and not vetoed:
+        if self._keeps_its_judges_score and not vetoed:
             own = (vote.score for vote in asked if vote.status == status and vote.score is not None)
             score = next(own, score)
-        return Verdict(
+        verdict = Verdict(
             judge=name,
             status=status,
             score=None if score is None or cause else round(float(score), 9),
@@ -243,6 +210,7 @@ class Rules(Procedure):
             decided_by=min(vetoed, default=None),
             metadata=metadata,
         )
+        return verdict.model_copy(update={"score": MARK}) if is_graded_tie(verdict) else verdict
 
     def _for_calibration(self) -> Json:
         """What the votes alone can't tell `calibrate` about which seats are requirements."""
@@ -266,9 +234,11 @@ class Rules(Procedure):
         first two. An outcome that is `error` so far is never taken as settled.
         """
         unasked = [seat for seat in self.seats if seat not in votes]
-        outcomes = {
-            self._status({**votes, **dict.fromkeys(unasked, vote)}) for vote in SUPPOSED.values()
-        }
+        ways = [dict.fromkeys(unasked, vote) for vote in SUPPOSED.values()]
+        if self._averages and (others := set(unasked) - self._comparing) and self._comparing:
+            # If those abstain, what is left may be a tie.
+            ways += [way | dict.fromkeys(others, SUPPOSED["abstain"]) for way in ways]
+        outcomes = {self._status({**votes, **way}) for way in ways}
         return outcomes.pop() if len(outcomes) == 1 and "error" not in outcomes else None
 
     def _status(self, votes: Votes) -> Status:
@@ -314,32 +284,31 @@ class Rules(Procedure):
 
     def _tally(self, ballots: list[Ballot], *, quorum: bool = True) -> Count:
         cast = [ballot for ballot in ballots if ballot.status != "abstain"]
+        if self._averages:  # left out, a tie would lift the average of a few wins
+            cast += [
+                ballot._replace(score=exact(MARK))
+                for ballot in ballots
+                if ballot.judgment is not None and is_graded_tie(ballot.judgment)
+            ]
         if not cast:
             return Count("abstain", None)
-        averages = isinstance(self.strategy, WeightedAverage | Median)
-        if averages and self._compare:  # left out, a tie would lift the average of a few wins
-            cast += [ballot for ballot in ballots if _is_graded_tie(ballot)]
         short = quorum and self.strategy.needs_quorum and len(cast) < self.quorum
         objection = isinstance(self.strategy, Consensus) and any(b.status == "fail" for b in cast)
         if short and not objection:
             return Count("abstain", None, f"short of the quorum of {self.quorum}")
         count = self.strategy.count(cast, len(ballots) - len(cast))
-        return self._off_the_mark(count) if averages else count
+        return self._off_the_mark(count, cast) if self._averages else count
 
-    def _off_the_mark(self, average: Count) -> Count:
+    def _off_the_mark(self, average: Count, cast: list[Ballot]) -> Count:
         """An average reaches the usual threshold with a middle grade, or with a win and a loss."""
         is_usual = self.strategy.settings()["threshold"] == MARK
         if not is_usual or average.score is None or round(average.score, 9) != MARK:
             return average
-        if self._compare:
-            return average._replace(status="abstain", note="a tie")
+        if all(ballot.seat in self._comparing for ballot in cast):
+            return Count("abstain", MARK, "a tie", {COMPARISON: "tie"})
         if self._has_grades:
             return average._replace(status="fail", note=f"with grades, a pass is above {MARK}")
         return average
-
-
-def _is_graded_tie(ballot: Ballot) -> bool:
-    return ballot.status == "abstain" and ballot.score == MARK
 
 
 def _hopes(wave: list[str], *, with_dissent: bool) -> Iterator[Votes]:

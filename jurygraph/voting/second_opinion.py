@@ -56,7 +56,7 @@ class SecondOpinion(Procedure):
     def verdict(self, name: str, votes: Votes) -> Verdict:
         used = {seat: votes[seat] for seat in self.seats if seat in votes}
         asked = list(used.values())
-        scores = [score for vote in asked if (score := _score(vote)) is not None]
+        scores = [score for vote in self._counted(asked) if (score := _score(vote)) is not None]
         status: Status
         mean = cause = None
         if len(scores) == len(self.seats) or any(map(self._is_clear, asked)):
@@ -80,15 +80,19 @@ class SecondOpinion(Procedure):
             skipped=[seat for seat in self.seats if seat not in used],
             weights=dict.fromkeys(self.seats, 1.0),
             degraded=not cause and any(map(is_degraded, asked)),
-            metadata={"one_question": True},
+            metadata={"one_question": True, NAME: True},
         )
 
     def is_sure(self, judgment: Judgment) -> bool:
-        """It is sure when all who were asked are on the same side of the mark."""
+        """It is sure when all whose grades count are on the same side of the mark."""
         if not isinstance(judgment, Verdict) or judgment.status not in ("pass", "fail"):
             return False
-        votes = judgment.individual
+        votes = self._counted(judgment.individual)
         return all(vote.status == judgment.status and vote.score != MARK for vote in votes)
+
+    def _counted(self, asked: list[Judgment]) -> list[Judgment]:
+        """After a clear first grade, a pick asks for the second only to rank its drafts."""
+        return asked[:1] if any(map(self._is_clear, asked[:1])) else asked
 
     def _is_clear(self, vote: Judgment) -> bool:
         score = _score(vote)
@@ -97,7 +101,7 @@ class SecondOpinion(Procedure):
 
 def lacks_an_opinion(vote: Judgment) -> bool:
     """Whether this is the verdict of a second opinion that an error left open."""
-    return vote.status == "error" and vote.reasoning.startswith(f"{NAME}: ")
+    return vote.status == "error" and vote.metadata.get(NAME) is True
 
 
 def _score(vote: Judgment) -> Fraction | None:

@@ -84,6 +84,8 @@ def test_identical_answers_tie_without_a_call(is_graded, score):
     model = ScriptedModel()
     vote = PairwiseJudge(model=model, graded=is_graded).vote(CASE | {"reference": "Paris"})
     assert (vote.status, vote.score, model.calls) == ("abstain", score, [])
+    tying = ScriptedModel({"better": "tie"})
+    assert vote.metadata == PairwiseJudge(model=tying, graded=is_graded).vote(PAIR).metadata
 
 
 @pytest.mark.parametrize("early_stop", [False, True])
@@ -96,6 +98,7 @@ def test_identical_answers_tie_without_a_call(is_graded, score):
         ("TTW", "median", "abstain"),
         ("TTw", "weighted_average", "pass"),
         ("TTl", "weighted_average", "fail"),
+        ("TT", WeightedAverage(threshold=0.7), "fail"),
         ("wwT", WeightedAverage(threshold=0.7), "fail"),
     ],
 )
@@ -106,10 +109,69 @@ def test_a_tie_counts_in_an_average_of_comparisons_but_is_no_pass(
     assert Jury(judges, strategy=strategy, early_stop=early_stop).vote(PAIR).status == status
 
 
+def pairwise(votes):
+    return [comparing(prefers(*SAYS[vote])) for vote in votes]
+
+
+@pytest.mark.parametrize(
+    ("votes", "strategy"),
+    [
+        ("WL", "weighted_average"),
+        ("TT", "weighted_average"),
+        ("TT", "median"),
+        ("TT", "majority"),
+        ("WT", "all_must_pass"),
+    ],
+)
+def test_a_whole_jurys_tie_is_a_half_in_the_mean_score_and_in_an_average(votes, strategy):
+    tied = Jury(pairwise(votes), strategy=strategy)
+    results = evaluate(tied, [PAIR])
+    assert (results.ties, results.mean_score) == (1, 0.5)
+    verdict = Jury([tied, *pairwise("ww")], strategy=WeightedAverage(threshold=0.7)).vote(PAIR)
+    assert (verdict.status, verdict.score) == ("fail", pytest.approx(2 / 3))
+
+
+def test_a_tie_counts_beside_any_other_seat_but_another_abstention_does_not():
+    strategy = WeightedAverage(threshold=0.85)
+    verdict = Jury([*pairwise("Tw"), Fixed("P")], strategy=strategy).vote(PAIR)
+    assert (verdict.status, verdict.score) == ("fail", 0.75)
+    assert Jury([*pairwise("WW"), Fixed("A", 0.5)], strategy=strategy).vote(PAIR).score == 1
+
+
+@pytest.mark.parametrize("how", ["clearly", ""])
+def test_a_win_and_a_loss_tie_behind_gates_and_beside_a_seat_that_abstains(how):
+    models = [ScriptedModel(prefers(answer, how)) for answer in ("Paris", "Lyon")]
+    split = [PairwiseJudge(model=model, graded=bool(how)) for model in models]
+    for seats in ([Cascade([Fixed("P"), judge]) for judge in split], [*split, Fixed("A")]):
+        verdict = Jury(seats, strategy="weighted_average").vote(PAIR)
+        assert (verdict.status, verdict.score) == ("abstain", 0.5)
+
+
+def test_an_early_stop_waits_for_a_tie_that_an_abstention_would_leave():
+    for early_stop in (False, True):
+        seats = [*pairwise("LLTTW"), Fixed("A")]
+        jury = Jury(seats, strategy="median", early_stop=early_stop)
+        assert jury.vote(PAIR).status == "abstain"
+
+
 @pytest.mark.parametrize("strategy", ["majority", "consensus", "all_must_pass", AtLeast(1)])
 @pytest.mark.parametrize(("vote", "score"), [("P", 0.75), ("F", 0.7), ("A", 0.4)])
 def test_a_lone_judge_keeps_its_own_score(strategy, vote, score):
-    assert Jury([Jury([Fixed(vote, score)], strategy=strategy)]).vote(CASE).score == score
+    assert Jury([Fixed(vote, score)], strategy=strategy).vote(CASE).score == score
+
+
+@pytest.mark.parametrize("strategy", ["weighted_average", "median"])
+def test_a_nested_jury_of_one_does_not_turn_a_strict_judges_fail_into_a_pass(strategy):
+    strict = Jury([Fixed("F", 0.75)])
+    for seat in (strict, Cascade([strict]), Jury([strict]), lambda case: strict.vote(case)):
+        verdict = Jury({"a": seat, "b": seat}, strategy=strategy).vote(CASE)
+        assert (verdict.status, verdict.score) == ("fail", 0)
+
+
+def test_a_nested_jury_of_one_has_one_score_whoever_is_above_it():
+    seats = [Jury([Fixed("P", 0.75)]), Jury([graded(4)]), Jury([Jury([graded(4)])])]
+    for above in (Jury(seats), Jury(seats, strategy="median"), Cascade(seats)):
+        assert [vote.score for vote in above.vote(CASE).individual] == [1, 0.75, 0.75]
 
 
 def test_a_lone_judges_score_is_the_runs():
@@ -126,7 +188,7 @@ def test_a_veto_an_error_or_a_strategy_of_your_own_still_sets_a_lone_score():
 
 
 def test_a_jury_of_one_hands_on_a_whole_score_to_a_jury_that_reads_it():
-    quick = Jury([Fixed("P"), Fixed("P"), Fixed("F")], early_stop=True)
+    quick = Jury([graded(5), graded(4), graded(1)], early_stop=True)
     assert Jury([Jury([quick])], strategy="median").vote(CASE).score == pytest.approx(2 / 3)
 
 

@@ -207,3 +207,12 @@ def test_a_policy_fitted_on_both_opinions_requires_neither_and_takes_the_same_se
 
 def test_the_label_page_gives_its_criteria_once_under_its_name():
     assert criteria_of(pair(5, 5)) == {"second_opinion": "The output is right."}
+
+
+@pytest.mark.parametrize(
+    "last", [lambda: pair(4, BROKEN), lambda: Jury([Fixed("P")], strategy=lambda votes: 1 / 0)]
+)
+def test_a_review_does_not_blame_a_shortcut_for_the_error_of_a_later_stage(last):
+    judges = Cascade([Stage(Fixed("F"), stop_on="pass"), last()])
+    reviewed = Review(ScriptedModel("Paris"), judges=judges, max_revisions=0).run("Where?")
+    assert (reviewed.outcome, reviewed.rounds[0].feedback) == ("degraded", {})

@@ -5,11 +5,11 @@ import json
 import pytest
 from rich.console import Console
 
-from jurygraph import Cascade, Jury, PairwiseJudge, Results, Stage, evaluate
+from jurygraph import Cascade, Jury, PairwiseJudge, Results, Stage, compare, evaluate
 from jurygraph.judges import Length
 from jurygraph.reports.terminal import results_view
 from jurygraph.testing import ScriptedModel
-from tests.votes import prefers
+from tests.votes import Fixed, prefers
 
 CASES = [
     {"output": "Paris", "reference": "Lyon", "set": "a"},
@@ -91,3 +91,34 @@ def test_results_from_before_outcomes_were_recorded_are_counted_too(tmp_path):
         del row["verdict"]["individual"][0]["metadata"]["comparison"]
     file.write_text("\n".join(map(json.dumps, rows)))
     assert counts(Results.read(file)) == (2, 1, 1)
+
+
+def test_a_tie_beside_seats_without_a_ruling_leaves_the_gate_open():
+    tying, broken = judge(answer="Metz"), PairwiseJudge(model=ScriptedModel("?"))
+    short = Jury([tying, broken, broken], on_error="abstain")
+    for jury in (short, Cascade([short]), Jury([short, short, tying])):
+        results = evaluate(jury, CASES[:1])
+        assert (counts(results), results.meets(0.5)) == ((0, 0, 0), None)
+    assert evaluate(Jury([tying, Fixed("A"), Fixed("A")]), CASES[:1]).meets(0.5) is None
+    settled = evaluate(Jury([tying, tying, broken]), CASES[:1])
+    assert (counts(settled), settled.meets(0.5)) == ((0, 0, 1), False)
+
+
+@pytest.mark.parametrize("graded", [False, True])
+def test_between_runs_a_tie_counts_as_not_passed(graded, tmp_path):
+    jury = Jury([judge(graded)])
+
+    def run(wins):
+        outputs = ["Paris"] * wins + ["Nice"] * (4 - wins)
+        cases = [{"id": at, "output": each, "reference": "Lyon"} for at, each in enumerate(outputs)]
+        return evaluate(jury, cases)
+
+    old, new = run(3), run(1)
+    assert compare(old, old).meets(0) is True
+    change = compare(old, new)
+    assert (change.meets(0.49), change.meets(0.5)) == (False, True)
+    assert (change.old_rate, change.new_rate, change.unjudged) == (0.75, 0.25, [])
+    assert change.regressed == change.judges["pairwise"].regressed == ["1", "2"]
+    assert list(compare(old, new, run(0)).pass_rates.values()) == [0.75, 0.25, 0]
+    change.save(tmp_path / "change.md")
+    assert "pass → tie" in (tmp_path / "change.md").read_text()

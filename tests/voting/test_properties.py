@@ -147,12 +147,12 @@ def test_neither_seat_order_nor_early_stop_changes_the_status(kind):
             for seat, (letter, score, _) in votes.items()
         }
         options = rules | {"strategy": as_strategy(rules["strategy"]), "early_stop": True}
-        right, full = decide(rules, votes), Rules(names, **options).verdict("", cast)
+        right, full = decide(rules, votes), Rules(names, **options).at_the_top().verdict("", cast)
         assert full.status == STATUS[right.letter], (rules, votes)
         if right.letter in "PF" and right.score is not None:
             assert full.score == pytest.approx(right.score), (rules, votes)
 
-        shuffled = Rules(rng.sample(names, len(names)), **options)
+        shuffled = Rules(rng.sample(names, len(names)), **options).at_the_top()
         ordered = {"individual"}
         assert shuffled.verdict("", cast).model_dump(exclude=ordered) == full.model_dump(
             exclude=ordered

@@ -131,7 +131,7 @@ class PairwiseJudge(Judge):
                 status="abstain",
                 score=MARK if self.gives_grades else None,
                 reasoning="A tie: the output and the reference are identical.",
-                metadata={COMPARISON: "tie"},
+                metadata={"model": self.__model.name, "ruling": ["tie", "tie"], COMPARISON: "tie"},
             )
         self.model_cautions.warn_once(self.name, case.metadata)
         swapped = with_answers(case, case.reference or "", case.output)

@@ -51,6 +51,16 @@ def list_drafts(drafts: Iterable[Draft]) -> list[Draft]:
     return listed
 
 
+def check_config(config: object) -> None:
+    """It stands right after the drafts, where the question is easily put instead."""
+    fields = SharedFields.__annotations__.keys() - {"metadata"}  # a config has that too
+    if config is not None and (not isinstance(config, Mapping) or fields & config.keys()):
+        raise InputError(
+            f"The second argument is a LangChain config, not {config!r:.40}. Give what the drafts "
+            'share by keyword: pick(drafts, input="The question.").'
+        )
+
+
 def is_whole(draft: object) -> bool:
     """Whether it is a case, and no bare output."""
     return isinstance(draft, Case) or (isinstance(draft, Mapping) and not is_message(draft))
@@ -75,11 +85,24 @@ def _case_of(draft: object, shared: Mapping[str, Any]) -> Case:
         raise InputError("None is no output. Leave it out.")
     if not is_whole(draft):
         return Case.of({**shared, "output": [draft] if isinstance(draft, Mapping) else draft})
-    case = as_case(draft)
+    case = _whole_case(draft)
     if not shared:
         return case
     metadata = Case(output="", metadata=shared.get("metadata")).metadata | case.metadata
     return Case.of({**shared, **_stated(case), "metadata": metadata})
+
+
+def _whole_case(draft: Any) -> Case:
+    try:
+        return as_case(draft)
+    except InputError as error:
+        if "--map" not in str(error):  # which is advice for the columns of a data set
+            raise
+        keys = ", ".join(f"{key!r:.40}" for key in islice(draft, 30)) or "none"
+        raise InputError(
+            f"its keys ({keys}) don't tell which field of a case each is. Name them as a Case "
+            'does, as in {"output": "The draft."}, or give the output alone.'
+        ) from None
 
 
 def _stated(case: Case) -> Json:

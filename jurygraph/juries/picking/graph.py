@@ -16,7 +16,7 @@ from jurygraph.core.identity import case_fields, changes
 from jurygraph.core.judgment import Verdict, total_usage
 from jurygraph.core.values import Json, digest
 from jurygraph.judges.base import Judge
-from jurygraph.juries.picking.drafts import is_whole
+from jurygraph.juries.picking.drafts import check_config, is_whole
 from jurygraph.juries.picking.picked import Picked
 from jurygraph.juries.picking.scores import score_of
 from jurygraph.juries.state import file_votes
@@ -26,7 +26,7 @@ from jurygraph.runtime.graphs import Builder
 from jurygraph.runtime.job import Job
 from jurygraph.runtime.nodes import Node, PureNode, run_graph, with_subgraph
 from jurygraph.runtime.place import OnChange, Place
-from jurygraph.runtime.stamps import Stamp
+from jurygraph.runtime.stamps import Stamp, refuse_changes
 from jurygraph.storage.run_log import Run, image_keys
 from jurygraph.storage.store import Store
 
@@ -64,7 +64,8 @@ class Picking(Job[Picked[Any]]):
     def settings(self) -> Json:
         return self._jury.settings()
 
-    def request(self, drafts: list[Any], cases: list[Case]) -> Json:
+    def request(self, drafts: list[Any], cases: list[Case], config: object) -> Json:
+        check_config(config)
         compares = any(judge.settings().get("type") == "pairwise" for _, judge in self._jury.walk())
         if compares and any(case.reference is None for case in cases):
             raise InputError(
@@ -89,6 +90,14 @@ class Picking(Job[Picked[Any]]):
             )
         _held = await in_thread(store.log.images.load, image_keys(run.input))
         return await self.aresume(run.id, answers, config, store=store)
+
+    def _refuse_another(self, run: Run, settings: Json | None, given: Json | None) -> None:
+        if run.kind == self._kind and settings is not None:
+            refuse_changes(run.settings, settings, f"Run {run.id!r}", can_rejudge=False)
+        if run.kind == self._kind and given is not None and run.input != given:
+            change = _first_change(run.input["drafts"], given["drafts"])
+            raise InputError(f"Run {run.id!r} is about something else: {change}. Use a new run_id.")
+        super()._refuse_another(run, settings, given)
 
     def _read(self, output: Json) -> Picked[Any]:
         picked = output["picked"]
@@ -116,6 +125,7 @@ class Picking(Job[Picked[Any]]):
             workspace=lambda given: next(iter(workspaces(given)), None),
             more_workspaces=lambda given: workspaces(given)[1:],
             read_case=None,
+            can_rejudge=False,
         )
 
     def _build(self, place: Place) -> Builder:
@@ -154,6 +164,15 @@ class Picking(Job[Picked[Any]]):
         graph.add_edge("judge", "rank")
         graph.add_edge("rank", END)
         return graph
+
+
+def _first_change(before: list[Json], now: list[Json]) -> str:
+    if len(before) != len(now):
+        return f"the number of drafts was {len(before)} and is now {len(now)}"
+    for at, (old, new) in enumerate(zip(before, now, strict=True)):
+        if fields := [field for field in old | new if old.get(field) != new.get(field)]:
+            return f"drafts[{at}] differs in its {', '.join(fields)}"
+    return "a draft that was a bare output is now a whole case, or the reverse"
 
 
 def _key(case: Json) -> str:

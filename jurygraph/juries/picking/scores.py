@@ -5,7 +5,7 @@ whichever stage ended it, and an average rises when a harsh judge errs.
 """
 
 from collections.abc import Mapping, Sequence
-from statistics import fmean
+from statistics import fmean, median
 from typing import NamedTuple
 
 from jurygraph.core.judgment import Judgment, Verdict
@@ -43,9 +43,12 @@ def score_of(judge: Judge | None, vote: Judgment, metadata: Json) -> Score:
         return _of_stages(procedure, vote, seats)
     average = _average(list(seats.values()), [vote.weights.get(seat) or 1 for seat in seats])
     if not isinstance(procedure, Procedure):
-        value = min(_own(vote), average.value) if is_degraded(vote) else _own(vote)
+        may_be_too_high = is_degraded(vote) or _is_of_a_jury_of_one(vote)
+        value = min(_own(vote), average.value) if may_be_too_high else _own(vote)
     elif any(each.judge in vote.metadata.get("veto", ()) for each in _not_passing(vote)):
         value = 0
+    elif isinstance(procedure, Rules) and isinstance(procedure.strategy, Median):
+        value = round(median(score.value for score in seats.values()), 9)
     elif _makes_its_own_score(procedure):
         value = _recounted(procedure.for_case(metadata), vote, seats)
     else:
@@ -66,13 +69,17 @@ def _average(scores: Sequence[Score], weights: Sequence[float] | None = None) ->
     return Score(*(round(fmean(each, weights), 9) for each in zip(*scores, strict=True)))
 
 
+def _is_of_a_jury_of_one(verdict: Verdict) -> bool:
+    return len(verdict.metadata.get("fingerprints", ())) == 1
+
+
 def _not_passing(verdict: Verdict) -> list[Judgment]:
     return [vote for vote in verdict.individual if not vote.passed]
 
 
 def _makes_its_own_score(procedure: Procedure) -> bool:
     if isinstance(procedure, Rules):
-        return isinstance(procedure.strategy, Median | Custom)
+        return isinstance(procedure.strategy, Custom)
     return isinstance(procedure, PolicyRules)
 
 
@@ -108,6 +115,6 @@ def _of_stages(stages: Stages, verdict: Verdict, heard: Mapping[str, Score]) -> 
     for seat in stages.seats:
         if seat not in gates:
             counted.append(min(scores[seat].value, ceiling))
-            if seat in erred:  # or else its error would take a draft on to a kinder judge
-                ceiling = counted[-1]
+        if seat in erred:  # or else its error would take a draft on to a kinder judge
+            ceiling = min(scores[seat].value, ceiling)
     return Score(round(fmean(counted), 9), mean)

@@ -147,3 +147,16 @@ def test_a_jury_that_has_picked_can_be_pickled():
     jury = Jury(readers(1))
     jury.pick([".9"])
     assert pickle.loads(pickle.dumps(jury)).pick([".6", ".8"]).best == ".8"
+
+
+@pytest.mark.parametrize("second", ["The question.", {"input": "The question."}])
+def test_a_question_in_the_place_of_the_config_is_shown_its_keyword(second):
+    with pytest.raises(InputError, match=r"pick\(drafts, input="):
+        Jury([Fixed("P")]).pick(["a"], second)
+
+
+@pytest.mark.parametrize("draft", [{"text": "a"}, {}, {"answer": "a", "response": "b"}])
+def test_a_draft_with_unclear_keys_gets_no_advice_on_columns(draft):
+    with pytest.raises(InputError, match=r'drafts\[0\]: its keys .*{"output": ') as refusal:
+        Jury([Fixed("P")]).pick([draft])
+    assert "--" not in str(refusal.value)

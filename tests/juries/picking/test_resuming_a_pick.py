@@ -110,7 +110,7 @@ def test_a_run_belongs_to_its_drafts_and_its_jury(store):
     answers = dict.fromkeys(asked.values(), "pass")
     with pytest.raises(InputError, match="about something else"):
         desk.pick([".1 .1"], store=store, run_id="r")
-    with pytest.raises(InputError, match="other settings"):
+    with pytest.raises(InputError, match=r"other settings.*start a new run\.($|\n)"):
         changed.resume("r", answers, store=store)
     with pytest.raises(InputError, match="a changed jury can't take over"):
         changed.resume("r", answers, store=store, on_change="rejudge")
@@ -178,7 +178,7 @@ def test_in_a_node_a_changed_jury_is_refused():
     saver = InMemorySaver()
     old, new = (Cascade([Reader(place), HumanJudge()]) for place in (0, 1))
     app("sync", lambda: old, saver).invoke({"drafts": [".9 .1", ".1 .9"]}, THREAD)
-    with pytest.raises(InputError, match="other settings"):
+    with pytest.raises(InputError, match=r"other settings.*start a new run\.($|\n)"):
         app("sync", lambda: new, saver).invoke(Command(resume=True), THREAD)
 
 
@@ -210,3 +210,19 @@ def test_in_a_node_each_drafts_workspace_is_watched(edited, tmp_path):
     again = graph.invoke(Command(resume=dict.fromkeys(asked.values(), True)), THREAD)
     assert list(waiting(again)) == [name for name in "ab" if name != edited]
     assert graph.invoke(Command(resume=True), THREAD)["best"]["output"] != edited
+
+
+@pytest.mark.parametrize(
+    ("drafts", "shared", "change"),
+    [
+        ([".9", ".1"], {"metadata": {"tier": 2}}, r"drafts\[0\] differs in its metadata"),
+        ([".9", ".2"], {}, r"drafts\[1\] differs in its output"),
+        ([".9"], {}, "the number of drafts was 2 and is now 1"),
+        ([".9", {"output": ".1"}], {}, "is now a whole case"),
+    ],
+)
+def test_a_refusal_says_what_changed_in_the_drafts(drafts, shared, change, store):
+    jury = Jury([Reader(0)])
+    jury.pick([".9", ".1"], store=store, run_id="r")
+    with pytest.raises(InputError, match=change):
+        jury.pick(drafts, store=store, run_id="r", **shared)

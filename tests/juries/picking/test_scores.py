@@ -6,7 +6,7 @@ import pytest
 from jurygraph import Cascade, Checklist, Jury, PairwiseJudge, Policy, Stage
 from jurygraph.testing import ScriptedModel
 from tests.juries.picking.readers import Reader, readers
-from tests.votes import FAIL, PASS
+from tests.votes import FAIL, PASS, Fixed
 
 
 def scores(jury, *drafts):
@@ -119,6 +119,51 @@ def test_a_second_opinion_is_asked_about_every_draft():
     pair = Jury.second_opinion("The output is right.", models=[first, second])
     for jury in (pair, Jury([pair]), Cascade([pair])):
         assert scores(jury, "lead", "gold") == [0.75, 1]
+
+
+def opinions(**options):
+    """A second opinion whose grades are the digits after "grades:" in the draft."""
+
+    def model(at):
+        def grade(messages):
+            return {"score": re.search(r"grades:(\w+)", messages[-1].text)[1][at]}
+
+        return ScriptedModel(grade, model_name=f"model-{at}")
+
+    return Jury.second_opinion("The output is right.", models=[model(0), model(1)], **options)
+
+
+@pytest.mark.parametrize(
+    "jury",
+    [
+        opinions,
+        lambda: opinions(near=0),
+        lambda: Jury([opinions(), Fixed(".2")], strategy="weighted_average"),
+        lambda: Cascade([Stage(opinions(), stop_on="sure"), Fixed("F")]),
+    ],
+)
+def test_a_second_opinion_gives_a_draft_the_status_of_a_vote(jury):
+    jury, drafts = jury(), [f"grades:{each}" for each in ("51", "5e", "25", "15", "e5", "4e")]
+    votes = [jury.vote({"output": draft}) for draft in drafts]
+    assert [(each.status, each.score) for each in jury.pick(drafts).verdicts] == [
+        (each.status, each.score) for each in votes
+    ]
+
+
+def test_a_second_grade_that_errs_ranks_like_the_worst():
+    assert scores(opinions(), "grades:51", "grades:5e", "grades:52") == [0.5, 0.5, 0.625]
+
+
+def test_an_error_in_a_gate_limits_the_later_stages():
+    ranking = Cascade([opinions(), Reader(0)]).pick(["1 grades:5e", ".75 grades:55"])
+    assert (ranking.order, ranking.scores) == ([1, 0], [0.5, 0.75])
+
+
+@pytest.mark.parametrize("strategy", ["majority", "weighted_average", "median"])
+def test_a_nested_jury_of_one_ranks_by_its_judges_score(strategy):
+    first, second = Jury([Reader(0)]), Jury([Reader(1)])
+    jury = Jury([first, lambda case: second.vote(case)], strategy=strategy)
+    assert scores(jury, ".6 .8", ".9 .7") == [0.7, 0.8]
 
 
 def test_a_jury_that_a_function_asks_gains_nothing_from_an_error():
