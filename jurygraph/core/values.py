@@ -53,7 +53,11 @@ def differences(old: object, new: object, place: str = "") -> list[str]:
     if old == new:
         return []
     if not (isinstance(old, Mapping) and isinstance(new, Mapping)):
-        return [f"{place} was {old!r:.80} and is now {new!r:.80}"]
+        was, now = repr(old), repr(new)
+        alike = next((at for at, char in enumerate(was) if char != now[at : at + 1]), len(was))
+        if alike >= 80:
+            was, now = f"…{was[alike - 30 :]}", f"…{now[alike - 30 :]}"
+        return [f"{place} was {was:.80} and is now {now:.80}"]
     found = []
     for key in {**old, **new}:
         inner = f"{place}.{key}" if place else key

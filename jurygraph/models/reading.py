@@ -224,7 +224,9 @@ def _prose_rulings(
     chatter: str, objects: list[_Object], form: Form[T], shown: str
 ) -> list[_Ruling]:
     text = prose.tidy(chatter)
-    if not objects and re.fullmatch(r"[\w.]+", text):
+    choices = {each.casefold() for each in form.schema["properties"][form.key].get("enum", ())}
+    is_bare = re.fullmatch(r"[\w.]+", text) or text.removesuffix(".").casefold() in choices
+    if is_bare and not objects:
         return [_Ruling({form.key: text.removesuffix(".")}, own=True)]
     rulings = []
     after_objects = prose.tidy(chatter[objects[-1].at :]) if objects else text

@@ -79,6 +79,16 @@ def test_a_comparison_is_read_in_any_spelling_but_never_guessed(said, status):
     assert comparing({"better": said}).vote(PAIR).status == status
 
 
+def test_a_bare_choice_of_several_words_is_read_but_no_sentence_around_it():
+    replies = ["A clearly", "b slightly.", "Not A clearly", "A clearly?"]
+    statuses = [comparing(reply).vote(PAIR).status for reply in replies]
+    assert statuses == ["abstain", "abstain", "error", "error"]
+    labelled = LLMJudge(
+        "Be kind.", model=ScriptedModel("Not kind"), labels={"kind": 1, "not kind": 0}
+    )
+    assert labelled.vote(CASE).status == "fail"
+
+
 @pytest.mark.parametrize(("is_graded", "score"), [(False, None), (True, 0.5)])
 def test_identical_answers_tie_without_a_call(is_graded, score):
     model = ScriptedModel()

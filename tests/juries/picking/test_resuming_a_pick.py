@@ -226,3 +226,10 @@ def test_a_refusal_says_what_changed_in_the_drafts(drafts, shared, change, store
     jury.pick([".9", ".1"], store=store, run_id="r")
     with pytest.raises(InputError, match=change):
         jury.pick(drafts, store=store, run_id="r", **shared)
+
+
+def test_a_refusal_shows_where_two_long_texts_part(store):
+    jury, start = Jury([Reader(0)]), ".9" + " and so on" * 20
+    jury.vote({"output": f"{start} yes"}, store=store, run_id="r")
+    with pytest.raises(InputError, match=r"on yes' and is now ….*on no'"):
+        jury.vote({"output": f"{start} no"}, store=store, run_id="r")
