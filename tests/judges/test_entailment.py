@@ -115,16 +115,17 @@ def test_an_answer_that_leans_on_its_question_is_checked_with_it(model, answer):
 @pytest.mark.parametrize(
     ("output", "claims"),
     [
-        ("Dr. Lee of the U.S. Navy paid $1.50. Then all of us left the shop.",
-         ["Dr. Lee of the U.S. Navy paid $1.50.", "Then all of us left the shop."]),
+        ("Dr. Lee of the U.S. Navy paid $1.50. Then we all left the old shop.",
+         ["Dr. Lee of the U.S. Navy paid $1.50.", "Then we all left the old shop."]),
         ("We open\nat nine.", ["We open at nine."]),
         ("The Pro plan is new. It costs $5.",
          ["The Pro plan is new.", "The Pro plan is new. It costs $5.", "It costs $5."]),
-        ("We don't ship to:\n1. the Canary Islands\n2. Saint Kitts\n\nOur shop in the old town is new.",
+        ("We don't ship to:\n1. the Canary Islands\n2. Saint Kitts\n\n"
+         "Our shop in the old town is new.",
          ["We don't ship to: the Canary Islands", "We don't ship to: Saint Kitts",
           "Our shop in the old town is new."]),
         ("## Pro plan\nStorage is **free**.", ["Pro plan: Storage is free."]),
-        ("We open at nine.\n# Parking is free", 
+        ("We open at nine.\n# Parking is free",
          ["We open at nine.", "We open at nine. Parking is free", "Parking is free"]),
         ("We open at nine. [1] Our shop in town closes at five.[2][3]",
          ["We open at nine.", "Our shop in town closes at five."]),
