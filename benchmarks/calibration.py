@@ -1,7 +1,8 @@
 """Measure calibration: on real votes, against known truth, and for speed.
 
     python benchmarks/calibration.py splits llmbar.csv trec_rag24.csv realmistake.csv
-    python benchmarks/calibration.py splits --seeds 1000 1100 llmbar.csv
+    python benchmarks/calibration.py splits --seeds 1000 1050 --by slice hanna.csv
+    python benchmarks/calibration.py splits --budget 0.5 --cost big=2 --cost small=1 votes.csv
     python benchmarks/calibration.py simulations
     python benchmarks/calibration.py speed
 
@@ -19,74 +20,137 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from jurygraph import calibrate
-from jurygraph.calibration.fitting import Goal, fit_policy
+from jurygraph.calibration.choosing import Goal
+from jurygraph.calibration.fitting import fit_policy
 from jurygraph.calibration.table import tabulate
 from jurygraph.datasets.votes import read_votes
 
-MAX_ERROR = 0.2
+MAX_ERROR, MAX_FALSE_PASS = 0.2, 0.1
 
 
-def fit(rows, max_error=None):
+def as_table(rows, costs=None, by=None):
+    recorded = read_votes(rows, by=by)
+    return tabulate(recorded.records, sorted(recorded.seats), costs)
+
+
+def fit(rows, costs=None, **goal):
     """The policy that `calibrate` gives, without the diagnosis, which takes most of its time."""
-    recorded = read_votes(rows)
-    table = tabulate(recorded.records, sorted(recorded.seats))
-    return fit_policy(table.shuffled(), Goal(max_error))
+    return fit_policy(as_table(rows, costs, goal.get("by")).shuffled(), Goal(**goal))
 
 
-def one_split(rows, seed):
+def halves(rows, seed):
     order = np.random.default_rng(seed).permutation(len(rows))
-    train, test = ([rows[at] for at in half] for half in np.split(order, [len(rows) // 2]))
+    return [[rows[at] for at in half] for half in np.split(order, [len(rows) // 2])]
 
-    def right(half):
-        """For each judge, its share of right votes. No answer is a miss."""
-        recorded = read_votes(half)
-        hits = [[r.votes[j].status == r.label for j in recorded.seats] for r in recorded.records]
-        return np.mean(hits, axis=0)
 
-    def run(max_error):
-        policy = fit(train, max_error)
-        if not seed and policy.judges != calibrate(train, max_error).judges:
-            raise SystemExit("This benchmark no longer fits what calibrate does.")
-        verdicts = policy.replay(test)
-        decided = [v for v in verdicts if v.status in ("pass", "fail")]
-        hits = sum(v.status == v.metadata["label"] for v in decided)
-        promised = sum(max(v.score, 1 - v.score) for v in decided)
-        calls = sum(len(v.individual) for v in verdicts)
-        return np.array([len(decided), hits, promised, calls]) / len(test)
+def best_judge(train, test, costs, budget):
+    """The accuracy of the affordable judge that did best in training. No answer is a miss."""
+    tables = [as_table(half, costs) for half in (train, test)]
+    before, after = ((table.votes == table.labels[:, None]).mean(axis=0) for table in tables)
+    prices = tables[0].costs[0]
+    return after[np.argmax(before * (prices <= Goal(budget=budget).allowance(prices) * 1.02))]
 
-    return [right(test)[right(train).argmax()], *run(None)[1:], *run(MAX_ERROR)]
+
+def figures(policy, test, costs):
+    """Shares of the test half, apart from `false_pass`, which is of its cases labelled fail."""
+    verdicts = policy.replay(test)
+    decided = [v for v in verdicts if v.status in ("pass", "fail")]
+    passed = {
+        label: np.mean([v.passed for v in verdicts if v.metadata["label"] == label])
+        for label in ("pass", "fail")
+    }
+    asked = [vote.judge for verdict in verdicts for vote in verdict.individual]
+    return {
+        "decided": len(decided) / len(test),
+        "right": sum(v.status == v.metadata["label"] for v in decided) / len(test),
+        "promised": sum(max(v.score, 1 - v.score) for v in decided) / len(test),
+        "cost": sum(costs[judge] if costs else 1 for judge in asked) / len(test),
+        "true_pass": passed["pass"],
+        "false_pass": passed["fail"],
+        "fitted": bool(policy.judges),
+        "alone": bool(policy.lone_judge),
+        "sliced": bool(policy.by),
+    }
+
+
+def measure(pairs, costs, **goal):
+    """Each figure, as an array over the splits."""
+    policies = [fit(train, costs, **goal) for train, _ in pairs]
+    if policies[0].id != calibrate(pairs[0][0], costs=costs, **goal).id:
+        raise SystemExit("This benchmark no longer fits what calibrate does.")
+    runs = [figures(policy, test, costs) for policy, (_, test) in zip(policies, pairs, strict=True)]
+    return {name: np.array([run[name] for run in runs]) for name in runs[0]}
+
+
+def spread(shares, sign=""):
+    return f"{100 * shares.mean():{sign}.1f} ± {100 * shares.std() / len(shares) ** 0.5:.1f}"
 
 
 def splits(options):
+    costs = {name: float(price) for name, price in (c.split("=") for c in options.cost)} or None
+    goal = {"budget": options.budget, "by": options.by}
     for path in options.files:
         with path.open(newline="", encoding="utf-8-sig") as file:
             rows = list(csv.DictReader(file))
-        runs = np.array([one_split(rows, seed) for seed in range(*options.seeds)])
-        best, accuracy, promised, calls, decided, hits, _, asked = runs.mean(axis=0)
-        gain, coverage = runs[:, 1] - runs[:, 0], runs[:, 4]
-        certified, root = np.count_nonzero(coverage), len(runs) ** 0.5
+        pairs = [halves(rows, seed) for seed in range(*options.seeds)]
+        best = np.array([best_judge(*pair, costs, options.budget) for pair in pairs])
+        run = measure(pairs, costs, **goal)
         print(
-            f"{path.stem}, {len(runs)} random splits (± is the standard error over them)\n"
-            f"  best single judge {best:.2%}; policy {accuracy:.2%} "
-            f"({100 * gain.mean():+.2f} ± {100 * gain.std() / root:.2f} points) "
-            f"at {calls:.2f} calls; its probabilities promised {promised:.1%}\n"
-            f"  max_error={MAX_ERROR}: certified in {certified}; "
-            f"decided {decided:.1%} ± {100 * coverage.std() / root:.1f}"
+            f"{path.stem}, {len(pairs)} random splits (± is the standard error over them)\n"
+            f"  best judge {best.mean():.1%}; policy {run['right'].mean():.1%} "
+            f"({spread(run['right'] - best, '+')} points) at a cost of {run['cost'].mean():.2f}; "
+            f"promised {run['promised'].mean():.1%}; one judge alone in {run['alone'].sum()}, "
+            f"intercepts in {run['sliced'].sum()}"
         )
-        if certified:
-            calls = asked * len(runs) / certified
-            print(f"  when certified: error {1 - hits / decided:.1%} at {calls:.1f} calls")
+        run = measure(pairs, costs, max_error=MAX_ERROR, **goal)
+        print(
+            f"  max_error={MAX_ERROR}: certified in {run['fitted'].sum()}; "
+            f"decided {spread(run['decided'])}%"
+        )
+        if run["fitted"].any():
+            error = 1 - run["right"].sum() / run["decided"].sum()
+            print(f"    error {error:.1%} at a cost of {run['cost'][run['fitted']].mean():.1f}")
+        run = measure(pairs, costs, max_false_pass=MAX_FALSE_PASS, **goal)
+        print(
+            f"  max_false_pass={MAX_FALSE_PASS}: certified in {run['fitted'].sum()}; "
+            f"good cases passed {spread(run['true_pass'])}%"
+        )
+        if run["fitted"].any():
+            print(f"    false passes {run['false_pass'][run['fitted']].mean():.1%}", flush=True)
 
 
 def ordinary(random):
-    """Five judges of mixed skill and leniency, whose errors share a cause."""
+    """Five judges of mixed skill and leniency, whose errors share a cause. It is one slice."""
     skill, leniency = random.uniform(0.2, 0.9, 5), random.normal(0, 0.3, 5)
-    return skill, leniency, random.uniform(0.2, 0.7), random.uniform(0.3, 0.7)
+    return [(skill, leniency, random.uniform(0.2, 0.7), random.uniform(0.3, 0.7))]
 
 
-def hardest(random):
-    """Five near copies of a judge that is just over the limit, so any certificate is wrong."""
-    return np.full(5, ndtri(1 - MAX_ERROR - 0.002)), np.zeros(5), 0.999999, 0.5
+def sliced(random):
+    """The same judges on four slices, which differ in their pass rate and the judges' leniency."""
+    [(skill, leniency, shared, _)] = ordinary(random)
+    return [
+        (skill, leniency + random.normal(0, 0.4), shared, random.uniform(0.1, 0.9))
+        for _ in range(4)
+    ]
+
+
+def copies(error, pass_rates=(0.5,)):
+    """Five near copies of a judge that errs this often, on passes and on fails."""
+    judges = np.full(5, ndtri(1 - error)), np.zeros(5), 0.999999
+    return lambda random: [(*judges, pass_rate) for pass_rate in pass_rates]
+
+
+ERROR, FALSE_PASS = {"max_error": MAX_ERROR}, {"max_false_pass": MAX_FALSE_PASS}
+WORLDS = [
+    *(("mixed skill", ordinary, limits) for limits in (ERROR, FALSE_PASS, ERROR | FALSE_PASS)),
+    *(("four slices", sliced, limits) for limits in (ERROR, FALSE_PASS, ERROR | FALSE_PASS)),
+    # Just over the limit, so that any certificate is wrong.
+    ("copies", copies(MAX_ERROR + 0.002), ERROR),
+    ("copies", copies(MAX_FALSE_PASS + 0.002), FALSE_PASS),
+    ("copies", copies(MAX_FALSE_PASS + 0.002), ERROR | FALSE_PASS),
+    ("copies in two slices", copies(MAX_ERROR + 0.002, (0.25, 0.75)), ERROR),
+    ("copies in two slices", copies(MAX_FALSE_PASS + 0.002, (0.25, 0.75)), FALSE_PASS),
+]
 
 
 def chances(patterns, skill, leniency, shared, pass_rate):
@@ -101,24 +165,39 @@ def chances(patterns, skill, leniency, shared, pass_rate):
     return np.array(joint)
 
 
-def simulations(options):
+def one_world(world, limits, seed):
+    """Whether a policy was certified, had intercepts, and truly breaks a limit."""
+    random = np.random.default_rng(seed)
+    slices = world(random)
     patterns = np.array(list(itertools.product([False, True], repeat=5)))
-    votes = [dict(zip("abcde", pattern.tolist(), strict=True)) for pattern in patterns]
-    for world in (ordinary, hardest):
-        certified = broken = 0
-        for seed in range(options.runs):
-            random = np.random.default_rng(seed)
-            joint = chances(patterns, *world(random))
-            drawn = random.choice(joint.size, random.integers(200, 1001), p=joint.ravel())
-            rows = [{"label": int(at >= len(votes)), **votes[at % len(votes)]} for at in drawn]
-            said = np.array([v.status for v in fit(rows, MAX_ERROR).replay(votes)])
-            decided = joint[:, said != "abstain"].sum()
-            wrong = joint[0, said == "pass"].sum() + joint[1, said == "fail"].sum()
-            certified += decided > 0
-            broken += wrong > MAX_ERROR * decided
+    joint = np.hstack([chances(patterns, *each) for each in slices]) / len(slices)
+    votes = [
+        {"slice": f"slice {number}", **dict(zip("abcde", pattern.tolist(), strict=True))}
+        for number in range(len(slices))
+        for pattern in patterns
+    ]
+    drawn = random.choice(joint.size, random.integers(200, 1001), p=joint.ravel())
+    rows = [{"label": int(at >= len(votes)), **votes[at % len(votes)]} for at in drawn]
+    policy = fit(rows, by="slice" if len(slices) > 1 else None, **limits)
+    said = np.array([verdict.status for verdict in policy.replay(votes)])
+    false_pass, false_fail = joint[0, said == "pass"].sum(), joint[1, said == "fail"].sum()
+    decided = joint[:, said != "abstain"].sum()
+    rates = {
+        "max_error": (false_pass + false_fail) / decided if decided else 0,
+        "max_false_pass": false_pass / joint[0].sum(),
+    }
+    broken = any(rates[name] > limit for name, limit in limits.items())
+    return bool(policy.judges), bool(policy.by), broken
+
+
+def simulations(options):
+    for name, world, limits in WORLDS:
+        runs = [one_world(world, limits, seed) for seed in range(options.runs)]
+        certified, with_intercepts, broken = np.sum(runs, axis=0)
         print(
-            f"{world.__name__}: {options.runs} runs, {certified} certified, "
-            f"bound broken in {broken} ({broken / options.runs:.1%})"
+            f"{name}, {limits}: {options.runs} runs, {certified} certified ({with_intercepts} with "
+            f"intercepts), bound broken in {broken} ({broken / options.runs:.1%})",
+            flush=True,
         )
 
 
@@ -153,6 +232,9 @@ if __name__ == "__main__":
         command.set_defaults(run=run)
     parsers[splits].add_argument("files", nargs="+", type=Path)
     parsers[splits].add_argument("--seeds", nargs=2, type=int, default=[0, 10])
+    parsers[splits].add_argument("--by")
+    parsers[splits].add_argument("--budget", type=float)
+    parsers[splits].add_argument("--cost", action="append", default=[], metavar="JUDGE=PRICE")
     parsers[simulations].add_argument("--runs", type=int, default=500)
     options = parser.parse_args()
     options.run(options)

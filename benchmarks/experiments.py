@@ -7,7 +7,6 @@
 docs/experiment-statistics.md has the method and the figures.
 """
 
-import csv
 import json
 import os
 import random
@@ -31,10 +30,8 @@ RUN, DRAWS = 500, 1000
 
 def population(path):
     """Each case as the majority of its recorded judges would rule: without its label, and with."""
-    with Path(path).open(encoding="utf-8", newline="") as file:
-        votes = [{key: row[key] for key in row if key != "slice"} for row in csv.DictReader(file)]
     rows = []
-    for record in read_votes(votes).records:
+    for record in read_votes(path).records:
         statuses = [vote.status for vote in record.votes.values()]
         lead = statuses.count("pass") - statuses.count("fail")
         verdict = Verdict(status="pass" if lead > 0 else "fail")

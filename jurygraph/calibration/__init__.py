@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Annotated
 
 from jurygraph.calibration.policy import Policy
-from jurygraph.core.checks import Must, Positive, between, checked
-from jurygraph.core.errors import require
+from jurygraph.core.checks import Must, NonBlank, Positive, between, checked
+from jurygraph.core.errors import InputError, require
 from jurygraph.datasets.labels import LabelFiles
 from jurygraph.datasets.votes import VoteSource, read_votes
 
@@ -21,18 +21,23 @@ def calibrate(
     votes: VoteSource,
     max_error: _MaxError | None = None,
     *,
+    max_false_pass: _MaxError | None = None,
     confidence: _Confidence = 0.9,
     budget: Positive | None = None,
     costs: Mapping[str, float] | None = None,
     labels: LabelFiles | None = None,
+    by: NonBlank | None = None,
 ) -> Policy:
     """Measure judges on recorded votes, and fit a policy to those that have labels.
 
     `votes` is `Results`, the path of a results or votes file, a DataFrame or a list of rows.
     With `max_error`, the policy decides only the cases on which its error is under that rate, at
-    this `confidence`, and abstains on the rest. `budget` limits the mean calls for a case: 3 by
-    default, and no limit with `max_error`. Where judges differ in cost, it is the cost of that
-    many of the most expensive. `costs` gives judges' dollars a case, where the votes don't.
+    this `confidence`, and abstains on the rest. With `max_false_pass`, it passes at most that
+    share of the cases that should fail, and abstains on a pass that it isn't sure enough of.
+    `budget` limits the mean calls for a case: 3 by default, and no limit with either of those.
+    Where judges differ in cost, it is the cost of that many of the most expensive. `costs` gives
+    judges' dollars a case, where the votes don't. `by` names a column or a key of the metadata,
+    each of whose values gets an intercept if cross-validation supports that.
     `labels` is a file of people's labels for them, such as `jurygraph label` leads to.
 
     Seats that had to pass in the recorded jury, such as vetoes, still have to in the policy.
@@ -45,12 +50,19 @@ def calibrate(
     >>> Jury(judges, strategy=policy)
     """
     budget = None if budget is None else float(budget)
-    for module in ("numpy", "scipy", "sklearn"):
+    for module in ("numpy", "scipy"):
         require(module, "calibrate")
-    from jurygraph.calibration.fitting import Goal
+    from jurygraph.calibration.advice import listed
+    from jurygraph.calibration.choosing import Goal
     from jurygraph.calibration.study import study
 
-    policy = study(read_votes(votes, labels), Goal(max_error, confidence, budget), costs)
+    recorded = read_votes(votes, labels, by)
+    if by and not any(record.slice for record in recorded.records):
+        raise InputError(
+            f"No case has a value for by={by!r:.80}. It names a column of a table of votes, or a "
+            f"key of the cases' metadata. These have: {listed(list(recorded.keys) or ['none'])}."
+        )
+    policy = study(recorded, Goal(max_error, confidence, budget, max_false_pass, by), costs)
     if policy.note:
         logging.getLogger(__name__).warning("%s", policy.note)
     return policy

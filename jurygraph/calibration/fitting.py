@@ -1,125 +1,119 @@
-"""From labelled votes to a policy: its stopping rule and its certificate."""
+"""From labelled votes to a policy, and to its certificate if one is wanted."""
 
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import bdtr, expit, ndtr, ndtri
 from scipy.stats import binom
 
+from jurygraph.calibration.choosing import ROWS_TO_PLAN, Goal, choose, revised, within_budget
 from jurygraph.calibration.policy import Policy
 from jurygraph.calibration.table import Flags, Floats, Table
-from jurygraph.calibration.trace import Trace
-from jurygraph.calibration.weights import fit_members, mean_costs, short
-from jurygraph.voting.evidence import log_odds
-from jurygraph.voting.policy import Certificate
+from jurygraph.calibration.trace import Replayed, Trace
+from jurygraph.calibration.weights import mean_costs
+from jurygraph.voting.policy import Certificate, bars_of
 
 FIT_SHARE = 1 / 3
 """Of the labels, when an error rate is to be certified. The rest test it."""
 
-# The accuracy that an average call must add. A certified policy spends freely to decide more.
-_MIN_GAIN, _MIN_GAIN_CERTIFIED = 1e-3, 1e-4
-_DEFAULT_BUDGET = 3.0
-_ROWS_TO_PLAN = 1000
+_ENOUGH_COVERAGE = 1 / 3
+_PASS_STEPS = 40
 
 
-@dataclass(frozen=True)
-class Goal:
-    max_error: float | None = None
-    confidence: float = 0.9
-    budget: float | None = None
+class _Step(NamedTuple):
+    """The fields of a policy that a certificate chooses."""
+
+    min_probability: float
+    min_pass_probability: float | None = None
 
 
 def fit_policy(table: Table, goal: Goal) -> Policy:
     """The policy for a shuffled, labelled table. It has no judges if none could be fitted."""
-    cut = len(table) if goal.max_error is None else round(len(table) * FIT_SHARE)
+    if not goal.certifies:
+        return choose(table, goal)
+    cut = round(len(table) * FIT_SHARE)
     fit, test = table.rows(slice(cut)), table.rows(slice(cut, None))
-    members, bias = fit_members(fit)
-    policy = Policy(
-        judges=members, bias=bias, seats=dict.fromkeys(table.names), required=table.required
-    )
-    if not members:
-        return policy if goal.max_error is None else _uncertified(policy, goal, len(test))
-    trace = Trace(members, bias, fit.rows(slice(_ROWS_TO_PLAN)))
-    costs = mean_costs(fit)
+    policy = choose(fit, goal)
+    if not policy.judges:
+        return _uncertified(policy, goal, len(test))
+    trace = Trace(policy, fit.rows(slice(ROWS_TO_PLAN)), strict=True)
+    steps = _ladder(trace.stop(goal.least_gain(mean_costs(fit))), goal, len(test))
+    policy = within_budget(policy, fit, goal, [bars_of(*step) for step in steps])
+    return _certify(policy, steps, test, goal)
+
+
+def _ladder(fit: Replayed, goal: Goal, tested: int) -> list[_Step]:
+    """The steps to test, strictest first. Only the fit's cases choose them."""
+    chance = np.where(fit.quorate, expit(fit.log_odds), 0.5)
+    to_decide = [0.5]
+    if goal.max_error is not None:
+        to_decide = _to_decide(np.maximum(chance, 1 - chance), goal.max_error, goal, tested)
+    if goal.max_false_pass is None:
+        return [_Step(step) for step in to_decide]
+    # However strict a step is, every case labelled fail tests it, so these start at the very top.
+    top = np.max(fit.log_odds, where=fit.quorate, initial=0)
+    to_pass = _as_steps(expit(np.linspace(0, top, _PASS_STEPS)))
     if goal.max_error is None:
-        gain = _min_gain(trace, costs, _MIN_GAIN, goal.budget or _DEFAULT_BUDGET, [0.0])
-        return revised(policy, min_gain=gain, cost_unit=table.cost_unit)
-    steps = _ladder(trace, _MIN_GAIN_CERTIFIED / costs.mean(), goal, len(test))
-    gain = _min_gain(trace, costs, _MIN_GAIN_CERTIFIED, goal.budget, [log_odds(p) for p in steps])
-    return _certify(revised(policy, min_gain=gain, cost_unit=table.cost_unit), steps, test, goal)
+        return [_Step(0.5, step) for step in to_pass]
+    # While `min_probability` comes down, passes stay where false ones should be well in bounds.
+    limit, fails = goal.max_false_pass, 1 - chance
+    noise = np.sqrt(limit * (1 - limit) / max(tested * fails.mean(), 1))
+    room = max(limit - 2 * noise, limit / 3) * fails.sum()
+    safe = min(
+        (step for step in to_pass if fails[chance >= step].sum() <= room), default=to_pass[0]
+    )
+    return [
+        *(_Step(step, max(step, safe)) for step in to_decide),
+        *(_Step(0.5, step) for step in to_pass if step < safe),
+    ]
 
 
-def revised(policy: Policy, **changes: object) -> Policy:
-    return Policy.of(dict(policy) | changes)
-
-
-def allowance(costs: Floats, budget: float) -> float:
-    """What a case may cost on average: as much as `budget` of the most expensive judges."""
-    running_total = np.append(0, np.sort(costs)[::-1].cumsum())
-    return float(np.interp(budget, np.arange(len(running_total)), running_total))
-
-
-def _min_gain(
-    trace: Trace, costs: Floats, least: float, budget: float | None, bars: list[float]
-) -> float:
-    """The lowest gain for a unit of cost, from `least` an average call, that keeps the budget."""
-    gain = short(least / costs.mean())
-    if budget is None:
-        return gain
-    allowed = allowance(costs, budget) * (1 + 1e-9)
-    while gain * costs.min() < 1:
-        spent = max((trace.stop(gain, bar).cost for bar in bars), key=np.mean)
-        if min(spent.mean() + spent.std() / len(spent) ** 0.5, spent.max()) <= allowed:
-            break
-        gain = short(gain * 1.15)
-    return gain
-
-
-def _ladder(trace: Trace, gain: float, goal: Goal, tested: int) -> list[float]:
-    """The values of `min_probability` to test, strictest first. Only the fit's cases choose them.
+def _to_decide(sure: Floats, limit: float, goal: Goal, tested: int) -> list[float]:
+    """The values of `min_probability` to test, given how sure the fit is of each of its cases.
 
     The first failure ends the testing, and a very strict value fails for want of cases. So the
     ladder starts where the fit's own probabilities promise most. They are too hopeful about their
-    surest cases, which is why a step counts for more the more it decides, up to half of all.
+    surest cases, which is why a step counts for more the more it decides, up to a third of all.
     """
-    assert goal.max_error is not None
-    outcome = trace.stop(gain)
-    sure = np.where(outcome.quorate, expit(np.abs(outcome.log_odds)), 0.5)
-    steps = np.quantile(sure, np.arange(19, 0, -1) / 20, method="lower")
-    steps = np.unique(np.clip(np.append(steps - 1e-6, 0.5).round(6), 0.5, None))[::-1]
-    reached = sure >= steps[:, None]
+    steps = _as_steps(np.quantile(sure, np.arange(19, 0, -1) / 20, method="lower"))
+    reached = sure >= np.array(steps)[:, None]
     coverage, risk = reached.mean(axis=1), reached @ (1 - sure) / reached.sum(axis=1)
-    cases, limit = coverage * tested, goal.max_error
+    cases = coverage * tested
     lead = ((limit - risk) * cases - 0.5) / np.sqrt(cases * limit * (1 - limit))
     power = ndtr((lead - ndtri(goal.confidence)) * FIT_SHARE**0.5)
-    return [float(step) for step in steps[np.argmax(power * np.minimum(coverage, 0.5)) :]]
+    return steps[np.argmax(power * np.minimum(coverage, _ENOUGH_COVERAGE)) :]
 
 
-def _certify(policy: Policy, steps: list[float], test: Table, goal: Goal) -> Policy:
+def _as_steps(chances: Floats) -> list[float]:
+    """Just under each, so that a case with that chance reaches it, and on down to a half."""
+    steps = np.clip(np.append(chances - 1e-6, 0.5).round(6), 0.5, None)
+    return sorted(set(steps.tolist()), reverse=True)
+
+
+def _certify(policy: Policy, steps: list[_Step], test: Table, goal: Goal) -> Policy:
     """Fixed-sequence testing: go down the ladder, and keep the last step before a failure.
 
-    A wrong certificate needs the first step whose true error is over the limit to pass its test,
-    which has probability `1 - confidence` at most, however many steps there are. Each step is the
-    whole policy as it will run, with its early stops, on cases that played no part in choosing it.
+    A wrong certificate needs the first step that truly breaks a limit to pass that limit's test,
+    which has probability `1 - confidence` at most, however many steps and limits there are. Each
+    step is the whole policy as it will run, with its early stops, on cases that played no part in
+    choosing it.
     """
-    assert goal.max_error is not None
-    trace, best = Trace(policy.judges, policy.bias, test), _uncertified(policy, goal, len(test))
+    trace, best = Trace(policy, test, strict=True), _uncertified(policy, goal, len(test))
     for step in steps:
-        outcome = trace.stop(policy.min_gain, log_odds(step))
-        wrong = outcome.wrong[outcome.decided]
-        if p_value(wrong, goal.max_error) > 1 - goal.confidence:
+        outcome = trace.stop(policy.min_gain, bars_of(*step))
+        errors, false_passes = outcome.wrong[outcome.decided], outcome.wrong[outcome.labels == 0]
+        tests = (errors, goal.max_error), (false_passes, goal.max_false_pass)
+        if any(limit and p_value(wrong, limit) > 1 - goal.confidence for wrong, limit in tests):
             break
-        candidate = revised(policy, min_probability=step)
-        certificate = Certificate(
-            certified=True,
-            max_error=goal.max_error,
-            confidence=goal.confidence,
-            tested=len(test),
-            decided=len(wrong),
-            errors=int(wrong.sum()),
-        )
-        seal = certificate.seal_for(candidate)
-        best = revised(candidate, certificate=dict(certificate) | {"seal": seal})
+        counts = {"decided": len(errors), "errors": int(errors.sum())}
+        if goal.max_false_pass is not None:
+            if not np.any(outcome.decided & (outcome.log_odds > 0)):
+                continue  # passing nothing keeps any such limit, and is no use
+            counts |= {"labelled_fail": len(false_passes), "false_passes": int(false_passes.sum())}
+        passed = revised(policy, **step._asdict())
+        certificate = _certificate(goal, certified=True, tested=len(test), **counts)
+        seal = certificate.seal_for(passed)
+        best = revised(passed, certificate=dict(certificate) | {"seal": seal})
     return best
 
 
@@ -138,9 +132,11 @@ def p_value(wrong: Flags, limit: float) -> float:
     return float(bdtr(errors - 1, cases, limit) + level)
 
 
+def _certificate(goal: Goal, **found: Any) -> Certificate:
+    limits = {"max_error": goal.max_error, "max_false_pass": goal.max_false_pass}
+    return Certificate.of(limits | {"confidence": goal.confidence} | found)
+
+
 def _uncertified(policy: Policy, goal: Goal, tested: int) -> Policy:
-    assert goal.max_error is not None
-    certificate = Certificate(
-        certified=False, max_error=goal.max_error, confidence=goal.confidence, tested=tested
-    )
+    certificate = _certificate(goal, certified=False, tested=tested)
     return Policy(judges=(), seats=policy.seats, required=policy.required, certificate=certificate)

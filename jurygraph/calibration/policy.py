@@ -4,6 +4,7 @@ The reports are imported where they are used, as a jury that only follows a poli
 """
 
 import json
+import logging
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -18,6 +19,7 @@ from jurygraph.voting.calibrated import PolicyRules
 from jurygraph.voting.policy import POLICY_FORMAT, FittedPolicy
 
 _MOST_BYTES = 1_000_000
+_log = logging.getLogger(__name__)
 
 
 class Policy(FittedPolicy):
@@ -25,6 +27,8 @@ class Policy(FittedPolicy):
 
     `calibrate` fits one. It asks its `judges` in turn until more would add less than `min_gain`
     of accuracy for a unit of cost, and decides if either outcome has `min_probability`.
+    A pass also takes `min_pass_probability`, if it has one. `intercepts` add to the log-odds of
+    a case by the value that its metadata has under `by`.
     Before them it asks the `required` seats, and passes no case unless each of those does.
     `seats` has every judge seen at the fit, with its fingerprint where that was known.
 
@@ -43,10 +47,12 @@ class Policy(FittedPolicy):
 
         `votes` is whatever `calibrate` takes, with or without labels.
         """
-        recorded = read_votes(votes)
+        recorded = read_votes(votes, by=self.by, judges=self.seats)
+        if self.by and not any(record.slice for record in recorded.records):
+            _log.warning("No row has a %r, so none gets its slice's intercept.", self.by)
         rules = PolicyRules(list(recorded.seats), self)
         rules.check_unchanged({seat: recorded.seats[seat] for seat in self.order})
-        return [_replayed(rules, record) for record in recorded.records]
+        return [_replayed(rules.for_slice(record.slice), record) for record in recorded.records]
 
     def save(self, path: PathLike) -> None:
         """Write the policy as JSON."""
@@ -56,7 +62,7 @@ class Policy(FittedPolicy):
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        """Read a policy that `save` wrote. It needs neither NumPy nor scikit-learn."""
+        """Read a policy that `save` wrote. It needs neither NumPy nor SciPy."""
         try:
             with Path(path).expanduser().open("rb") as file:
                 data = file.read(_MOST_BYTES + 1)
@@ -86,9 +92,11 @@ class Policy(FittedPolicy):
     def __repr__(self) -> str:
         if not self.judges:
             return f"Policy(abstains on every case: {self.note})"
-        bound = f", max_error={self.certificate.max_error}" if self.certificate else ""
-        required = f", required={list(self.required)}" if self.required else ""
-        return f"Policy(order={self.order}{required}{bound})"
+        shown: dict[str, object] = {"required": list(self.required), "by": self.by}
+        if proof := self.certificate:
+            shown |= {"max_error": proof.max_error, "max_false_pass": proof.max_false_pass}
+        options = "".join(f", {name}={value!r}" for name, value in shown.items() if value)
+        return f"Policy(order={self.order}{options})"
 
     def __str__(self) -> str:
         from jurygraph.reports.calibration import as_text
@@ -103,7 +111,8 @@ class Policy(FittedPolicy):
 
 def _replayed(rules: PolicyRules, record: Record) -> Verdict:
     verdict = rules.verdict("policy", record.votes)
-    changes: dict[str, object] = {"metadata": {"id": record.id, "label": record.label}}
+    about = {"id": record.id, "label": record.label, **rules.slice_metadata()}
+    changes: dict[str, object] = {"metadata": about}
     if needed := rules.next_seats(record.votes):
         message = f"The policy needs the vote of {needed[0]!r}, who wasn't asked about this case."
         changes |= {

@@ -9,18 +9,19 @@ import numpy as np
 
 from jurygraph.analysis.diagnosis import Diagnosis
 from jurygraph.calibration.advice import advise, listed
+from jurygraph.calibration.choosing import OVER_BUDGET, Goal, revised
 from jurygraph.calibration.diagnosis import diagnose
-from jurygraph.calibration.fitting import FIT_SHARE, Goal, allowance, fit_policy, revised
+from jurygraph.calibration.fitting import FIT_SHARE, fit_policy
 from jurygraph.calibration.policy import Policy
 from jurygraph.calibration.requirements import cautions, completed, required_seats
-from jurygraph.calibration.table import Table, check_prices, tabulate
-from jurygraph.calibration.validation import FOLDS, Curves, cross_validate
-from jurygraph.calibration.weights import mean_costs
+from jurygraph.calibration.statistics import differ
+from jurygraph.calibration.table import FOLDS, Table, check_prices, tabulate
+from jurygraph.calibration.validation import Curves, Validated, cross_validate
+from jurygraph.calibration.weights import FEWEST_IN_A_SLICE, mean_costs
 from jurygraph.core.errors import InputError
 from jurygraph.datasets.votes import Recorded
 
 _FEWEST_LABELS, _FEWEST_OF_A_CLASS = 20, 5
-_OVER_BUDGET = 1.1
 # Not under `jurygraph.calibration`, whose warnings the command line leaves to its report.
 _log = logging.getLogger("jurygraph.requirements")
 
@@ -42,17 +43,17 @@ def study(recorded: Recorded, goal: Goal, prices: Mapping[str, float] | None) ->
     table = replace(tabulate(records, names, prices), required=required)
     labelled = table.rows(np.isfinite(table.labels)).shuffled()
 
-    curves = Curves()
+    validated = Validated()
     policy = Policy(judges=(), seats=recorded.seats, note=_why_no_fit(labelled))
     if not policy.note:
-        measured, curves = cross_validate(labelled, goal)
+        validated = cross_validate(labelled, goal)
         policy = revised(fit_policy(labelled, goal), seats=recorded.seats)
         if policy.judges:
-            policy = revised(policy, measured=measured)
+            policy = revised(policy, measured=validated.measured)
         else:
-            policy = revised(policy, note=_why_no_judges(labelled, goal, curves))
+            policy = revised(policy, note=_why_no_judges(labelled, goal, validated.curves))
 
-    found = Diagnosis.of(dict(diagnose(table, records)) | curves._asdict())
+    found = Diagnosis.of(dict(diagnose(table, records)) | validated.curves._asdict())
     warnings = list(cautions(recorded.records, required)) if policy.judges else []
     for warning in warnings:
         _log.warning("%s", warning)
@@ -60,6 +61,8 @@ def study(recorded: Recorded, goal: Goal, prices: Mapping[str, float] | None) ->
         *warnings,
         *_on_gaps(recorded, len(records), names),
         *advise(found, table, records),
+        *_on_gain(policy, validated),
+        *_on_slices(policy, labelled, goal),
         *_on_policy(policy, found),
         *_on_budget(policy, labelled, goal),
     )
@@ -87,19 +90,32 @@ def _why_no_fit(table: Table) -> str:
 
 
 def _why_no_judges(table: Table, goal: Goal, curves: Curves) -> str:
-    if goal.max_error is None or not curves.by_coverage:
+    if not goal.certifies or not curves.by_coverage:
         return (
             "No policy was fitted, as no judge answered enough of the labelled cases with votes "
             "that vary. Check the judges."
         )
+    limits = {"an error": goal.max_error, "a false pass rate": goal.max_false_pass}
+    wanted = " with ".join(f"{name} under {rate * 100:g}%" for name, rate in limits.items() if rate)
     note = (
-        f"An error under {goal.max_error * 100:g}% can't be certified at "
+        f"{wanted.capitalize()} can't be certified at "
         f"{goal.confidence * 100:g}% confidence on these {len(table):,} labels, so the policy "
         f"abstains on every case{' that meets its requirements' if table.required else ''}. "
     )
-    flawless = math.log(1 - goal.confidence) / math.log1p(-goal.max_error) / (1 - FIT_SHARE)
-    if len(table) < flawless:
-        return note + f"Even a judge that never errs needs {math.ceil(flawless):,}. Label more."
+
+    def fewest(limit: float) -> int:
+        return math.ceil(math.log(1 - goal.confidence) / math.log1p(-limit) / (1 - FIT_SHARE))
+
+    fails = int(np.sum(table.labels == 0))
+    if goal.max_false_pass and fails < fewest(goal.max_false_pass):
+        return note + (
+            f"Even a judge that never errs needs {fewest(goal.max_false_pass):,} cases labelled "
+            f"fail, and there are {fails:,}. Label more."
+        )
+    if goal.max_error and len(table) < fewest(goal.max_error):
+        return note + f"Even a judge that never errs needs {fewest(goal.max_error):,}. Label more."
+    if goal.max_false_pass or not goal.max_error:
+        return note + "Allow more error, label more cases, or add judges that give scores."
     coverage, error = min(curves.by_coverage, key=lambda point: abs(point[0] - 0.5))
     note += f"In cross-validation the error on the surest {coverage:.0%} was {error:.1%}. "
     if error >= goal.max_error:
@@ -120,6 +136,48 @@ def _on_gaps(recorded: Recorded, used: int, names: list[str]) -> Iterator[str]:
         yield (
             f"Left out, as they have no votes: {unjudged:,} of the cases. If they are the hard "
             "ones, the figures and any certificate are too hopeful. Finish the run."
+        )
+
+
+def _on_gain(policy: Policy, validated: Validated) -> Iterator[str]:
+    if alone := policy.lone_judge:
+        stand_ins = " The others only stand in when it gives no answer."
+        yield (
+            f"A policy gains nothing over {alone} alone, as far as these labels show, so this one "
+            f"follows that judge's vote.{stand_ins if len(policy.judges) > 1 else ''}"
+        )
+        return
+    measured, _, wins, losses = validated
+    if not policy.judges or measured is None or wins is None or losses is None:
+        return
+    points = f"{100 * (wins - losses) / measured.cases:+z.1f} points in cross-validation"
+    rival = "the best affordable judge alone"
+    if wins <= losses:
+        yield f"The policy gains nothing in accuracy over {rival}: {points}."
+    elif differ(wins, losses):
+        yield f"The policy beats {rival}: {points}."
+    else:
+        yield f"The policy is ahead of {rival}, but not clearly: {points}."
+
+
+def _on_slices(policy: Policy, table: Table, goal: Goal) -> Iterator[str]:
+    if not (goal.by and policy.judges):
+        return
+    if not policy.by:
+        yield (
+            f"Cross-validation doesn't support an intercept for each {goal.by}, so the policy "
+            f"ignores {goal.by} and treats all cases alike."
+        )
+        return
+    others = "the policy abstains on" if goal.certifies else "there is none for"
+    yield (
+        f"Cross-validation supports an intercept for each {goal.by}, so give every case its "
+        f"{goal.by} in its metadata: {others} a case whose {goal.by} is missing or new."
+    )
+    if without := int(np.sum(~np.isin(table.slices, list(policy.intercepts)))):
+        yield (
+            f"That goes for {without:,} of the labelled cases too. Their {goal.by} is blank or "
+            f"rare: an intercept takes {FEWEST_IN_A_SLICE} labels among those of the fit."
         )
 
 
@@ -145,9 +203,9 @@ def _on_policy(policy: Policy, found: Diagnosis) -> Iterator[str]:
     ):
         if rate and rate > 0.5:
             yield (
-                f"The policy {verb} {rate:.0%} of the cases labelled {label}. Its "
-                f"{'certificate' if policy.certificate else 'accuracy'} counts all errors alike, "
-                f"so it can hide that. Don't rely on it to find the cases that should {label}."
+                f"The policy {verb} {rate:.0%} of the cases labelled {label}, which its "
+                f"{'certificate' if policy.certificate else 'accuracy'} can hide. "
+                f"Don't rely on it to find the cases that should {label}."
             )
     interval = None if policy.certificate else measured.accuracy_interval
     if interval and baseline and interval[0] < baseline.value:
@@ -156,8 +214,8 @@ def _on_policy(policy: Policy, found: Diagnosis) -> Iterator[str]:
 
 def _on_budget(policy: Policy, table: Table, goal: Goal) -> Iterator[str]:
     if policy.measured and goal.budget:
-        times = policy.measured.cost / allowance(mean_costs(table), goal.budget)
-        if times > _OVER_BUDGET:
+        times = policy.measured.cost / goal.allowance(mean_costs(table))
+        if times > OVER_BUDGET:
             yield (
                 f"The budget of {goal.budget:g} isn't kept: in cross-validation the policy spends "
                 f"{times:,.1f} times that. It always asks until a judge has answered."

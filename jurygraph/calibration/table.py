@@ -1,7 +1,7 @@
 """Recorded votes as arrays: a row for each case, a column for each judge."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,16 +16,22 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 
+FOLDS = 5
+
 
 @dataclass(frozen=True)
 class Table:
-    """`labels` and `votes` hold 1 for a pass, 0 for a fail, and NaN for neither."""
+    """`labels` and `votes` hold 1 for a pass, 0 for a fail, and NaN for neither.
+
+    `slices` holds the name of each case's slice, or an empty string.
+    """
 
     names: list[str]
     labels: Floats
     votes: Floats
     scores: Floats
     erred: Flags
+    slices: NDArray[np.str_]
     costs: Floats
     cost_unit: CostUnit = "calls"
     required: tuple[str, ...] = ()
@@ -40,8 +46,14 @@ class Table:
             votes=self.votes[which],
             scores=self.scores[which],
             erred=self.erred[which],
+            slices=self.slices[which],
             costs=self.costs[which],
         )
+
+    def folds(self) -> Iterator[tuple["Table", "Table"]]:
+        """For cross-validation of a shuffled table: the rows to fit on, and those held out."""
+        fold = np.arange(len(self)) % FOLDS
+        return ((self.rows(fold != held), self.rows(fold == held)) for held in range(FOLDS))
 
     def shuffled(self) -> "Table":
         """The same order every time: a choice of seeds would be a way to fish for a certificate."""
@@ -63,8 +75,17 @@ def tabulate(
         votes,
         np.where(np.isnan(votes) | np.isnan(scores) | partial, votes, scores),
         np.array([[vote.status == "error" for vote in row] for row in cells]),
+        np.array([record.slice or "" for record in records]),
         *_costs(cells, names, prices),
     )
+
+
+def alike_rows(flags: Flags) -> list[list[int]]:
+    """The rows' numbers, in groups that have the same flags."""
+    groups: dict[bytes, list[int]] = {}
+    for number, row in enumerate(flags):
+        groups.setdefault(row.tobytes(), []).append(number)
+    return list(groups.values())
 
 
 def as_number(status: str | None) -> float:

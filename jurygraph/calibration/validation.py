@@ -6,15 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from jurygraph.calibration.fitting import Goal, fit_policy
+from jurygraph.calibration.choosing import Goal, best_affordable, candidate
+from jurygraph.calibration.fitting import fit_policy
 from jurygraph.calibration.statistics import share
-from jurygraph.calibration.table import Table
-from jurygraph.calibration.trace import Replayed, Trace
+from jurygraph.calibration.table import Floats, Table
+from jurygraph.calibration.trace import Replayed, Trace, joined
 from jurygraph.calibration.weights import mean_costs
-from jurygraph.voting.evidence import log_odds
 from jurygraph.voting.policy import Measured
 
-FOLDS = 5
 _GAINS = np.geomspace(1e-4, 0.3, 16)
 _FEWEST_DECIDED = 10
 
@@ -27,31 +26,52 @@ class Curves(NamedTuple):
     by_coverage: Sequence[tuple[float, float]] = ()
 
 
-def cross_validate(table: Table, goal: Goal) -> tuple[Measured | None, Curves]:
+class Validated(NamedTuple):
+    """`wins` and `losses` are the cases on which only the policy, or only its rival, was right.
+
+    The rival is the best affordable judge alone. Both are None where there is no such contest.
+    """
+
+    measured: Measured | None = None
+    curves: Curves = Curves()
+    wins: int | None = None
+    losses: int | None = None
+
+
+def cross_validate(table: Table, goal: Goal) -> Validated:
     """For a shuffled, labelled table: the policy's figures, and the curves for the diagnosis."""
-    fold = np.arange(len(table)) % FOLDS
-    own, by_gain, best_right = [], [], 0
-    for held in range(FOLDS):
-        train, test = table.rows(fold != held), table.rows(fold == held)
-        policy = fit_policy(train, Goal(budget=goal.budget))
-        trace = Trace(policy.judges, policy.bias, test)
-        by_gain.append([trace.stop(gain) for gain in _GAINS / mean_costs(train).mean()])
-        if goal.max_error is not None:
-            policy = fit_policy(train, goal)
-            trace = Trace(policy.judges, policy.bias, test)
+    own, by_gain, rival, best_right = [], [], [], 0
+    for train, test in table.folds():
+        policy = fit_policy(train, goal)
         # These figures are shown only beside a policy that has judges, and a certificate if asked.
         if policy.judges:
-            own.append(trace.stop(policy.min_gain, log_odds(policy.min_probability)))
+            trace = Trace(policy, test, strict=goal.certifies)
+            own.append(trace.stop(policy.min_gain, policy.bars))
+            if (alone := best_affordable(train, goal)) is not None:
+                rival.append(_says_alone(test, alone) == test.labels)
+        trace = Trace(candidate(train, Goal(by=goal.by), sliced=bool(policy.by)), test)
+        by_gain.append([trace.stop(gain) for gain in _GAINS / mean_costs(train).mean()])
         best = np.sum(train.votes == train.labels[:, None], axis=0).argmax()
         best_right += int(np.sum(test.votes[:, best] == test.labels))
-    outcomes = [_joined(parts) for parts in zip(*by_gain, strict=True)]
-    by_calls = {(float(o.asked.mean()), float(np.mean(o.decided & ~o.wrong))) for o in outcomes}
+    outcomes = [joined(parts) for parts in zip(*by_gain, strict=True)]
+    by_calls = {(float(o.asked.mean()), float(o.right.mean())) for o in outcomes}
     curves = Curves(best_right / len(table), sorted(by_calls), _by_coverage(outcomes[0]))
-    return _measured(_joined(own)) if own else None, curves
+    if not own:
+        return Validated(None, curves)
+    outcome = joined(own)
+    if goal.certifies or len(rival) < len(own):
+        return Validated(_measured(outcome), curves)
+    lead = outcome.right.astype(int) - np.concatenate(rival)
+    return Validated(_measured(outcome), curves, int(np.sum(lead > 0)), int(np.sum(lead < 0)))
 
 
-def _joined(parts: Sequence[Replayed]) -> Replayed:
-    return Replayed(*map(np.concatenate, zip(*parts, strict=True)))
+def _says_alone(table: Table, judge: int) -> Floats:
+    """One judge's votes, behind the same requirements as the policy."""
+    said = table.votes[:, judge]
+    for seat in reversed(table.required):
+        gate = table.votes[:, table.names.index(seat)]
+        said = np.where(gate == 1, said, gate)
+    return said
 
 
 def _measured(outcome: Replayed) -> Measured:

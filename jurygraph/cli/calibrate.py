@@ -15,13 +15,21 @@ def calibrate(
         float | None,
         Option(metavar="RATE", help="Decide only where the error is certified to be under this."),
     ] = None,
+    max_false_pass: Annotated[
+        float | None,
+        Option(metavar="RATE", help="Certify that at most this share of bad cases is passed."),
+    ] = None,
     confidence: Annotated[float, Option(metavar="RATE", help="Of the certificate.")] = 0.9,
     budget: Annotated[
         float | None,
-        Option(metavar="CALLS", help="Mean calls a case: 3, or no limit with --max-error."),
+        Option(metavar="CALLS", help="Mean calls a case: 3, or no limit with a certificate."),
     ] = None,
     cost: Annotated[
         list[str] | None, Option(metavar="JUDGE=DOLLARS", help="A judge's cost for a case.")
+    ] = None,
+    by: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="Fit an intercept for each of its values, if that helps."),
     ] = None,
     out: Annotated[str | None, Option(metavar="FILE", help="Save the policy, as JSON.")] = None,
     report: Annotated[str | None, Option(metavar="FILE", help="Write an HTML report.")] = None,
@@ -38,7 +46,14 @@ def calibrate(
     if report:
         check_writable(report, inputs=(votes, *(labels or [])))
     policy = calibration.calibrate(
-        votes, max_error, confidence=confidence, budget=budget, costs=costs, labels=labels
+        votes,
+        max_error,
+        max_false_pass=max_false_pass,
+        confidence=confidence,
+        budget=budget,
+        costs=costs,
+        labels=labels,
+        by=by,
     )
     if report:
         policy.report(report)
@@ -50,7 +65,7 @@ def calibrate(
         print(policy)
     if policy.judges:
         common.say(f"Saved the policy to {out}." if out else "To keep the policy, add --out FILE.")
-    elif out or max_error is not None:
+    elif out or max_error is not None or max_false_pass is not None:
         common.say(f"There is no policy, so {out} was not written." if out else "Not certified.")
         raise Exit(common.GATE_FAILED)
 

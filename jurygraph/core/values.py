@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
@@ -40,6 +42,12 @@ def plain(value: object) -> Any:
     except PydanticSerializationError:  # half a surrogate pair, or bytes that aren't text
         repaired = fix_surrogates(json.dumps(value, ensure_ascii=False, default=str))
         return json.loads(repaired, parse_constant=lambda _: None)
+
+
+@lru_cache(maxsize=1024)
+def fold(name: object) -> str:
+    """`Ground Truth`, `ground_truth` and `groundTruth` are one name."""
+    return re.sub(r"[\s_\-\ufeff\u200b]", "", str(name)).casefold()
 
 
 def digest(*values: object) -> str:

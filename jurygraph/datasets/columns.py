@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Hashable, Mapping, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jmespath
 from jmespath.exceptions import JMESPathError
 
 from jurygraph.core.errors import InputError, unknown
+from jurygraph.core.values import fold as fold
 
 
 class Source(NamedTuple):
@@ -152,12 +152,6 @@ def _named(wanted: str, names: Sequence[Hashable]) -> list[Source]:
 def field_of(column: Hashable) -> str | None:
     """The field that a column of this name usually holds."""
     return _FIELD_OF.get(fold(column))
-
-
-@lru_cache(maxsize=1024)
-def fold(name: object) -> str:
-    """`Ground Truth`, `ground_truth` and `groundTruth` are one name."""
-    return re.sub(r"[\s_\-\ufeff\u200b]", "", str(name)).casefold()
 
 
 def map_option(field: str, column: object) -> str:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Container, Generator, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -12,11 +12,12 @@ from jurygraph.core.errors import InputError
 from jurygraph.core.judgment import Judgment, Status, Verdict, errored, read_judgment
 from jurygraph.datasets.cases import TOTAL, frame_rows
 from jurygraph.datasets.cells import simple
-from jurygraph.datasets.columns import field_of
+from jurygraph.datasets.columns import field_of, fold
 from jurygraph.datasets.labels import LabelFiles, Subject, join, read_labels
-from jurygraph.datasets.results import unescaped
+from jurygraph.datasets.results import is_our_column, unescaped
 from jurygraph.datasets.tables import read_rows
 from jurygraph.datasets.writing import PathLike
+from jurygraph.voting.slices import slice_key, slice_name
 
 VoteSource = PathLike | Iterable[object]
 """`Results`, a results file, a votes file, a DataFrame or a list of rows."""
@@ -40,44 +41,85 @@ class Record:
     votes: dict[str, Judgment]
     skipped: set[str]
     verdict: Judgment | None = None
+    slice: str | None = None
 
 
 @dataclass
 class Recorded:
-    """The cases, and every judge named in them with its fingerprint, where that is known."""
+    """The cases, and every judge named in them with its fingerprint, where that is known.
+
+    `keys` has some of the columns and metadata keys that the cases could be sliced by.
+    """
 
     records: list[Record] = field(default_factory=list)
     seats: dict[str, str | None] = field(default_factory=dict)
+    keys: dict[str, None] = field(default_factory=dict)
 
 
-def read_votes(source: VoteSource, labels: LabelFiles | None = None) -> Recorded:
-    """Each row is a result, a result that was flattened for a table, or a vote for each judge."""
-    recorded = Recorded()
-    columns: dict[str, None] = {}
-    subjects = []
+@dataclass
+class _Columns:
+    """The judges of a table of votes. A column that `may_be_other` is dropped if it holds text."""
+
+    known: Container[str] | None
+    judges: dict[str, None] = field(default_factory=dict)
+    others: set[str] = field(default_factory=set)
+
+    def may_be_other(self, name: str) -> bool:
+        return fold(name) == "slice" if self.known is None else name not in self.known
+
+
+def read_votes(
+    source: VoteSource,
+    labels: LabelFiles | None = None,
+    by: str | None = None,
+    judges: Container[str] | None = None,
+) -> Recorded:
+    """Each row is a result, a result that was flattened for a table, or a vote for each judge.
+
+    `by` is the column or the key of the metadata that holds each case's slice. If the `judges`
+    are known, a table's other columns may hold anything.
+    """
+    recorded, columns = Recorded(), _Columns(judges)
+    subjects, can_slice = [], False
     for number, (place, row) in enumerate(rows := _rows(source), 1):
         try:
             if isinstance(row.get("verdict"), Mapping | Judgment):
-                record = _result(row, number, recorded.seats)
+                record, about = _result(row, number, recorded.seats), _metadata(row.get("case"))
             elif row.keys() >= _EXPORTED:
-                record = _result(_unflattened(row), number, recorded.seats)
+                record, about = _result(_unflattened(row), number, recorded.seats), _added(row)
             else:
-                record = _table_row(row, number, columns)
-            if len(columns) + len(recorded.seats) > MOST_COLUMNS:
+                about = {name: row[name] for name in _layout(tuple(row))[2]}
+                key = slice_key(by, about) if by else None
+                cells = {name: cell for name, cell in row.items() if key is None or name != key}
+                record = _table_row(cells, number, columns)
+            if len(columns.judges) + len(recorded.seats) > MOST_COLUMNS:
                 raise InputError(f"there are over {MOST_COLUMNS} judges. Is each row one case?")
         except InputError as error:
             rows.close()
             raise InputError(f"{place}: {error}") from None
+        if by and about is not None:
+            record = replace(record, slice=slice_name(simple(about.get(slice_key(by, about)))))
+            can_slice = True
+            if len(recorded.keys) < MOST_COLUMNS:
+                recorded.keys |= dict.fromkeys(map(str, about))
         recorded.records.append(record)
         if labels:
             subjects.append(_subject(record.id, row))
+    if by and recorded.records and not can_slice:
+        raise InputError(
+            f"These results don't hold their cases' metadata, so they can't be sliced by "
+            f"{by!r:.80}. Use the run's .jsonl file, saved with its cases, or add that column."
+        )
     for at, given in join(read_labels(labels), subjects).items() if labels else ():
         recorded.records[at] = replace(recorded.records[at], label=given.label)
     for record in recorded.records:
         if record.verdict is None:  # in JSON, a key that is left out is an empty cell
-            for seat in columns.keys() - record.votes.keys() - record.skipped:
+            for other in columns.others:
+                record.votes.pop(other, None)
+                record.skipped.discard(other)
+            for seat in columns.judges.keys() - record.votes.keys() - record.skipped:
                 record.votes[seat] = Judgment(judge=seat, status="abstain")
-    recorded.seats = columns | recorded.seats
+    recorded.seats = columns.judges | recorded.seats
     if not recorded.seats:
         name = source if isinstance(source, str | os.PathLike) else "The data"
         raise InputError(
@@ -85,6 +127,19 @@ def read_votes(source: VoteSource, labels: LabelFiles | None = None) -> Recorded
             "one for each judge; or give the results of a jury's run."
         )
     return recorded
+
+
+def _metadata(case: object) -> Mapping[str, Any] | None:
+    """Of a `Case`, or of the case in a line of a results file."""
+    found = (
+        case.get("metadata", {}) if isinstance(case, Mapping) else getattr(case, "metadata", None)
+    )
+    return found if isinstance(found, Mapping) else None
+
+
+def _added(row: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    """The columns that a person added to flattened results, which hold no metadata."""
+    return {name: cell for name, cell in row.items() if not is_our_column(str(name))} or None
 
 
 def _subject(case_id: str, row: Mapping[str, Any]) -> Subject:
@@ -198,14 +253,24 @@ def _cell(value: object) -> str:
     return "" if (value := simple(value)) is None else str(value).strip()[:100]
 
 
-def _table_row(row: Mapping[str, Any], number: int, columns: dict[str, None]) -> Record:
+def _table_row(row: Mapping[str, Any], number: int, columns: _Columns) -> Record:
     id_column, label_column, judges = _layout(tuple(row))
     record = Record(_id(row.get(id_column), number), _label(row.get(label_column)), {}, set())
     if not record.label and TOTAL.fullmatch(record.id):
         raise InputError("this looks like a row of totals. Remove it, or give it another id.")
     for column, seat in judges.items():
-        columns[seat] = None
-        if (vote := _vote(seat, _cell(row[column]))) is None:
+        if seat in columns.others:
+            continue
+        try:
+            vote = _vote(seat, _cell(row[column]))
+        except InputError:
+            if not columns.may_be_other(seat):
+                raise
+            columns.others.add(seat)
+            columns.judges.pop(seat, None)
+            continue
+        columns.judges[seat] = None
+        if vote is None:
             record.skipped.add(seat)
         else:
             record.votes[seat] = vote
@@ -243,5 +308,6 @@ def _vote(seat: str, cell: str) -> Judgment | None:
         return Judgment(judge=seat, status=status)
     raise InputError(
         f"{cell!r:.40} under {seat!r:.40} is not a vote. Use pass, fail, abstain, error, a score "
-        "from 0 to 1 or an empty cell, and remove any column that isn't id, label or a judge."
+        "from 0 to 1 or an empty cell, and remove any column that isn't id, label or a judge. "
+        "If it holds slices, name it with by= (--by)."
     )

@@ -11,7 +11,7 @@ from jurygraph.datasets.writing import PathLike, replacing
 from jurygraph.reports import charts
 from jurygraph.reports.rendering import render
 from jurygraph.reports.text import count, money, one_line
-from jurygraph.voting.policy import FittedPolicy
+from jurygraph.voting.policy import Certificate, FittedPolicy
 
 _FIGURES = ["judge", "answered", "accuracy", "balanced", "false pass", "false fail", "kappa"]
 _KEY = (
@@ -31,6 +31,8 @@ def as_text(policy: FittedPolicy, found: Diagnosis | None) -> str:
     blocks.append(_wrapped(list(_about(policy, found))))
     if policy.judges:
         blocks.append(_aligned(_members(policy)))
+    if policy.by:
+        blocks.append(_aligned(_intercepts(policy)))
     return "\n\n".join(filter(None, blocks))
 
 
@@ -42,6 +44,7 @@ def as_html(policy: FittedPolicy, found: Diagnosis | None, frame: str = "fragmen
         "found": found,
         "about": list(_about(policy, found)),
         "members": _members(policy),
+        "intercepts": _intercepts(policy),
     }
     if found:
         values |= {
@@ -123,12 +126,7 @@ def _about(policy: FittedPolicy, found: Diagnosis | None) -> Iterator[str]:
         yield policy.note
         return
     if (proof := policy.certificate) and proof.certified:
-        yield (
-            f"Certified at {proof.confidence * 100:g}% confidence: on cases like those labelled, "
-            f"the policy is wrong on at most {proof.max_error * 100:g}% of those it decides. Of "
-            f"{proof.tested:,} cases kept out of the fit, it decided {proof.decided:,} "
-            f"({proof.decided / max(proof.tested, 1):.0%}) with {count(proof.errors, 'error')}."
-        )
+        yield from _certified(proof)
     if (measured := policy.measured) and measured.accuracy_interval:
         low, high = measured.accuracy_interval
         spent = {
@@ -158,14 +156,48 @@ def _about(policy: FittedPolicy, found: Diagnosis | None) -> Iterator[str]:
     course = "It asks in this order, and stops when another judge isn't worth the cost."
     if policy.min_probability > 0.5:
         course += f" It abstains unless it is {policy.min_probability:.1%} sure."
+    if (to_pass := policy.min_pass_probability or 0) > policy.min_probability:
+        course += (
+            f" It abstains rather than pass a case that is under {to_pass:.1%} likely to be one."
+        )
     yield f"{course} A weight is what a pass, rather than a fail, adds to the log-odds."
+    if policy.by:
+        other = "makes it abstain" if policy.certificate else "adds nothing"
+        yield f"A case's {policy.by} adds its intercept to them. A missing or unlisted one {other}."
+
+
+def _certified(proof: Certificate) -> Iterator[str]:
+    claims = []
+    if proof.max_error:
+        claims.append(f"is wrong on at most {proof.max_error * 100:g}% of those it decides")
+    if proof.max_false_pass:
+        claims.append(f"passes at most {proof.max_false_pass * 100:g}% of those that should fail")
+    yield (
+        f"Certified at {proof.confidence * 100:g}% confidence: on cases like those labelled, "
+        f"the policy {', and '.join(claims)}. Of "
+        f"{proof.tested:,} cases kept out of the fit, it decided {proof.decided:,} "
+        f"({proof.decided / max(proof.tested, 1):.0%}) with {count(proof.errors, 'error')}."
+    )
+    if proof.max_false_pass:
+        yield f"It passed {proof.false_passes} of the {proof.labelled_fail} labelled fail."
 
 
 def _members(policy: FittedPolicy) -> list[list[str]]:
-    return [
-        ["judge", "reads its", "weight", f"{policy.cost_unit} if asked"],
-        *([m.name, m.reads, f"{m.weight:+z.2f}", f"{m.cost:,.5g}"] for m in policy.judges),
-    ]
+    """Every seat that it may ask, in that order."""
+    rows = {seat: [seat, "vote", "must pass", "-"] for seat in policy.required}
+    for member in policy.judges:
+        weight = f"{member.weight:+z.2f}"
+        if member.name in policy.required:
+            weight = f"must pass, {weight}"
+        elif policy.lone_judge and not member.weight:
+            weight = "stands in"
+        rows[member.name] = [member.name, member.reads, weight, f"{member.cost:,.5g}"]
+    return [["judge", "reads its", "weight", f"{policy.cost_unit} if asked"], *rows.values()]
+
+
+def _intercepts(policy: FittedPolicy) -> list[list[str]]:
+    rows = [[name, f"{added:+z.2f}"] for name, added in policy.intercepts.items()]
+    return [[policy.by, "intercept"], *rows] if policy.by else []
 
 
 def _wrapped(lines: Sequence[str], bullet: str = "") -> str:

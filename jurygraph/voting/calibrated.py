@@ -1,5 +1,6 @@
 """The rules of a jury whose strategy is a policy. Live votes and recorded ones both come here."""
 
+import copy
 import logging
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
@@ -9,7 +10,7 @@ from jurygraph.core.errors import InputError
 from jurygraph.core.identity import same_fingerprint
 from jurygraph.core.judgment import Cause, Judgment, Status, Verdict, total_usage
 from jurygraph.core.values import Json
-from jurygraph.voting.evidence import Evidence, Member, Said, Standing, log_odds, probability
+from jurygraph.voting.evidence import Evidence, Member, Said, Standing, probability
 from jurygraph.voting.policy import FittedPolicy
 from jurygraph.voting.procedure import (
     STATUS_ONLY,
@@ -20,6 +21,7 @@ from jurygraph.voting.procedure import (
     is_degraded,
     summarise,
 )
+from jurygraph.voting.slices import slice_key, slice_name
 
 _log = logging.getLogger(__name__)
 
@@ -38,7 +40,9 @@ class PolicyRules(Procedure):
     def __init__(self, seats: Sequence[str], policy: FittedPolicy) -> None:
         self.seats, self.policy = list(seats), policy
         self._evidence = Evidence(policy.judges, policy.bias)
-        self._bar = log_odds(policy.min_probability)
+        self._bars = policy.bars
+        self._slice: str | None = None
+        self._intercept: float | None = 0.0
         if missing := [name for name in policy.order if name not in seats]:
             raise InputError(
                 f"The policy needs {_listed(missing)}, but the judges here are {_listed(seats)}. "
@@ -94,6 +98,29 @@ class PolicyRules(Procedure):
                 "or settings), so its figures no longer hold. Undo the change, or calibrate again."
             )
 
+    def for_case(self, metadata: Json) -> "PolicyRules":
+        if not self.policy.by:
+            return self
+        return self.for_slice(slice_name(metadata.get(slice_key(self.policy.by, metadata))))
+
+    def for_slice(self, name: str | None) -> "PolicyRules":
+        """The rules for a case in this slice, or in none."""
+        if not self.policy.by:
+            return self
+        rules = copy.copy(self)
+        rules._slice, rules._intercept = name, self.policy.intercepts.get(name or "")
+        return rules
+
+    def slice_metadata(self) -> Json:
+        if not self.policy.by:
+            return {}
+        return {"slice": {"by": self.policy.by, "value": self._slice, "intercept": self._intercept}}
+
+    @property
+    def _is_uncovered(self) -> bool:
+        """A certificate says nothing of a slice that the fit didn't know, so none is decided."""
+        return self._intercept is None and self.policy.certificate is not None
+
     def settings(self) -> Json:
         return {"strategy": {"type": "policy", "order": self.order, "id": self.policy.id}}
 
@@ -141,7 +168,7 @@ class PolicyRules(Procedure):
             individual=asked,
             skipped=[seat for seat in self.seats if seat not in used],
             degraded=not ruling.error and any(map(is_degraded, asked)),
-            metadata={"veto": required} if required else {},
+            metadata=({"veto": required} if required else {}) | self.slice_metadata(),
         )
 
     def _unmet(self, votes: Votes) -> str | None:
@@ -155,25 +182,45 @@ class PolicyRules(Procedure):
         return {seat: votes[seat] for seat in self.seats if seat in names and seat in votes}
 
     def _weighed(self, standing: Standing, used: Votes) -> _Ruling:
+        if self._is_uncovered:
+            return _Ruling("abstain", None, f"{self._about_slice()}, so it is not certified")
         asked, chance = list(used.values()), probability(standing.log_odds)
         status: Status = "pass" if standing.log_odds > 0 else "fail"
         note, cause = f"{chance:.0%} likely to be a pass", None
         if not standing.quorate:
             cause = cause_of(used) if any(vote.error for vote in asked) else None
             status, note = "error" if cause else "abstain", "too few answered"
-        elif abs(standing.log_odds) < self._bar:
+        elif self._bars[0] < standing.log_odds < self._bars[1]:
             status = "abstain"
-            note += f"; deciding takes {self.policy.min_probability:.0%} either way"
+            note += f"; {self._about_bars()}"
+        if self.policy.by:
+            note += f"; {self._about_slice()}"
         summary = f"{summarise(asked)} ({note})" if standing.asked else self.policy.note
         return _Ruling(status, round(chance, 9) if standing.quorate else None, summary, cause)
+
+    def _about_bars(self) -> str:
+        low, high = self._bars
+        if high == -low:
+            return f"deciding takes {self.policy.min_probability:.0%} either way"
+        return f"a pass takes {probability(high):.0%}, and a fail {probability(low):.0%} or less"
+
+    def _about_slice(self) -> str:
+        if self._slice is None:
+            return f"the case has no {self.policy.by}"
+        known = "" if self._intercept is not None else " has no intercept"
+        return f"{self.policy.by} {self._slice!r}{known}"
 
     def _follow(self, votes: Votes) -> tuple[Standing, bool]:
         """How far these votes take the policy, and whether it stops there."""
         evidence, standing = self._evidence, Standing(0, (), 0.0, False)
+        if self._is_uncovered:
+            return standing, True
         present = takewhile(lambda member: member.name in votes, evidence.members)
-        for standing in evidence.standings(_said(m, votes[m.name]) for m in present):
+        said = (_said(member, votes[member.name]) for member in present)
+        for standing in evidence.standings(said, self._intercept or 0.0):
             margin = evidence.margin(standing.asked, standing.heard, self.policy.min_gain)
-            if standing.quorate and abs(abs(standing.log_odds) - self._bar) >= margin:
+            distance = min(abs(standing.log_odds - bar) for bar in self._bars)
+            if standing.quorate and distance >= margin:
                 return standing, True
         return standing, standing.asked == len(evidence.members)
 

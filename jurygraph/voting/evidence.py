@@ -68,11 +68,14 @@ class Evidence:
         self._outlooks: dict[tuple[int, Heard], list[tuple[float, float]]] = {}
         self._variance = self._factor(tuple(size)).known
 
-    def standings(self, votes: Iterable[Said]) -> Iterator[Standing]:
-        """The standing after each vote. A vote is taken only when its standing is wanted."""
+    def standings(self, votes: Iterable[Said], intercept: float = 0.0) -> Iterator[Standing]:
+        """The standing after each vote. A vote is taken only when its standing is wanted.
+
+        `intercept` is what the case's slice adds to the log-odds.
+        """
         heard: Heard = ()
         surprises: list[float] = []
-        expected, known, erred = self._prior, 0.0, False
+        expected, known, erred = self._prior + intercept, 0.0, False
         for index, vote in enumerate(votes):
             if isinstance(vote, str):
                 erred = erred or vote == "error"

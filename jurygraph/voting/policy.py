@@ -1,33 +1,50 @@
 """The numbers of a fitted policy, and the certificate that is sealed to them."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from jurygraph.core.errors import InputError
 from jurygraph.core.values import Text, Value, check_format, digest
-from jurygraph.voting.evidence import Evidence, Member
+from jurygraph.voting.evidence import Evidence, Member, log_odds
 
 MOST_JUDGES = 12
 POLICY_FORMAT = 1
 
 CostUnit = Literal["dollars", "tokens", "calls"]
+Bars = tuple[float, float]
+"""The log-odds at or under which a case fails, and those from which it passes."""
+_LogOdds = Annotated[float, Field(ge=-1e9, le=1e9)]
+
+
+# A field that 0.1.0 lacks is saved only when it is used. So that release opens every policy that
+# it can follow, refuses any other for its unknown field, and its seals still hold.
+def _is_none(value: object) -> bool:
+    return value is None
+
+
+def bars_of(min_probability: float, min_pass_probability: float | None = None) -> Bars:
+    return -log_odds(min_probability), log_odds(max(min_probability, min_pass_probability or 0))
 
 
 class Certificate(Value):
-    """Whether the error among decided cases was shown to be under `max_error`, and on what.
+    """Whether the policy was shown to keep `max_error` and `max_false_pass`, and on what.
 
     `tested` cases took no part in the fit. The policy `decided` some, with so many `errors`.
+    With `max_false_pass`, it gave so many `false_passes` to those that were `labelled_fail`.
     `seal` ties these figures to the policy that was tested.
     """
 
     certified: bool
-    max_error: float = Field(gt=0, lt=1)
+    max_error: float | None = Field(default=None, gt=0, lt=1)
+    max_false_pass: float | None = Field(default=None, gt=0, lt=1, exclude_if=_is_none)
     confidence: float = Field(gt=0, lt=1)
     tested: int
     decided: int = 0
     errors: int = 0
+    labelled_fail: int | None = Field(default=None, exclude_if=_is_none)
+    false_passes: int | None = Field(default=None, exclude_if=_is_none)
     seal: str = ""
 
     def seal_for(self, policy: "FittedPolicy") -> str:
@@ -67,10 +84,12 @@ class FittedPolicy(Value):
     certificate: Certificate | None = None
     measured: Measured | None = None
     min_probability: float = Field(default=0.5, ge=0.5, lt=1)
+    min_pass_probability: float | None = Field(default=None, ge=0.5, lt=1, exclude_if=_is_none)
     min_gain: float = Field(default=0, ge=0)
     cost_unit: CostUnit = "calls"
-    bias: float = Field(default=0, ge=-1e9, le=1e9)
-    # Not saved when empty, so that earlier releases can open every policy that they could follow.
+    bias: _LogOdds = 0
+    by: Text | None = Field(default=None, exclude_if=_is_none)
+    intercepts: dict[Text, _LogOdds] = Field(default={}, exclude_if=lambda slices: not slices)
     required: tuple[Text, ...] = Field(default=(), exclude_if=lambda seats: not seats)
     judges: tuple[Member, ...] = Field(max_length=MOST_JUDGES)
     seats: dict[Text, str | None]
@@ -90,6 +109,8 @@ class FittedPolicy(Value):
         for size, member in enumerate(self.judges, 1):
             if len(member.covariance) != size:
                 raise ValueError(f"judge {size}, {member.name!r}, needs {size} covariances")
+        if bool(self.by) != bool(self.intercepts):
+            raise ValueError("by and intercepts go together")
         Evidence(self.judges, self.bias)  # which refuses an impossible covariance
         if (proof := self.certificate) and proof.certified and proof.seal != proof.seal_for(self):
             raise ValueError(
@@ -110,7 +131,24 @@ class FittedPolicy(Value):
         parts: list[Any] = [members, [float(number) for number in numbers]]
         if self.required:  # a policy without any keeps the id that its certificate was sealed with
             parts.append(self.required)
+        if self.by:
+            parts.append({"by": self.by, "intercepts": self.intercepts})
+        if self.min_pass_probability is not None:
+            parts.append({"min_pass_probability": self.min_pass_probability})
         return digest(*parts)[:12]
+
+    @property
+    def bars(self) -> Bars:
+        return bars_of(self.min_probability, self.min_pass_probability)
+
+    @property
+    def lone_judge(self) -> str | None:
+        """The judge whose own vote it follows, if the others only stand in for that one."""
+        if not self.judges or self.by or any(member.weight for member in self.judges[1:]):
+            return None
+        first = self.judges[0]
+        follows = first.reads == "vote" and self.bias < 0 < self.bias + first.weight
+        return first.name if follows else None
 
     def check_fitted(self) -> None:
         if not self.judges and not self.certificate:

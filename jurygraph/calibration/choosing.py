@@ -1,0 +1,140 @@
+"""Which kind of policy to fit: the best affordable judge alone, all weighed, or also by slice."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jurygraph.calibration.policy import Policy
+from jurygraph.calibration.table import Floats, Table
+from jurygraph.calibration.trace import Replayed, Trace, joined
+from jurygraph.calibration.weights import common_slices, fit_members, mean_costs, short, varies
+from jurygraph.voting.policy import Bars
+
+OVER_BUDGET = 1.1
+"""A policy breaks its budget if, in cross-validation, it spends more than this many times that."""
+ROWS_TO_PLAN = 1000
+
+# The accuracy that an average call must add. A certified policy spends freely to decide more.
+_MIN_GAIN, _MIN_GAIN_CERTIFIED = 1e-3, 1e-4
+_DEFAULT_BUDGET = 3.0
+# So that a budget of 0.33 affords a judge at a third of the highest price.
+_ROUNDING = 1.02
+# The log-likelihood that intercepts must add on held-out cases. Made-up slices seldom add as much.
+_SUPPORT = 1.0
+_TIE_COST = 1.1
+
+
+@dataclass(frozen=True)
+class Goal:
+    max_error: float | None = None
+    confidence: float = 0.9
+    budget: float | None = None
+    max_false_pass: float | None = None
+    by: str | None = None
+
+    @property
+    def certifies(self) -> bool:
+        return self.max_error is not None or self.max_false_pass is not None
+
+    def least_gain(self, costs: Floats) -> float:
+        return float((_MIN_GAIN_CERTIFIED if self.certifies else _MIN_GAIN) / costs.mean())
+
+    def allowance(self, costs: Floats) -> float:
+        """What a case may cost on average: as much as `budget` of the most expensive judges."""
+        if self.budget is None and self.certifies:
+            return np.inf
+        totals = np.append(0, np.sort(costs)[::-1].cumsum())
+        return float(np.interp(self.budget or _DEFAULT_BUDGET, np.arange(len(totals)), totals))
+
+
+def choose(table: Table, goal: Goal) -> Policy:
+    """The candidate that does best in cross-validation on this table, fitted on all of it."""
+    sliced = bool(goal.by and common_slices(table)) and _slices_help(table, goal)
+    if best_affordable(table, goal) is not None:
+        alone = _held_out(table, goal, alone=True)
+        if _is_better(alone, _held_out(table, goal, sliced=sliced), table, goal):
+            return candidate(table, goal, alone=True)
+    return candidate(table, goal, sliced=sliced)
+
+
+def candidate(table: Table, goal: Goal, *, sliced: bool = False, alone: bool = False) -> Policy:
+    """A policy that decides every case, within the budget if it can. It may have no judges."""
+    lone = best_affordable(table, goal) if alone else None
+    judges, bias, intercepts = fit_members(table, sliced=sliced, alone=lone)
+    policy = Policy(
+        judges=judges,
+        bias=bias,
+        by=goal.by if intercepts else None,
+        intercepts=dict(intercepts),
+        seats=dict.fromkeys(table.names),
+        required=table.required,
+        cost_unit=table.cost_unit,
+    )
+    return within_budget(policy, table, goal, [policy.bars]) if judges else policy
+
+
+def best_affordable(table: Table, goal: Goal) -> int | None:
+    """The column of the judge that is right most often, of those that the budget pays for.
+
+    No answer is a miss, and of equals the cheapest is best.
+    """
+    costs, gates = mean_costs(table), np.isin(table.names, table.required)
+    met = table.rows((table.votes[:, gates] == 1).all(axis=1))
+    right = np.sum(met.votes == met.labels[:, None], axis=0)
+    spent = costs[gates].sum() + np.where(gates, 0, costs) * len(met) / len(table)
+    affordable = spent <= goal.allowance(costs) * _ROUNDING
+    ranked: list[int] = np.lexsort((costs, -right)).tolist()
+    return next((at for at in ranked if affordable[at] and varies(table.votes[:, at])), None)
+
+
+def within_budget(policy: Policy, table: Table, goal: Goal, ladder: list[Bars]) -> Policy:
+    """The policy with the lowest `min_gain` that keeps the budget at each of these bars."""
+    costs = mean_costs(table)
+    gain, allowed = short(goal.least_gain(costs)), goal.allowance(costs) * (1 + 1e-9)
+    if np.isfinite(allowed):
+        trace = Trace(policy, table.rows(slice(ROWS_TO_PLAN)), strict=goal.certifies)
+        while gain * costs.min() < 1:
+            spent = max((trace.stop(gain, bars).cost for bars in ladder), key=np.mean)
+            if min(spent.mean() + spent.std() / len(spent) ** 0.5, spent.max()) <= allowed:
+                break
+            gain = short(gain * 1.15)
+    return revised(policy, min_gain=gain)
+
+
+def revised(policy: Policy, **changes: object) -> Policy:
+    return Policy.of(dict(policy) | changes)
+
+
+def _slices_help(table: Table, goal: Goal) -> bool:
+    """Judged with every vote heard, as early stops would add noise of their own."""
+    plain, sliced = (
+        _held_out(table, goal, sliced=sliced, hear_all=True).log_loss for sliced in (False, True)
+    )
+    return plain - sliced > _SUPPORT
+
+
+def _held_out(
+    table: Table, goal: Goal, *, sliced: bool = False, alone: bool = False, hear_all: bool = False
+) -> Replayed:
+    parts = []
+    for train, test in table.folds():
+        policy = candidate(train, goal, sliced=sliced, alone=alone)
+        trace = Trace(policy, test, strict=goal.certifies)
+        parts.append(trace.stop(0 if hear_all else policy.min_gain))
+    return joined(parts)
+
+
+def _is_better(alone: Replayed, weighed: Replayed, table: Table, goal: Goal) -> bool:
+    """Whether the lone judge wins: by keeping the budget, else on accuracy, else on cost."""
+    most = goal.allowance(mean_costs(table)) * OVER_BUDGET
+    if weighed.cost.mean() > most >= alone.cost.mean():
+        return True
+    if alone.cost.mean() > most >= weighed.cost.mean():
+        return False
+    # A certificate rests on telling sure cases from doubtful ones, which accuracy doesn't show.
+    if goal.certifies and alone.log_loss >= weighed.log_loss:
+        return False
+    if abs(lead := int(alone.right.sum() - weighed.right.sum())) > 1:
+        return lead > 0
+    # One case either way is a tie, in which finer probabilities are worth a little more cost.
+    return bool(weighed.cost.sum() > _TIE_COST * alone.cost.sum())
