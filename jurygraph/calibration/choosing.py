@@ -1,6 +1,7 @@
 """Which kind of policy to fit: the best affordable judge alone, all weighed, or also by slice."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +22,8 @@ _DEFAULT_BUDGET = 3.0
 _ROUNDING = 1.02
 # The log-likelihood that intercepts must add on held-out cases. Made-up slices seldom add as much.
 _SUPPORT = 1.0
-_TIE_COST = 1.1
+# A lead of so few cases counts only if the loser also costs this many times as much.
+_LUCK, _CHEAPER = 2, 1.1
 
 
 @dataclass(frozen=True)
@@ -47,20 +49,33 @@ class Goal:
         return float(np.interp(self.budget or _DEFAULT_BUDGET, np.arange(len(totals)), totals))
 
 
+class Kind(NamedTuple):
+    """`led` asks the best affordable judge first, and with `alone` that judge's vote decides."""
+
+    sliced: bool = False
+    led: bool = False
+    alone: bool = False
+
+
 def choose(table: Table, goal: Goal) -> Policy:
     """The candidate that does best in cross-validation on this table, fitted on all of it."""
-    sliced = bool(goal.by and common_slices(table)) and _slices_help(table, goal)
+    best = Kind(sliced=bool(goal.by and common_slices(table)) and _slices_help(table, goal))
     if best_affordable(table, goal) is not None:
-        alone = _held_out(table, goal, alone=True)
-        if _is_better(alone, _held_out(table, goal, sliced=sliced), table, goal):
-            return candidate(table, goal, alone=True)
-    return candidate(table, goal, sliced=sliced)
+        rivals = [Kind(led=True, alone=True)]
+        # Cheap judges come first in the usual order, and can use up what the best one would cost.
+        if goal.budget and np.ptp(mean_costs(table)):
+            rivals.insert(0, best._replace(led=True))
+        record = _held_out(table, goal, best)
+        for rival in rivals:
+            if _is_better(outcome := _held_out(table, goal, rival), record, table, goal):
+                best, record = rival, outcome
+    return candidate(table, goal, best)
 
 
-def candidate(table: Table, goal: Goal, *, sliced: bool = False, alone: bool = False) -> Policy:
+def candidate(table: Table, goal: Goal, kind: Kind) -> Policy:
     """A policy that decides every case, within the budget if it can. It may have no judges."""
-    lone = best_affordable(table, goal) if alone else None
-    judges, bias, intercepts = fit_members(table, sliced=sliced, alone=lone)
+    first = best_affordable(table, goal) if kind.led else None
+    judges, bias, intercepts = fit_members(table, sliced=kind.sliced, first=first, alone=kind.alone)
     policy = Policy(
         judges=judges,
         bias=bias,
@@ -108,33 +123,28 @@ def revised(policy: Policy, **changes: object) -> Policy:
 def _slices_help(table: Table, goal: Goal) -> bool:
     """Judged with every vote heard, as early stops would add noise of their own."""
     plain, sliced = (
-        _held_out(table, goal, sliced=sliced, hear_all=True).log_loss for sliced in (False, True)
+        _held_out(table, goal, Kind(sliced), hear_all=True) for sliced in (False, True)
     )
-    return plain - sliced > _SUPPORT
+    return plain.log_loss - sliced.log_loss > _SUPPORT
 
 
-def _held_out(
-    table: Table, goal: Goal, *, sliced: bool = False, alone: bool = False, hear_all: bool = False
-) -> Replayed:
+def _held_out(table: Table, goal: Goal, kind: Kind, *, hear_all: bool = False) -> Replayed:
     parts = []
     for train, test in table.folds():
-        policy = candidate(train, goal, sliced=sliced, alone=alone)
+        policy = candidate(train, goal, kind)
         trace = Trace(policy, test, strict=goal.certifies)
         parts.append(trace.stop(0 if hear_all else policy.min_gain))
     return joined(parts)
 
 
-def _is_better(alone: Replayed, weighed: Replayed, table: Table, goal: Goal) -> bool:
-    """Whether the lone judge wins: by keeping the budget, else on accuracy, else on cost."""
+def _is_better(rival: Replayed, best: Replayed, table: Table, goal: Goal) -> bool:
+    """Whether it wins: by keeping the budget, else on accuracy, else on cost."""
     most = goal.allowance(mean_costs(table)) * OVER_BUDGET
-    if weighed.cost.mean() > most >= alone.cost.mean():
-        return True
-    if alone.cost.mean() > most >= weighed.cost.mean():
-        return False
+    if (rival.cost.mean() <= most) != (best.cost.mean() <= most):
+        return bool(rival.cost.mean() <= most)
     # A certificate rests on telling sure cases from doubtful ones, which accuracy doesn't show.
-    if goal.certifies and alone.log_loss >= weighed.log_loss:
+    if goal.certifies and rival.log_loss >= best.log_loss:
         return False
-    if abs(lead := int(alone.right.sum() - weighed.right.sum())) > 1:
-        return lead > 0
-    # One case either way is a tie, in which finer probabilities are worth a little more cost.
-    return bool(weighed.cost.sum() > _TIE_COST * alone.cost.sum())
+    lead = rival.right.sum() - best.right.sum()
+    is_cheaper = rival.cost.sum() * _CHEAPER < best.cost.sum()
+    return bool(lead > _LUCK or (lead >= 0 and is_cheaper))

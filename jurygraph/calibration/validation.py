@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from jurygraph.calibration.choosing import Goal, best_affordable, candidate
+from jurygraph.calibration.choosing import Goal, Kind, best_affordable, candidate
 from jurygraph.calibration.fitting import fit_policy
 from jurygraph.calibration.statistics import share
 from jurygraph.calibration.table import Floats, Table
@@ -49,7 +49,7 @@ def cross_validate(table: Table, goal: Goal) -> Validated:
             own.append(trace.stop(policy.min_gain, policy.bars))
             if (alone := best_affordable(train, goal)) is not None:
                 rival.append(_says_alone(test, alone) == test.labels)
-        trace = Trace(candidate(train, Goal(by=goal.by), sliced=bool(policy.by)), test)
+        trace = Trace(candidate(train, Goal(by=goal.by), Kind(sliced=bool(policy.by))), test)
         by_gain.append([trace.stop(gain) for gain in _GAINS / mean_costs(train).mean()])
         best = np.sum(train.votes == train.labels[:, None], axis=0).argmax()
         best_right += int(np.sum(test.votes[:, best] == test.labels))

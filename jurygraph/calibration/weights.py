@@ -36,14 +36,17 @@ class Weighing(NamedTuple):
     intercepts: Mapping[str, float] = {}
 
 
-def fit_members(table: Table, *, sliced: bool = False, alone: int | None = None) -> Weighing:
+def fit_members(
+    table: Table, *, sliced: bool = False, first: int | None = None, alone: bool = False
+) -> Weighing:
     """It has no judges if no judge's votes vary.
 
-    With `alone`, that column's own vote decides. The other judges have no weight, so they are
-    asked only to predict that vote where it is missing.
+    `first` is the column to ask first. With `alone`, its own vote decides. The other judges then
+    have no weight, so they are asked only to predict that vote where it is missing.
     """
+    lone = first if alone else None
     judges = range(len(table.names))
-    by_score = np.array([index != alone and _reads_score(table, index) for index in judges])
+    by_score = np.array([index != lone and _reads_score(table, index) for index in judges])
     values = np.where(by_score, table.scores, table.votes)
     columns = np.flatnonzero([varies(column) for column in values.T])
     if not len(columns) or not varies(table.labels):
@@ -54,9 +57,10 @@ def fit_members(table: Table, *, sliced: bool = False, alone: int | None = None)
     correlation = _correlation(standard)
     costs = mean_costs(table)[columns]
     effort = costs / np.mean(~np.isnan(values), axis=0)
+    effort[columns == first] *= 1e-12  # nearly free, which puts it first
     slices = common_slices(table) if sliced else []
 
-    if alone is None:
+    if lone is None:
         filled, within = (
             _fill(standard, correlation),
             table.slices[:, None] == np.array(slices, str),
@@ -69,9 +73,9 @@ def fit_members(table: Table, *, sliced: bool = False, alone: int | None = None)
         weights = weights / spread
         bias -= float(weights @ mean)
     else:
-        bias, after_pass = _own_log_odds(table.votes[:, alone], table.labels)
-        weights, intercepts = np.where(columns == alone, after_pass - bias, 0), np.zeros(0)
-        order = _order(weights, correlation, np.where(columns == alone, effort * 1e-9, effort))
+        bias, after_pass = _own_log_odds(table.votes[:, lone], table.labels)
+        weights, intercepts = np.where(columns == lone, after_pass - bias, 0), np.zeros(0)
+        order = _order(weights, correlation, effort)
     covariance = correlation * np.outer(spread, spread)
     members = [
         Member(
