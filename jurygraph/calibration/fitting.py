@@ -1,6 +1,6 @@
 """From labelled votes to a policy, and to its certificate if one is wanted."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import bdtr, expit, ndtr, ndtri
@@ -17,7 +17,8 @@ FIT_SHARE = 1 / 3
 """Of the labels, when an error rate is to be certified. The rest test it."""
 
 _ENOUGH_COVERAGE = 1 / 3
-_PASS_STEPS = 40
+# Steps cost no confidence, and a coarse ladder stops short of what the labels can show.
+_STEPS = 100
 
 
 class _Step(NamedTuple):
@@ -38,7 +39,7 @@ def fit_policy(table: Table, goal: Goal) -> Policy:
         return _uncertified(policy, goal, len(test))
     trace = Trace(policy, fit.rows(slice(ROWS_TO_PLAN)), strict=True)
     steps = _ladder(trace.stop(goal.least_gain(mean_costs(fit))), goal, len(test))
-    policy = within_budget(policy, fit, goal, [bars_of(*step) for step in steps])
+    policy = within_budget(policy, fit, goal, [bars_of(*step) for step in [*steps[::5], steps[-1]]])
     return _certify(policy, steps, test, goal)
 
 
@@ -52,7 +53,7 @@ def _ladder(fit: Replayed, goal: Goal, tested: int) -> list[_Step]:
         return [_Step(step) for step in to_decide]
     # However strict a step is, every case labelled fail tests it, so these start at the very top.
     top = np.max(fit.log_odds, where=fit.quorate, initial=0)
-    to_pass = _as_steps(expit(np.linspace(0, top, _PASS_STEPS)))
+    to_pass = _as_steps(expit(np.linspace(0, top, _STEPS)))
     if goal.max_error is None:
         return [_Step(0.5, step) for step in to_pass]
     # While `min_probability` comes down, passes stay where false ones should be well in bounds.
@@ -75,7 +76,7 @@ def _to_decide(sure: Floats, limit: float, goal: Goal, tested: int) -> list[floa
     ladder starts where the fit's own probabilities promise most. They are too hopeful about their
     surest cases, which is why a step counts for more the more it decides, up to a third of all.
     """
-    steps = _as_steps(np.quantile(sure, np.arange(19, 0, -1) / 20, method="lower"))
+    steps = _as_steps(np.quantile(sure, np.linspace(0.01, 0.95, _STEPS), method="lower"))
     reached = sure >= np.array(steps)[:, None]
     coverage, risk = reached.mean(axis=1), reached @ (1 - sure) / reached.sum(axis=1)
     cases = coverage * tested
@@ -98,23 +99,24 @@ def _certify(policy: Policy, steps: list[_Step], test: Table, goal: Goal) -> Pol
     step is the whole policy as it will run, with its early stops, on cases that played no part in
     choosing it.
     """
-    trace, best = Trace(policy, test, strict=True), _uncertified(policy, goal, len(test))
+    trace, kept = Trace(policy, test, strict=True), None
     for step in steps:
         outcome = trace.stop(policy.min_gain, bars_of(*step))
         errors, false_passes = outcome.wrong[outcome.decided], outcome.wrong[outcome.labels == 0]
         tests = (errors, goal.max_error), (false_passes, goal.max_false_pass)
         if any(limit and p_value(wrong, limit) > 1 - goal.confidence for wrong, limit in tests):
             break
-        counts = {"decided": len(errors), "errors": int(errors.sum())}
-        if goal.max_false_pass is not None:
-            if not np.any(outcome.decided & (outcome.log_odds > 0)):
-                continue  # passing nothing keeps any such limit, and is no use
-            counts |= {"labelled_fail": len(false_passes), "false_passes": int(false_passes.sum())}
-        passed = revised(policy, **step._asdict())
-        certificate = _certificate(goal, certified=True, tested=len(test), **counts)
-        seal = certificate.seal_for(passed)
-        best = revised(passed, certificate=dict(certificate) | {"seal": seal})
-    return best
+        # Passing nothing keeps any limit on false passes, and is no use.
+        if goal.max_false_pass is None or np.any(outcome.decided & (outcome.log_odds > 0)):
+            kept = step, errors, false_passes
+    if kept is None:
+        return _uncertified(policy, goal, len(test))
+    step, errors, false_passes = kept
+    counts = {"tested": len(test), "decided": len(errors), "errors": int(errors.sum())}
+    if goal.max_false_pass is not None:
+        counts |= {"labelled_fail": len(false_passes), "false_passes": int(false_passes.sum())}
+    policy, certificate = revised(policy, **step._asdict()), _certificate(goal, True, **counts)
+    return revised(policy, certificate=dict(certificate) | {"seal": certificate.seal_for(policy)})
 
 
 def p_value(wrong: Flags, limit: float) -> float:
@@ -132,9 +134,9 @@ def p_value(wrong: Flags, limit: float) -> float:
     return float(bdtr(errors - 1, cases, limit) + level)
 
 
-def _certificate(goal: Goal, **found: Any) -> Certificate:
+def _certificate(goal: Goal, certified: bool, **counts: int) -> Certificate:
     limits = {"max_error": goal.max_error, "max_false_pass": goal.max_false_pass}
-    return Certificate.of(limits | {"confidence": goal.confidence} | found)
+    return Certificate.of({"certified": certified, "confidence": goal.confidence} | limits | counts)
 
 
 def _uncertified(policy: Policy, goal: Goal, tested: int) -> Policy:

@@ -22,8 +22,7 @@ from jurygraph.core.errors import InputError
 from jurygraph.datasets.votes import Recorded
 
 _FEWEST_LABELS, _FEWEST_OF_A_CLASS = 20, 5
-# Not under `jurygraph.calibration`, whose warnings the command line leaves to its report.
-_log = logging.getLogger("jurygraph.requirements")
+_log = logging.getLogger(__name__)
 
 
 def study(recorded: Recorded, goal: Goal, prices: Mapping[str, float] | None) -> Policy:

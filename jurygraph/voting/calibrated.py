@@ -41,8 +41,9 @@ class PolicyRules(Procedure):
         self.seats, self.policy = list(seats), policy
         self._evidence = Evidence(policy.judges, policy.bias)
         self._bars = policy.bars
+        # Until `for_case` says otherwise, a case is in no slice.
         self._slice: str | None = None
-        self._intercept: float | None = 0.0
+        self._intercept: float | None = None if policy.by else 0.0
         if missing := [name for name in policy.order if name not in seats]:
             raise InputError(
                 f"The policy needs {_listed(missing)}, but the judges here are {_listed(seats)}. "
