@@ -5,6 +5,8 @@ import random
 from functools import cache
 from unittest import mock
 
+import numpy as np
+
 from jurygraph import Case, Judge, Judgment, Usage, calibrate
 
 SKILLS = {"ace": 1.1, "good": 0.8, "fair": 0.7, "coin": 0.0, "liar": -0.5}
@@ -40,6 +42,11 @@ def quickly(votes, max_error=None, **options):
     priors = {"_OWN_VARIANCES": [5.0], "_COMMON_VARIANCES": [0.5]}
     with mock.patch.multiple("jurygraph.calibration.weights", **priors):
         return calibrate(votes, max_error, **options)
+
+
+def kept_out(rows):
+    """The rows that test a certificate."""
+    return [rows[at] for at in np.random.default_rng(0).permutation(len(rows))[len(rows) // 3 :]]
 
 
 def write(path, rows, encoding="utf-8", **dialect):

@@ -9,7 +9,7 @@ from jurygraph.calibration.policy import Policy
 from jurygraph.calibration.table import Floats, Table
 from jurygraph.calibration.trace import Replayed, Trace, joined
 from jurygraph.calibration.weights import common_slices, fit_members, mean_costs, short, varies
-from jurygraph.voting.policy import Bars
+from jurygraph.voting.policy import Bars, bars_of
 
 OVER_BUDGET = 1.1
 """A policy breaks its budget if, in cross-validation, it spends more than this many times that."""
@@ -18,6 +18,7 @@ ROWS_TO_PLAN = 1000
 # The accuracy that an average call must add. A certified policy spends freely to decide more.
 _MIN_GAIN, _MIN_GAIN_CERTIFIED = 1e-3, 1e-4
 _DEFAULT_BUDGET = 3.0
+_LIKELY_STEPS = (0.5, 0.6, 0.7, 0.8, 0.9)
 # So that a budget of 0.33 affords a judge at a third of the highest price.
 _ROUNDING = 1.02
 # The log-likelihood that intercepts must add on held-out cases. Made-up slices seldom add as much.
@@ -38,9 +39,6 @@ class Goal:
     def certifies(self) -> bool:
         return self.max_error is not None or self.max_false_pass is not None
 
-    def least_gain(self, costs: Floats) -> float:
-        return float((_MIN_GAIN_CERTIFIED if self.certifies else _MIN_GAIN) / costs.mean())
-
     def allowance(self, costs: Floats) -> float:
         """What a case may cost on average: as much as `budget` of the most expensive judges."""
         if self.budget is None and self.certifies:
@@ -59,17 +57,19 @@ class Kind(NamedTuple):
 
 def choose(table: Table, goal: Goal) -> Policy:
     """The candidate that does best in cross-validation on this table, fitted on all of it."""
-    best = Kind(sliced=bool(goal.by and common_slices(table)) and _slices_help(table, goal))
-    if best_affordable(table, goal) is not None:
-        rivals = [Kind(led=True, alone=True)]
-        # Cheap judges come first in the usual order, and can use up what the best one would cost.
-        if goal.budget and np.ptp(mean_costs(table)):
-            rivals.insert(0, best._replace(led=True))
-        record = _held_out(table, goal, best)
-        for rival in rivals:
-            if _is_better(outcome := _held_out(table, goal, rival), record, table, goal):
-                best, record = rival, outcome
-    return candidate(table, goal, best)
+    kind = Kind(sliced=bool(goal.by and common_slices(table)) and _slices_help(table, goal))
+    if (best := best_affordable(table, goal)) is None:
+        return candidate(table, goal, kind)
+    costs, weighed = mean_costs(table), _held_out(table, goal, kind)
+    allowed = goal.allowance(costs)
+    # Cheap judges come first in the usual order, and can use up what the best one would cost.
+    if goal.budget and costs.min() < costs[best] and allowed < 2 * costs[best]:
+        led = _held_out(table, goal, kind._replace(led=True))
+        if led.log_loss < weighed.log_loss:
+            kind, weighed = kind._replace(led=True), led
+    lone = Kind(led=True, alone=True)
+    is_enough = _is_better(_held_out(table, goal, lone), weighed, allowed, goal)
+    return candidate(table, goal, lone if is_enough else kind)
 
 
 def candidate(table: Table, goal: Goal, kind: Kind) -> Policy:
@@ -85,7 +85,9 @@ def candidate(table: Table, goal: Goal, kind: Kind) -> Policy:
         required=table.required,
         cost_unit=table.cost_unit,
     )
-    return within_budget(policy, table, goal, [policy.bars]) if judges else policy
+    # A certificate will move the bars, and the budget has to last wherever they go.
+    bars = [bars_of(chance) for chance in (_LIKELY_STEPS if goal.certifies else [0.5])]
+    return within_budget(policy, table, goal, bars) if judges else policy
 
 
 def best_affordable(table: Table, goal: Goal) -> int | None:
@@ -105,7 +107,8 @@ def best_affordable(table: Table, goal: Goal) -> int | None:
 def within_budget(policy: Policy, table: Table, goal: Goal, ladder: list[Bars]) -> Policy:
     """The policy with the lowest `min_gain` that keeps the budget at each of these bars."""
     costs = mean_costs(table)
-    gain, allowed = short(goal.least_gain(costs)), goal.allowance(costs) * (1 + 1e-9)
+    gain = short((_MIN_GAIN_CERTIFIED if goal.certifies else _MIN_GAIN) / costs.mean())
+    allowed = goal.allowance(costs) * (1 + 1e-9)
     if np.isfinite(allowed):
         trace = Trace(policy, table.rows(slice(ROWS_TO_PLAN)), strict=goal.certifies)
         while gain * costs.min() < 1:
@@ -137,14 +140,14 @@ def _held_out(table: Table, goal: Goal, kind: Kind, *, hear_all: bool = False) -
     return joined(parts)
 
 
-def _is_better(rival: Replayed, best: Replayed, table: Table, goal: Goal) -> bool:
-    """Whether it wins: by keeping the budget, else on accuracy, else on cost."""
-    most = goal.allowance(mean_costs(table)) * OVER_BUDGET
-    if (rival.cost.mean() <= most) != (best.cost.mean() <= most):
-        return bool(rival.cost.mean() <= most)
+def _is_better(alone: Replayed, weighed: Replayed, allowed: float, goal: Goal) -> bool:
+    """Whether the lone judge wins: by keeping the budget, else on accuracy, else on cost."""
+    keeps, kept = (bool(each.cost.mean() <= allowed * OVER_BUDGET) for each in (alone, weighed))
+    if keeps != kept:
+        return keeps
     # A certificate rests on telling sure cases from doubtful ones, which accuracy doesn't show.
-    if goal.certifies and rival.log_loss >= best.log_loss:
+    if goal.certifies and alone.log_loss >= weighed.log_loss:
         return False
-    lead = rival.right.sum() - best.right.sum()
-    is_cheaper = rival.cost.sum() * _CHEAPER < best.cost.sum()
+    lead = alone.right.sum() - weighed.right.sum()
+    is_cheaper = alone.cost.sum() * _CHEAPER < weighed.cost.sum()
     return bool(lead > _LUCK or (lead >= 0 and is_cheaper))

@@ -10,7 +10,6 @@ from jurygraph.calibration.choosing import ROWS_TO_PLAN, Goal, choose, revised, 
 from jurygraph.calibration.policy import Policy
 from jurygraph.calibration.table import Flags, Floats, Table
 from jurygraph.calibration.trace import Replayed, Trace
-from jurygraph.calibration.weights import mean_costs
 from jurygraph.voting.policy import Certificate, bars_of
 
 FIT_SHARE = 1 / 3
@@ -38,9 +37,10 @@ def fit_policy(table: Table, goal: Goal) -> Policy:
     if not policy.judges:
         return _uncertified(policy, goal, len(test))
     trace = Trace(policy, fit.rows(slice(ROWS_TO_PLAN)), strict=True)
-    steps = _ladder(trace.stop(goal.least_gain(mean_costs(fit))), goal, len(test))
+    steps = _ladder(trace.stop(policy.min_gain), goal, len(test))
     policy = within_budget(policy, fit, goal, [bars_of(*step) for step in [*steps[::5], steps[-1]]])
-    return _certify(policy, steps, test, goal)
+    # A budget makes it ask fewer judges, and so be less sure. Steps that it can't reach would fail.
+    return _certify(policy, _ladder(trace.stop(policy.min_gain), goal, len(test)), test, goal)
 
 
 def _ladder(fit: Replayed, goal: Goal, tested: int) -> list[_Step]:

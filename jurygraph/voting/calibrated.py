@@ -112,6 +112,9 @@ class PolicyRules(Procedure):
         rules._slice, rules._intercept = name, self.policy.intercepts.get(name or "")
         return rules
 
+    def variants(self) -> Sequence[Procedure]:
+        return [self.for_slice(name) for name in (None, *self.policy.intercepts)]
+
     def slice_metadata(self) -> Json:
         if not self.policy.by:
             return {}

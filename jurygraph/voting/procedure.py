@@ -67,6 +67,10 @@ class Procedure(ABC):
         """The procedure that hears a case with this metadata."""
         return self
 
+    def variants(self) -> Sequence["Procedure"]:
+        """One of each procedure that `for_case` can give."""
+        return [self]
+
     def asks_at_once(self, needs: Needs) -> bool:
         """Whether it hears every seat in one wave, whatever they say."""
         return False

@@ -15,6 +15,7 @@ from tests.recorded import (
     as_case,
     calls,
     fitted,
+    kept_out,
     quickly,
     readers,
     simulate,
@@ -102,10 +103,6 @@ def gappy(rows):
     return [
         row | {name: draw.choice(gaps) for name in SKILLS if draw.random() < 0.15} for row in rows
     ]
-
-
-def kept_out(rows):
-    return [rows[at] for at in np.random.default_rng(0).permutation(len(rows))[len(rows) // 3 :]]
 
 
 def test_the_certificate_counts_what_the_policy_really_does_on_cases_kept_out_of_the_fit():

@@ -1,0 +1,80 @@
+import random
+
+import pytest
+
+from jurygraph import Jury
+from tests.recorded import ROWS, accuracy, as_case, calls, quickly, readers, simulate
+
+UNEVEN = {"ace": 1.0, "fair": 0.75, "other": 0.75}
+PRICES = {"best": 1.0, "cheap": 0.2, "expensive": 3.0}
+
+
+def scored(cases, seed):
+    """The cheap judge tells most for its price, but asking it leaves too little for the best."""
+    draw, rows = random.Random(seed), []
+    for _ in range(cases):
+        side = draw.choice([-1, 1])
+        skills = {"best": 1.1, "cheap": 0.55, "expensive": 1.3}
+        said = {name: 0.5 + draw.gauss(side * skill, 1) / 12 for name, skill in skills.items()}
+        rows.append({"label": side > 0} | {name: round(said[name], 3) for name in said})
+    return rows
+
+
+def test_a_budget_for_one_good_judge_does_as_well_as_that_judge():
+    new, gains = scored(1000, 9), []
+    alone = sum((row["best"] >= 0.5) == row["label"] for row in new) / len(new)
+    for seed in range(3):
+        policy = quickly(scored(400, seed), costs=PRICES, budget=0.33)
+        gains.append(accuracy(policy.replay(new)) - alone)
+        assert policy.measured.cost <= 1.02
+    assert sum(gains) / 3 > -0.005
+
+
+def test_a_certified_policy_also_spends_its_budget_on_the_good_judge():
+    assert quickly(scored(900, 0), 0.1, costs=PRICES, budget=1 / 3).order[0] == "best"
+
+
+def test_a_judge_that_the_budget_cannot_pay_for_is_no_candidate():
+    assert quickly(scored(200, 0), costs=PRICES, budget=0.07).order[0] == "cheap"
+
+
+@pytest.fixture(scope="module")
+def lone():
+    return quickly(simulate(300, skills=UNEVEN, shared=0.6))
+
+
+def test_where_weighing_gains_nothing_the_policy_is_the_best_judge_and_says_so(lone):
+    rows = simulate(50, seed=1, skills=UNEVEN)
+    verdicts = lone.replay(rows)
+    assert [verdict.status for verdict in verdicts] == [row["ace"] for row in rows]
+    assert (lone.lone_judge, calls(verdicts)) == ("ace", 1)
+    assert "A policy gains nothing over ace alone" in " ".join(lone.diagnosis.advice)
+
+
+@pytest.mark.parametrize("said", ["pass", "fail"])
+def test_another_judge_stands_in_for_a_lone_one_that_errs(lone, said):
+    case = as_case({"ace": "error", "fair": said, "other": said})
+    verdict = Jury(readers(UNEVEN), strategy=lone).vote(case)
+    assert (verdict.status, verdict.degraded) == (said, True)
+
+
+def test_a_lone_judge_keeps_its_own_threshold():
+    """Its scores rank the cases badly, though not so badly that a fit would drop them."""
+    rows = [{"label": n % 2, "judge": [0.49, 0.5, 0, 1, 0, 1, 0, 1][n % 8]} for n in range(30)]
+    rows += [{"label": 0, "judge": 0}] * 30
+    policy = quickly(rows)
+    assert [v.passed for v in policy.replay([{"judge": 0.499}, {"judge": 0.5}])] == [False, True]
+
+
+def test_the_advice_gives_the_gain_where_there_is_one():
+    skills = dict.fromkeys("abcde", 0.7)
+    policy = quickly(simulate(400, skills=skills, shared=0), budget=5)
+    assert policy.lone_judge is None
+    assert "beats the best affordable judge alone: +" in " ".join(policy.diagnosis.advice)
+
+
+def test_a_lone_judge_is_saved_with_no_field_that_the_first_release_lacks(lone):
+    first = {"format", "note", "certificate", "measured", "min_probability", "min_gain"}
+    assert lone.to_dict().keys() == first | {"cost_unit", "bias", "judges", "seats"}
+    proof = quickly(ROWS[:90], 0.3).certificate.to_dict()
+    assert not proof.keys() & {"max_false_pass", "labelled_fail", "false_passes"}
