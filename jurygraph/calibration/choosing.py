@@ -1,5 +1,6 @@
 """Which kind of policy to fit: the best affordable judge alone, all weighed, or also by slice."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -107,16 +108,19 @@ def best_affordable(table: Table, goal: Goal) -> int | None:
 def within_budget(policy: Policy, table: Table, goal: Goal, ladder: list[Bars]) -> Policy:
     """The policy with the lowest `min_gain` that keeps the budget at each of these bars."""
     costs = mean_costs(table)
-    gain = short((_MIN_GAIN_CERTIFIED if goal.certifies else _MIN_GAIN) / costs.mean())
-    allowed = goal.allowance(costs) * (1 + 1e-9)
-    if np.isfinite(allowed):
-        trace = Trace(policy, table.rows(slice(ROWS_TO_PLAN)), strict=goal.certifies)
-        while gain * costs.min() < 1:
-            spent = max((trace.stop(gain, bars).cost for bars in ladder), key=np.mean)
-            if min(spent.mean() + spent.std() / len(spent) ** 0.5, spent.max()) <= allowed:
-                break
-            gain = short(gain * 1.15)
-    return revised(policy, min_gain=gain)
+    gains = [short((_MIN_GAIN_CERTIFIED if goal.certifies else _MIN_GAIN) / costs.mean())]
+    if not np.isfinite(allowed := goal.allowance(costs) * (1 + 1e-9)):
+        return revised(policy, min_gain=gains[0])
+    while gains[-1] * costs.min() < 1:
+        gains.append(short(gains[-1] * 1.15))
+    trace = Trace(policy, table.rows(slice(ROWS_TO_PLAN)), strict=goal.certifies)
+
+    def keeps(gain: float) -> bool:
+        spent = max((trace.stop(gain, bars).cost for bars in ladder), key=np.mean)
+        return bool(min(spent.mean() + spent.std() / len(spent) ** 0.5, spent.max()) <= allowed)
+
+    lowest = 0 if keeps(gains[0]) else bisect_left(gains, True, hi=len(gains) - 1, key=keeps)
+    return revised(policy, min_gain=gains[lowest])
 
 
 def revised(policy: Policy, **changes: object) -> Policy:

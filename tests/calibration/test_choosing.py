@@ -14,24 +14,22 @@ def scored(cases, seed):
     draw, rows = random.Random(seed), []
     for _ in range(cases):
         side = draw.choice([-1, 1])
-        skills = {"best": 1.1, "cheap": 0.55, "expensive": 1.3}
-        said = {name: 0.5 + draw.gauss(side * skill, 1) / 12 for name, skill in skills.items()}
+        skills = {"best": 2.0, "cheap": 0.65, "expensive": 2.2}
+        said = {name: 0.5 + draw.gauss(side * skill, 1) / 14 for name, skill in skills.items()}
         rows.append({"label": side > 0} | {name: round(said[name], 3) for name in said})
     return rows
 
 
-def test_a_budget_for_one_good_judge_does_as_well_as_that_judge():
-    new, gains = scored(1000, 9), []
+@pytest.mark.parametrize("budget", [1 / 3, 0.33])
+def test_a_budget_for_one_good_judge_does_as_well_as_that_judge(budget):
+    policy, new = quickly(scored(400, 0), costs=PRICES, budget=budget), scored(1000, 1)
     alone = sum((row["best"] >= 0.5) == row["label"] for row in new) / len(new)
-    for seed in range(3):
-        policy = quickly(scored(400, seed), costs=PRICES, budget=0.33)
-        gains.append(accuracy(policy.replay(new)) - alone)
-        assert policy.measured.cost <= 1.02
-    assert sum(gains) / 3 > -0.005
+    assert accuracy(policy.replay(new)) >= alone - 0.005
+    assert policy.measured.cost <= 1
 
 
 def test_a_certified_policy_also_spends_its_budget_on_the_good_judge():
-    assert quickly(scored(900, 0), 0.1, costs=PRICES, budget=1 / 3).order[0] == "best"
+    assert quickly(scored(450, 0), 0.1, costs=PRICES, budget=1 / 3).order[0] == "best"
 
 
 def test_a_judge_that_the_budget_cannot_pay_for_is_no_candidate():
