@@ -235,6 +235,6 @@ if __name__ == "__main__":
     parsers[splits].add_argument("--by")
     parsers[splits].add_argument("--budget", type=float)
     parsers[splits].add_argument("--cost", action="append", default=[], metavar="JUDGE=PRICE")
-    parsers[simulations].add_argument("--runs", type=int, default=500)
+    parsers[simulations].add_argument("--runs", type=int, default=300)
     options = parser.parse_args()
     options.run(options)

@@ -24,6 +24,8 @@ _LIKELY_STEPS = (0.5, 0.6, 0.7, 0.8, 0.9)
 _ROUNDING = 1.02
 # The log-likelihood that intercepts must add on held-out cases. Made-up slices seldom add as much.
 _SUPPORT = 1.0
+# The log-likelihood that a lone judge must add, to be certified in place of the weighed ones.
+_CLEAR_LEAD = 5.0
 # A lead of so few cases counts only if the loser also costs this many times as much.
 _LUCK, _CHEAPER = 2, 1.1
 
@@ -149,9 +151,9 @@ def _is_better(alone: Replayed, weighed: Replayed, allowed: float, goal: Goal) -
     keeps, kept = (bool(each.cost.mean() <= allowed * OVER_BUDGET) for each in (alone, weighed))
     if keeps != kept:
         return keeps
-    # A certificate rests on telling sure cases from doubtful ones, which accuracy doesn't show.
-    if goal.certifies and alone.log_loss >= weighed.log_loss:
-        return False
+    # A certificate rests on telling sure cases from doubtful ones, which a bare vote hardly does.
+    if goal.certifies:
+        return weighed.log_loss - alone.log_loss > _CLEAR_LEAD
     lead = alone.right.sum() - weighed.right.sum()
     is_cheaper = alone.cost.sum() * _CHEAPER < weighed.cost.sum()
     return bool(lead > _LUCK or (lead >= 0 and is_cheaper))
