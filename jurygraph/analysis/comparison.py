@@ -226,8 +226,8 @@ def _fingerprints(results: JudgedCases) -> dict[str, str]:
 
 def _counts_alike(jury: Composite, results: JudgedCases) -> bool:
     """Whether its rules make the same verdicts of these votes, with no further judge asked."""
-    rules = jury.voting_procedure
     for row in results.plain_rows():
+        rules = jury.voting_procedure.for_case((row.get("case") or {}).get("metadata", {}))
         verdict = Verdict.of(row["verdict"])
         votes = {vote.judge: vote for vote in verdict.individual}
         if verdict.status in ("pass", "fail") and (

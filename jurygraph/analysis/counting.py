@@ -72,7 +72,11 @@ def _jury_prices(procedure: Procedure, needs: Needs, seats: Mapping[str, Prices]
         for (status, _), calls in table.items():
             _offer(costs[seat], status, calls)
     try:
-        return _Search(procedure, needs, costs).prices()
+        found: Prices = {}
+        for variant in procedure.variants():
+            for outcome, calls in _Search(variant, needs, costs).prices().items():
+                _offer(found, outcome, calls)
+        return found
     except _TooHard:
         return _floor(procedure, needs, [min(each.values()) for each in costs.values()])
 

@@ -1,6 +1,7 @@
 import json
 import random
 from functools import cache
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -169,3 +170,14 @@ def test_rules_that_were_not_told_the_case_pass_nothing_under_a_certificate():
     votes = {judge: Judgment(judge=judge, status="pass") for judge in JUDGES}
     assert rules.verdict("", votes).status == "abstain"
     assert {each.verdict("", votes).passed for each in rules.variants()} == {True, False}
+
+
+def test_a_plan_knows_that_a_certified_policy_decides_its_own_slices(cli):
+    fitted(max_error=0.2).save("policy.json")
+    model = {"type": "llm", "criteria": "It is right."}
+    jury = {"type": "jury", "judges": dict.fromkeys(JUDGES, model), "stop_on": "sure"}
+    jury["strategy"] = {"type": "policy", "path": "policy.json"}
+    costly = {"type": "repeat", "times": 9, "judge": model}
+    Path("jury.json").write_text(json.dumps({"type": "cascade", "stages": [jury, costly]}))
+    calls = json.loads(cli("plan", "jury.json", "--model", "ollama:m", "--json")[1])["calls"]
+    assert calls["fewest"] <= len(JUDGES)
