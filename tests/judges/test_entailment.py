@@ -131,6 +131,7 @@ def test_an_answer_that_leans_on_its_question_is_checked_with_it(model, answer):
          ["We open at nine.", "Our shop in town closes at five."]),
         ("Thanks, parking is free.", ["Thanks, parking is free."]),
         ("Hi Sam, we open at nine.\n\nBest regards,\nAlex", ["we open at nine."]),
+        ("Here is what I found:\n- We open at nine.\nFeel free to ask!", ["We open at nine."]),
         ("Sure! We open at nine.", ["We open at nine."]),
         ("The result is 2**3 or ab**12.", ["The result is 2**3 or ab**12."]),
         ("We open at 9 a.m. Monday to Dec. 24.", ["We open at 9 a.m. Monday to Dec. 24."]),
@@ -154,6 +155,11 @@ def test_all_that_an_output_says_is_checked(model, output, claims):
         ("## Basic\nWe like it. The limit is 5 GB.", "Basic: The limit is 5 GB."),
         ("## Basic\n**Price**\n$9\n\n**Storage**\n5 GB", "Basic: Storage: 5 GB"),
         ("Not covered:\n\nFloods at home\nTheft from a car", "Not covered: Theft from a car"),
+        ("Basic:\n  limits:\n    Seats: 3\nPro:\n  Price: 20", "Pro: Price: 20"),
+        ("Basic includes:\n\n**Support**\n- By phone", "Basic includes: Support: By phone"),
+        ("Basic plan\n- Costs $8\nPro plan\n- Costs $9", "Pro plan: Costs $9"),
+        ("Change in sales:\n- 5% in May", "Change in sales: - 5% in May"),
+        ("Pro is new. The price of the plan is $8.", "Pro is new. The price of the plan is $8."),
         ("Basic has 5 GB. The price is $30.", "Basic has 5 GB. The price is $30."),
         ("Pro is new. It has:\n- Wifi\n- A pool", "Pro is new. It has: A pool"),
     ],
@@ -198,6 +204,8 @@ def test_a_long_context_is_searched_to_its_end(model):
         (f"## Pro\n{'Teams of all sizes like this one. ' * 20}One month of service here costs $50.",
          "Pro: One month"),
         ("Pro plan\nOne month of the service costs $50.", "Pro plan: One month"),
+        ("basic:\n  price: 8\npro:\n  costs:\n    month: 50", "pro: costs: month: 50"),
+        ("Basic lacks:\nSupport:\n- Costs $50 a month", "Basic lacks: Support: Costs $50"),
         ("Costs $50 a month:\n❌", "Costs $50 a month: no"),
     ],
 )  # fmt: skip
@@ -205,6 +213,11 @@ def test_evidence_stays_with_what_it_is_about(model, other, kept):
     filler = " ".join(f"Basic rule {number} concerns all of our staff." for number in range(60))
     vote("Basic costs $50 a month.", f"{filler}\n\n{other}")
     assert kept in model.pairs[0][0]
+
+
+def test_a_short_context_is_read_whole_and_in_order(model):
+    vote("Smoking is allowed.", "Not allowed:\n\nDogs in any room.\n\nSmoking on the terrace.")
+    assert model.pairs[0][0] == "Not allowed: Dogs in any room. Smoking on the terrace."
 
 
 def test_no_context_is_an_error_and_an_empty_one_supports_nothing(model):

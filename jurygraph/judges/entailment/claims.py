@@ -23,6 +23,10 @@ _YES_OR_NO = regex.compile(
 _AFTER_THE_STOP = regex.compile(rf"(?<=[.!]) ?{CITATION}$")
 _BEFORE_THE_STOP = regex.compile(rf" ?{CITATION}(?=[.!]?$)")
 _NUMBERED_SOURCE = regex.compile(r"(?m)^\[1\]:? \w")
+_HERE_IS = regex.compile(
+    r"(?i)^here(?:\Ws| is| are) (?:what i found|the details|a summary|the answer): "
+)
+_NAMES_NOTHING = regex.compile(r"The (?:(?!\b\p{Lu}\p{Ll}).)*")
 _FOREIGN_LETTER = regex.compile(r"[^\P{L}\p{Latin}]")
 
 
@@ -41,6 +45,7 @@ def claims_of(output: str, question: str | None, context: str) -> Iterator[Claim
     has_sources = _NUMBERED_SOURCE.search(context) is not None
     anchor = opening
     for heading, own in sentences_of(without_greetings(output, asked)):
+        heading = _HERE_IS.sub("", heading)
         if is_courtesy(own):
             if not heading:
                 continue
@@ -52,7 +57,8 @@ def claims_of(output: str, question: str | None, context: str) -> Iterator[Claim
             doubt = "ends in a number in brackets, which may be a value"
         is_bare = words < 3 or _YES_OR_NO.match(text) is not None
         # As "The price is $8." is about what was asked for, or was named last.
-        leans = words <= 6 or refers_back(text) or refers_back(own)
+        is_short = words <= (12 if _NAMES_NOTHING.fullmatch(text) else 6)
+        leans = is_short or refers_back(text) or refers_back(own)
         behind = f"{anchor} {text}"
 
         texts: tuple[str, ...] = (text,)

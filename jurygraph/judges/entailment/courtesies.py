@@ -16,6 +16,8 @@ _SENTENCE = regex.compile(
     | (?:is\ there\ )?anything\ else(?:\ (?:i\ can|can\ i)\ help(?:\ you)?\ with)?(?:\ today)?
     | (?:please\ )?let\ (?:me|us)\ know\ if\ you\ (?:have|need)
       \ (?:anything\ else|(?:any\ )?(?:other\ |more\ |further\ )?(?:questions|help))
+    | (?:if\ you\ have\ any\ (?:other\ |more\ |further\ )?questions,\ )?
+      (?:please\ )?(?:feel\ free\ to\ (?:ask|reach\ out)|let\ (?:me|us)\ know)
     )[.,!?]*""",
     _FLAGS,
 )

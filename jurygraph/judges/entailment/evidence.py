@@ -3,6 +3,7 @@
 import heapq
 import math
 from collections import defaultdict
+from itertools import groupby
 
 import regex
 
@@ -26,11 +27,11 @@ class Evidence:
 
     def on(self, claim: str) -> str:
         """The passages that share most rare words with the claim, each under its own heading."""
-        sections: dict[str, list[str]] = {"": []}  # first, or they'd seem to have another's
-        for at in sorted(self._closest(claim)):
-            heading, text = self._passages[at]
-            sections.setdefault(heading, []).append(text)
-        return " ".join(heading + " ".join(texts) for heading, texts in sections.items() if texts)
+        chosen = [self._passages[at] for at in sorted(self._closest(claim))]
+        if len(chosen) < len(self._passages):  # or those without one would seem to have another's
+            chosen.sort(key=lambda passage: bool(passage.heading))
+        sections = groupby(chosen, lambda passage: passage.heading)
+        return " ".join(heading + " ".join(text for _, text in each) for heading, each in sections)
 
     def _closest(self, claim: str) -> list[int]:
         weights = {

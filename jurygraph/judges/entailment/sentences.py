@@ -15,8 +15,10 @@ _END = regex.compile(
     \ (?![\p{{Ll}}\[(])(?!(?<=\bNo\.\ )\d)""",
     regex.VERBOSE,
 )
-_WRAPPED = regex.compile(r"(?<=[\w,])[^\S\n]{0,4}\n(?=[^\S\n]{0,16}\p{Ll})")
-_MARKER = regex.compile(r"(?:(?P<hashes>#{1,6})|(?P<bullet>[-*+•])|(?P<number>\d{1,3})[.)]) ")
+_WRAPPED = regex.compile(r"(?<=[\w,])[^\S\n]{0,4}\n(?=[^\S\n]{0,16}\p{Ll}(?![\w-]{0,40}:))")
+_MARKER = regex.compile(
+    r"(?:(?P<hashes>#{1,6})|(?P<bullet>[*•]|[-+](?! [\d.,]+ ?%))|(?P<number>\d{1,3})[.)]) "
+)
 _BOLD = regex.compile(r"(?<![\w*])\*\*(?! )([^*]+)\*\*(?!\w)")
 _STARS = regex.compile(r"[★⭐][★⭐☆\ufe0f]*")
 _TICKS = str.maketrans(dict.fromkeys("✅✓✔☑", " yes ") | dict.fromkeys("❌✗✘❎☒🚫", " no "))
@@ -25,7 +27,7 @@ _PRONOUNS = {"he", "she", "it", "they", "his", "her", "its", "their", "him", "th
 _POINTERS = {"this", "that", "these", "those"}
 
 # A line ends the headings of its own rank and of later ones. 1 to 6 are those of `#`.
-_TITLE, _LEAD_IN, _ITEM = 7, 8, 10
+_TITLE, _LEAD_IN, _ITEM = 8, 10, 12
 _LONGEST_HEADING, _DEEPEST_INDENT = 400, 24
 
 
@@ -45,13 +47,7 @@ class _Line(NamedTuple):
 
 def sentences_of(text: str) -> Iterator[Sentence]:
     """A heading with nothing under it is a sentence too."""
-    lines = list(_lines(text))
-    for at in range(len(lines) - 1):
-        line, following = lines[at : at + 2]
-        if _is_bare_title(line, following):
-            lines[at] = line._replace(rank=_TITLE)
-        elif line.text.endswith(":"):  # what it announces may follow a blank line
-            lines[at + 1] = following._replace(opens_block=False)
+    lines = _with_titles(list(_lines(text)))
     above: list[tuple[int, str]] = []
     for line, following in zip(lines, [*lines[1:], None], strict=False):
         above = [(rank, each) for rank, each in above if not _ends(rank, line)]
@@ -100,22 +96,35 @@ def _lines(text: str) -> Iterator[_Line]:
         elif _BOLD.fullmatch(line.rstrip(":")) and not line.endswith((".**", "!**")):
             rank = _TITLE
         elif line.rstrip("*").endswith(":"):
-            rank = _LEAD_IN
+            rank = _LEAD_IN + 2 * indent
         if has_words := _WORD.search(line) is not None:
             yield _Line(" ".join(_BOLD.sub(r"\1", line).split()), rank, indent > 1, opens_block)
         opens_block = not has_words
 
 
-def _is_bare_title(line: _Line, following: _Line) -> bool:
-    is_short = len(line.text) < 50 and line.text[-1].isalnum()
-    has_body = following.text.endswith(".") or (following.rank or 0) >= _ITEM
-    return line.rank is None and line.opens_block and is_short and has_body
+def _with_titles(lines: list[_Line]) -> list[_Line]:
+    """Ranks that only a line's neighbours show."""
+    for at in range(len(lines) - 1):
+        line, following = lines[at : at + 2]
+        is_short = len(line.text) < 50 and line.text[-1].isalnum()
+        stands_apart = line.opens_block or (not line.is_indented and _is_body(lines[at - 1]))
+        if line.rank is None and is_short and stands_apart and _is_body(following):
+            lines[at] = line._replace(rank=_TITLE)
+        elif line.text.endswith(":"):  # what it announces may follow a blank line, or a title
+            lines[at + 1] = following._replace(opens_block=False)
+            if line.rank == _LEAD_IN and following.rank in (_TITLE, _LEAD_IN):
+                lines[at] = line._replace(rank=following.rank - 1)
+    return lines
+
+
+def _is_body(line: _Line) -> bool:
+    return line.text.endswith(".") or ((line.rank or 0) >= _ITEM and line.text[-1] != ":")
 
 
 def _ends(rank: int, line: _Line) -> bool:
     if line.rank is not None:
         return line.rank <= rank
-    return line.opens_block and not line.is_indented and rank >= _LEAD_IN
+    return line.opens_block and not line.is_indented and rank > _TITLE
 
 
 def _rank_as_heading(line: _Line, following: _Line | None) -> int | None:
