@@ -109,7 +109,20 @@ def test_a_bare_answer_without_its_question_does_not_pass(answer, question):
 )  # fmt: skip
 def test_an_answer_that_leans_on_its_question_is_checked_with_it(model, answer):
     vote(f"Hello! {answer}", input="How much?")
-    assert model.claims == [f'The answer to "How much?" is: {answer}']
+    assert model.claims[0] == f'The answer to "How much?" is: {answer}'
+    # What the input says is no evidence: one check at least does without it.
+    assert any(passage == CONTEXT and answer in claim for passage, claim in model.pairs)
+
+
+@pytest.mark.parametrize(
+    ("question", "is_given"),
+    [("How do I return my hat?", True), ("It's free, right?", False), ("Why is it free?", False)],
+)
+def test_only_a_question_that_cannot_state_the_answer_is_added_to_the_context(
+    model, question, is_given
+):
+    vote("You can return it for free.", input=question)
+    assert any(question in passage for passage, _ in model.pairs) == is_given
 
 
 @pytest.mark.parametrize(

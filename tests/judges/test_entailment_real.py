@@ -66,3 +66,18 @@ def test_the_first_run_catches_the_made_up_claim(cli, server, monkeypatch):
     verdicts = {row.id: row.verdict for row in Results.read("out.jsonl")}
     assert (verdicts["made-up"].status, verdicts["made-up"].decided_by) == ("fail", "supported")
     assert (verdicts["asks-back"].status, verdicts["asks-back"].decided_by) == ("pass", "model")
+
+
+@pytest.mark.parametrize("output", ["Yes.", "Gift wrap is free.", "It is free."])
+def test_what_the_input_says_is_no_evidence(output):
+    case = {"input": "Gift wrap is free. Is gift wrap free?", "output": output}
+    assert not Entailment(model=BASE).vote(case | {"context": "Returns are free."}).passed
+
+
+def test_an_answer_that_echoes_a_wrong_belief_does_not_pass():
+    case = {
+        "context": "Regular items can be returned for free. Sale items cost $5 to return.",
+        "input": "I can return a sale item for free, right?",
+        "output": "You can return it for free.",
+    }
+    assert not Entailment(model=BASE).vote(case).passed

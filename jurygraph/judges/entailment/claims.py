@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import regex
 
-from jurygraph.judges.entailment.courtesies import is_courtesy, without_greetings
+from jurygraph.judges.entailment.courtesies import is_courtesy, is_open, without_greetings
 from jurygraph.judges.entailment.sentences import CITATION, refers_back, sentences_of, words_of
 
 _MOST_WORDS = 80
@@ -30,18 +30,27 @@ _NAMES_NOTHING = regex.compile(r"The (?:(?!\b\p{Lu}\p{Ll}).)*")
 _FOREIGN_LETTER = regex.compile(r"[^\P{L}\p{Latin}]")
 
 
+class Check(NamedTuple):
+    """The text must follow from the context, with `given` added to that."""
+
+    text: str
+    given: str = ""
+
+
 class Claim(NamedTuple):
     sentence: str
-    texts: tuple[str, ...]
-    """Each of these must follow from the context."""
+    checks: tuple[Check, ...]
     doubt: str = ""
-    """Why it can't pass even so."""
+    """Why it can't pass even if they hold."""
 
 
 def claims_of(output: str, question: str | None, context: str) -> Iterator[Claim]:
     """A sentence that leans on the question, or on those before it, is put behind them."""
     asked = " ".join((question or "").split())
     opening = f'The answer to "{asked}" is:' if 0 < len(asked) <= _LONGEST_INPUT else ""
+    # The context needn't know what the user has or wants. But any other input may state the answer.
+    is_harmless = opening and is_open(asked) and "why" not in words_of(asked)
+    given = f" Question: {asked}" if is_harmless else ""
     has_sources = _NUMBERED_SOURCE.search(context) is not None
     anchor = opening
     for heading, own in sentences_of(without_greetings(output, asked)):
@@ -61,21 +70,23 @@ def claims_of(output: str, question: str | None, context: str) -> Iterator[Claim
         leans = is_short or refers_back(text) or refers_back(own)
         behind = f"{anchor} {text}"
 
-        texts: tuple[str, ...] = (text,)
+        checks: tuple[Check, ...] = (Check(text),)
         if own.rstrip("\"'*)").endswith("?"):
-            texts, doubt = (), "is a question"
+            checks, doubt = (), "is a question"
         elif words > _MOST_WORDS:
-            texts, doubt = (), f"has over {_MOST_WORDS} words"
+            checks, doubt = (), f"has over {_MOST_WORDS} words"
         elif not anchor:
             if is_bare or (asked and leans):
                 # What follows a "Yes," can still fail.
-                texts, doubt = texts if words > 4 else (), "needs a short input to answer"
-        elif is_bare or (anchor == opening and (leans or refers_back(text, within=words))):
-            texts = (behind,)
-        elif leans:
-            texts = (behind, text)  # alone as well, or a true sentence in front may carry it
-        yield Claim(sentence, texts, doubt)
-        anchor = behind if behind in texts and len(behind) <= 2 * _LONGEST_INPUT else text
+                checks, doubt = checks if words > 4 else (), "needs a short input to answer"
+        elif is_bare:
+            checks = (Check(behind),)
+        elif leans or (anchor == opening and refers_back(text, within=words)):
+            # Alone as well, or the question or a true sentence in front would carry it.
+            checks = (Check(behind, given if anchor.startswith(opening) else ""), Check(text))
+        yield Claim(sentence, checks, doubt)
+        was_put_behind = any(check.text == behind for check in checks)
+        anchor = behind if was_put_behind and len(behind) <= 2 * _LONGEST_INPUT else text
 
 
 def _doubt(text: str) -> str:

@@ -40,9 +40,14 @@ def is_courtesy(sentence: str) -> bool:
     return _SENTENCE.fullmatch(sentence) is not None
 
 
+def is_open(question: str) -> bool:
+    """Whether it is one sentence, which a yes or no wouldn't answer."""
+    return _OPEN_QUESTION.fullmatch(question) is not None
+
+
 def without_greetings(output: str, question: str) -> str:
     """A "Sure!" goes too, unless it could be the answer."""
     output = _SIGN_OFF.sub("", _OPENING.sub("", output))
-    if not question or _OPEN_QUESTION.fullmatch(question):
+    if not question or is_open(question):
         return _CONSENT.sub("", output)
     return output

@@ -13,7 +13,7 @@ from jurygraph.core.errors import Failure, InputError
 from jurygraph.core.judgment import Judgment, Status
 from jurygraph.core.values import Json
 from jurygraph.judges.base import Judge
-from jurygraph.judges.entailment.claims import Claim, claims_of
+from jurygraph.judges.entailment.claims import Check, Claim, claims_of
 from jurygraph.judges.entailment.evidence import Evidence
 from jurygraph.judges.llm.view import check_has
 from jurygraph.models.local import classifier
@@ -84,29 +84,29 @@ class Entailment(Judge):
         claims = await in_thread(_claims_in, case)
         if not claims:
             return Judgment(status="abstain", reasoning="The output makes no claim.")
-        texts = dict.fromkeys(text for claim in claims for text in claim.texts)
+        checks = dict.fromkeys(check for claim in claims for check in claim.checks)
         evidence = await in_thread(Evidence, case.context or "")
         # One at a time, as a thread can't be cancelled.
-        passages = {text: await in_thread(evidence.on, text) for text in texts}
-        chances = await self._score({text: each for text, each in passages.items() if each})
-        return self._rule(claims, dict.fromkeys(texts, 0.0) | chances)
+        passages = {check: await in_thread(evidence.on, check.text) for check in checks}
+        chances = await self._score({check: each for check, each in passages.items() if each})
+        return self._rule(claims, dict.fromkeys(checks, 0.0) | chances)
 
-    async def _score(self, passages: dict[str, str]) -> dict[str, float | None]:
+    async def _score(self, passages: dict[Check, str]) -> dict[Check, float | None]:
         if not passages:
             return {}
         loaded = await in_thread(classifier.load, self.model)
-        waiting = loaded.score([(passage, text) for text, passage in passages.items()])
-        chances = await asyncio.gather(*map(asyncio.wrap_future, waiting))
+        pairs = [(passage + check.given, check.text) for check, passage in passages.items()]
+        chances = await asyncio.gather(*map(asyncio.wrap_future, loaded.score(pairs)))
         return dict(zip(passages, chances, strict=True))
 
-    def _rule(self, claims: list[Claim], chances: dict[str, float | None]) -> Judgment:
+    def _rule(self, claims: list[Claim], chances: dict[Check, float | None]) -> Judgment:
         scored: list[tuple[str, float]] = []
         doubts = []
-        for sentence, texts, doubt in claims:
-            known = [chance for text in texts if (chance := chances[text]) is not None]
+        for sentence, checks, doubt in claims:
+            known = [chance for check in checks if (chance := chances[check]) is not None]
             if known:
                 scored.append((sentence, round(min(known), 4)))
-            if doubt or len(known) < len(texts):
+            if doubt or len(known) < len(checks):
                 doubts.append(f'Not checked, as it {doubt or "is too long"}: "{sentence:.200}"')
         if not scored or (doubts and min(score for _, score in scored) >= self.fail_below):
             return Judgment(status="abstain", reasoning=doubts[0])
