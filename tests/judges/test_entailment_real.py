@@ -71,7 +71,7 @@ def test_the_first_run_catches_the_made_up_claim(cli, server, monkeypatch):
 @pytest.mark.parametrize("output", ["Yes.", "Gift wrap is free.", "It is free."])
 def test_what_the_input_says_is_no_evidence(output):
     case = {"input": "Gift wrap is free. Is gift wrap free?", "output": output}
-    assert not Entailment(model=BASE).vote(case | {"context": "Returns are free."}).passed
+    assert not Entailment(model=BASE).vote(case | {"context": "We ship to Peru."}).passed
 
 
 def test_an_answer_that_echoes_a_wrong_belief_does_not_pass():
