@@ -140,6 +140,18 @@ def copies(error, pass_rates=(0.5,)):
     return lambda random: [(*judges, pass_rate) for pass_rate in pass_rates]
 
 
+def copies_at_both(error, false_pass):
+    """Copies of a judge with these false passes, whose passes and fails are each wrong this often.
+
+    So abstaining on either doesn't lower the error.
+    """
+    odds = error / (1 - error)
+    found, missed = false_pass / odds, (1 - false_pass) * odds  # good cases, for each bad one
+    on_good, on_bad = ndtri(found / (found + missed)), ndtri(false_pass)
+    judges = np.full(5, (on_good - on_bad) / 2), np.full(5, (on_good + on_bad) / 2), 0.999999
+    return lambda random: [(*judges, (found + missed) / (1 + found + missed))]
+
+
 ERROR, FALSE_PASS = {"max_error": MAX_ERROR}, {"max_false_pass": MAX_FALSE_PASS}
 WORLDS = [
     *(("mixed skill", ordinary, limits) for limits in (ERROR, FALSE_PASS, ERROR | FALSE_PASS)),
@@ -147,7 +159,7 @@ WORLDS = [
     # Just over the limit, so that any certificate is wrong.
     ("copies", copies(MAX_ERROR + 0.002), ERROR),
     ("copies", copies(MAX_FALSE_PASS + 0.002), FALSE_PASS),
-    ("copies", copies(MAX_FALSE_PASS + 0.002), ERROR | FALSE_PASS),
+    ("copies", copies_at_both(MAX_ERROR + 0.002, MAX_FALSE_PASS + 0.002), ERROR | FALSE_PASS),
     ("copies in two slices", copies(MAX_ERROR + 0.002, (0.25, 0.75)), ERROR),
     ("copies in two slices", copies(MAX_FALSE_PASS + 0.002, (0.25, 0.75)), FALSE_PASS),
 ]
@@ -191,8 +203,8 @@ def one_world(world, limits, seed):
 
 
 def simulations(options):
-    for name, world, limits in WORLDS:
-        runs = [one_world(world, limits, seed) for seed in range(options.runs)]
+    for row, (name, world, limits) in enumerate(WORLDS):
+        runs = [one_world(world, limits, (seed, row)) for seed in range(options.runs)]
         certified, with_intercepts, broken = np.sum(runs, axis=0)
         print(
             f"{name}, {limits}: {options.runs} runs, {certified} certified ({with_intercepts} with "

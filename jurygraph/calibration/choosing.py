@@ -1,7 +1,7 @@
 """Which kind of policy to fit: the best affordable judge alone, all weighed, or also by slice."""
 
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -140,10 +140,20 @@ def _slices_help(table: Table, goal: Goal) -> bool:
 def _held_out(table: Table, goal: Goal, kind: Kind, *, hear_all: bool = False) -> Replayed:
     parts = []
     for train, test in table.folds():
+        if kind.alone and not np.isnan(table.votes).any():
+            train = _without_stand_ins(train, goal)
         policy = candidate(train, goal, kind)
         trace = Trace(policy, test, strict=goal.certifies)
         parts.append(trace.stop(0 if hear_all else policy.min_gain))
     return joined(parts)
+
+
+def _without_stand_ins(table: Table, goal: Goal) -> Table:
+    """They are slow to fit, and where no vote is missing they are never asked."""
+    kept = np.isin(table.names, table.required)
+    kept |= np.arange(len(kept)) == best_affordable(table, goal)
+    votes, scores = (np.where(kept, said, np.nan) for said in (table.votes, table.scores))
+    return replace(table, votes=votes, scores=scores)
 
 
 def _is_better(alone: Replayed, weighed: Replayed, allowed: float, goal: Goal) -> bool:

@@ -17,11 +17,13 @@ from jurygraph.calibration.requirements import cautions, completed, required_sea
 from jurygraph.calibration.statistics import differ
 from jurygraph.calibration.table import FOLDS, Table, check_prices, tabulate
 from jurygraph.calibration.validation import Curves, Validated, cross_validate
-from jurygraph.calibration.weights import FEWEST_IN_A_SLICE, mean_costs
+from jurygraph.calibration.weights import FEWEST_IN_A_SLICE, common_slices, mean_costs
 from jurygraph.core.errors import InputError
-from jurygraph.datasets.votes import Recorded
+from jurygraph.datasets.votes import Recorded, is_sliced_by_votes
 
 _FEWEST_LABELS, _FEWEST_OF_A_CLASS = 20, 5
+# A rise in false passes worth a warning even where there are too few fails to prove it.
+_WIDE_GAP = 0.1
 _log = logging.getLogger(__name__)
 
 
@@ -54,6 +56,7 @@ def study(recorded: Recorded, goal: Goal, prices: Mapping[str, float] | None) ->
 
     found = Diagnosis.of(dict(diagnose(table, records)) | validated.curves._asdict())
     warnings = list(cautions(recorded.records, required)) if policy.judges else []
+    warnings += [*_on_false_passes(policy, validated), *_on_columns(recorded, goal)]
     for warning in warnings:
         _log.warning("%s", warning)
     advice = (
@@ -124,7 +127,34 @@ def _why_no_judges(table: Table, goal: Goal, curves: Curves) -> str:
     )
 
 
+def _on_columns(recorded: Recorded, goal: Goal) -> Iterator[str]:
+    if is_sliced_by_votes(recorded):
+        yield (
+            f"The column {goal.by!r} reads as votes, but by= makes it slices and no judge. "
+            "If it is a judge, name another column."
+        )
+
+
+def _on_false_passes(policy: Policy, validated: Validated) -> Iterator[str]:
+    is_moot = not policy.judges or policy.lone_judge or policy.limits_false_passes
+    if is_moot or validated.false_passes is None:
+        return
+    own, rival = validated.false_passes.T
+    more, fewer = int(np.sum(own & ~rival)), int(np.sum(rival & ~own))
+    if more - fewer > 1 and (more - fewer >= _WIDE_GAP * len(own) or differ(more, fewer)):
+        yield (
+            f"In cross-validation the policy passes {own.sum():,} of the {len(own):,} cases "
+            f"labelled fail, and the best affordable judge alone passes {rival.sum():,}. If a "
+            "wrong pass costs more than a wrong fail, set max_false_pass (--max-false-pass)."
+        )
+
+
 def _on_gaps(recorded: Recorded, used: int, names: list[str]) -> Iterator[str]:
+    for column in recorded.ignored:
+        yield (
+            f"The column {column!r} is ignored, as most of its cells aren't votes. "
+            f"by={column!r} (--by) would use it as slices."
+        )
     if skipped := [seat for seat in recorded.seats if seat not in names]:
         yield (
             f"Left out, as they weren't asked about every case: {listed(skipped)}. An early stop, "
@@ -146,7 +176,7 @@ def _on_gain(policy: Policy, validated: Validated) -> Iterator[str]:
             f"follows that judge's vote.{stand_ins if len(policy.judges) > 1 else ''}"
         )
         return
-    measured, _, wins, losses = validated
+    measured, wins, losses = validated.measured, validated.wins, validated.losses
     if not policy.judges or measured is None or wins is None or losses is None:
         return
     points = f"{100 * (wins - losses) / measured.cases:+z.1f} points in cross-validation"
@@ -163,10 +193,14 @@ def _on_slices(policy: Policy, table: Table, goal: Goal) -> Iterator[str]:
     if not (goal.by and policy.judges):
         return
     if not policy.by:
-        yield (
-            f"Cross-validation doesn't support an intercept for each {goal.by}, so the policy "
-            f"ignores {goal.by} and treats all cases alike."
-        )
+        fit = table.rows(slice(round(len(table) * FIT_SHARE))) if goal.certifies else table
+        if not common_slices(fit):
+            why = f"No {goal.by} has {FEWEST_IN_A_SLICE} labels among those of the fit"
+        elif policy.lone_judge:
+            why = f"The vote of {policy.lone_judge} alone did best in cross-validation"
+        else:
+            why = f"Cross-validation doesn't support an intercept for each {goal.by}"
+        yield f"{why}, so the policy ignores {goal.by} and treats all cases alike."
         return
     others = "the policy abstains on" if goal.certifies else "there is none for"
     yield (

@@ -9,7 +9,7 @@ from scipy.special import expit
 from jurygraph.calibration.choosing import Goal, Kind, best_affordable, candidate
 from jurygraph.calibration.fitting import fit_policy
 from jurygraph.calibration.statistics import share
-from jurygraph.calibration.table import Floats, Table
+from jurygraph.calibration.table import Flags, Floats, Table
 from jurygraph.calibration.trace import Replayed, Trace, joined
 from jurygraph.calibration.weights import mean_costs
 from jurygraph.voting.policy import Measured
@@ -30,12 +30,14 @@ class Validated(NamedTuple):
     """`wins` and `losses` are the cases on which only the policy, or only its rival, was right.
 
     The rival is the best affordable judge alone. Both are None where there is no such contest.
+    `false_passes` has a row for each case labelled fail: whether each of the two passed it.
     """
 
     measured: Measured | None = None
     curves: Curves = Curves()
     wins: int | None = None
     losses: int | None = None
+    false_passes: Flags | None = None
 
 
 def cross_validate(table: Table, goal: Goal) -> Validated:
@@ -48,7 +50,7 @@ def cross_validate(table: Table, goal: Goal) -> Validated:
             trace = Trace(policy, test, strict=goal.certifies)
             own.append(trace.stop(policy.min_gain, policy.bars))
             if (alone := best_affordable(train, goal)) is not None:
-                rival.append(_says_alone(test, alone) == test.labels)
+                rival.append(_says_alone(test, alone))
         trace = Trace(candidate(train, Goal(by=goal.by), Kind(sliced=bool(policy.by))), test)
         by_gain.append([trace.stop(gain) for gain in _GAINS / mean_costs(train).mean()])
         best = np.sum(train.votes == train.labels[:, None], axis=0).argmax()
@@ -59,10 +61,16 @@ def cross_validate(table: Table, goal: Goal) -> Validated:
     if not own:
         return Validated(None, curves)
     outcome = joined(own)
-    if goal.certifies or len(rival) < len(own):
-        return Validated(_measured(outcome), curves)
-    lead = outcome.right.astype(int) - np.concatenate(rival)
-    return Validated(_measured(outcome), curves, int(np.sum(lead > 0)), int(np.sum(lead < 0)))
+    validated = Validated(_measured(outcome), curves)
+    if len(rival) < len(own):
+        return validated
+    said = np.concatenate(rival)
+    false_passes = np.column_stack([outcome.wrong, said == 1])[outcome.labels == 0]
+    validated = validated._replace(false_passes=false_passes)
+    if goal.certifies:
+        return validated
+    lead = outcome.right.astype(int) - (said == outcome.labels)
+    return validated._replace(wins=int(np.sum(lead > 0)), losses=int(np.sum(lead < 0)))
 
 
 def _says_alone(table: Table, judge: int) -> Floats:

@@ -26,6 +26,8 @@ _BENEFIT_OF_DOUBT = 3.0
 _SHRINKAGE = 10
 # Even a free judge takes time, so none costs less than this share of the average.
 _LEAST_COST = 0.01
+# A lone judge's variance stays above what its stand-ins explain, even once it is rounded.
+_ROOM = 1.01
 
 
 class Weighing(NamedTuple):
@@ -42,7 +44,7 @@ def fit_members(
     """It has no judges if no judge's votes vary.
 
     `first` is the column to ask first. With `alone`, its own vote decides. The other judges then
-    have no weight, so they are asked only to predict that vote where it is missing.
+    have no weight, so they are asked only where that vote is missing.
     """
     lone = first if alone else None
     judges = range(len(table.names))
@@ -75,7 +77,19 @@ def fit_members(
     else:
         bias, after_pass = _own_log_odds(table.votes[:, lone], table.labels)
         weights, intercepts = np.where(columns == lone, after_pass - bias, 0), np.zeros(0)
-        order = _order(weights, correlation, effort)
+        order = [at := int(weights.argmax())]
+        if len(others := np.flatnonzero(columns != lone)):
+            # A missing vote is predicted from the judge's mean and covariance, which count for
+            # nothing else here. Its real ones would put a likely fail above even odds wherever a
+            # pass says more than a fail. These predict the log-odds that the others give the label.
+            among = correlation[np.ix_(others, others)]
+            filled = _fill(standard[:, others], among)
+            own, _, prior = _regress(filled, np.zeros((len(table), 0), bool), table.labels)
+            slopes = own / weights[at] / spread[at]
+            mean[at] = np.clip((prior - bias) / weights[at], 0, 1)
+            correlation[at, others] = correlation[others, at] = among @ slopes
+            correlation[at, at] = max(1, _ROOM * slopes @ among @ slopes)
+            order += others[_order(own, among, effort[others])[: MOST_JUDGES - 1]].tolist()
     covariance = correlation * np.outer(spread, spread)
     members = [
         Member(

@@ -2,13 +2,14 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Container, Generator, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
 from jurygraph.core.case import Label, read_label
-from jurygraph.core.errors import InputError
+from jurygraph.core.errors import InputError, unknown
 from jurygraph.core.judgment import Judgment, Status, Verdict, errored, read_judgment
 from jurygraph.datasets.cases import TOTAL, frame_rows
 from jurygraph.datasets.cells import simple
@@ -49,23 +50,38 @@ class Recorded:
     """The cases, and every judge named in them with its fingerprint, where that is known.
 
     `keys` has some of the columns and metadata keys that the cases could be sliced by.
+    `ignored` are the columns of a table that turned out to hold no votes.
     """
 
     records: list[Record] = field(default_factory=list)
     seats: dict[str, str | None] = field(default_factory=dict)
     keys: dict[str, None] = field(default_factory=dict)
+    ignored: list[str] = field(default_factory=list)
 
 
 @dataclass
 class _Columns:
-    """The judges of a table of votes. A column that `may_be_other` is dropped if it holds text."""
+    """The judges of a table of votes. A column that `may_be_other` is dropped if it holds text.
+
+    For each of those, `lead` is by how many its other cells outnumber its votes, and `faults` has
+    the error about the first of them.
+    """
 
     known: Container[str] | None
     judges: dict[str, None] = field(default_factory=dict)
-    others: set[str] = field(default_factory=set)
+    lead: Counter[str] = field(default_factory=Counter)
+    faults: dict[str, str] = field(default_factory=dict)
 
     def may_be_other(self, name: str) -> bool:
         return fold(name) == "slice" if self.known is None else name not in self.known
+
+    def drop_others(self) -> list[str]:
+        """A judge with a few bad cells is still a judge, unless a policy doesn't know it."""
+        for name, fault in self.faults.items():
+            if self.known is None and self.lead[name] <= 0:
+                raise InputError(fault)
+            self.judges.pop(name, None)
+        return list(self.faults)
 
 
 def read_votes(
@@ -80,7 +96,7 @@ def read_votes(
     are known, a table's other columns may hold anything.
     """
     recorded, columns = Recorded(), _Columns(judges)
-    subjects, can_slice = [], False
+    subjects, can_slice, has_column = [], False, False
     for number, (place, row) in enumerate(rows := _rows(source), 1):
         try:
             if isinstance(row.get("verdict"), Mapping | Judgment):
@@ -91,7 +107,11 @@ def read_votes(
                 about = {name: row[name] for name in _layout(tuple(row))[2]}
                 key = slice_key(by, about) if by else None
                 cells = {name: cell for name, cell in row.items() if key is None or name != key}
-                record = _table_row(cells, number, columns)
+                has_column = has_column or key is not None
+                # Otherwise the column that was meant would be blamed for holding no votes.
+                if by and judges is None and not has_column and not _all_votes(about.values()):
+                    raise unknown("column for by (--by):", by, map(str, about))
+                record = _table_row(cells, number, place, columns)
             if len(columns.judges) + len(recorded.seats) > MOST_COLUMNS:
                 raise InputError(f"there are over {MOST_COLUMNS} judges. Is each row one case?")
         except InputError as error:
@@ -112,9 +132,10 @@ def read_votes(
         )
     for at, given in join(read_labels(labels), subjects).items() if labels else ():
         recorded.records[at] = replace(recorded.records[at], label=given.label)
+    recorded.ignored = columns.drop_others()
     for record in recorded.records:
         if record.verdict is None:  # in JSON, a key that is left out is an empty cell
-            for other in columns.others:
+            for other in recorded.ignored:
                 record.votes.pop(other, None)
                 record.skipped.discard(other)
             for seat in columns.judges.keys() - record.votes.keys() - record.skipped:
@@ -127,6 +148,22 @@ def read_votes(
             "one for each judge; or give the results of a jury's run."
         )
     return recorded
+
+
+def is_sliced_by_votes(recorded: Recorded) -> bool:
+    """Whether the slices came from a column of a table that reads as a judge's."""
+    is_table = all(record.verdict is None for record in recorded.records)
+    slices = {record.slice for record in recorded.records} - {None}
+    return is_table and bool(slices) and _all_votes(slices)
+
+
+def _all_votes(cells: Iterable[object]) -> bool:
+    try:
+        for cell in cells:
+            _vote("", _cell(cell))
+    except InputError:
+        return False
+    return True
 
 
 def _metadata(case: object) -> Mapping[str, Any] | None:
@@ -253,22 +290,23 @@ def _cell(value: object) -> str:
     return "" if (value := simple(value)) is None else str(value).strip()[:100]
 
 
-def _table_row(row: Mapping[str, Any], number: int, columns: _Columns) -> Record:
+def _table_row(row: Mapping[str, Any], number: int, place: str, columns: _Columns) -> Record:
     id_column, label_column, judges = _layout(tuple(row))
     record = Record(_id(row.get(id_column), number), _label(row.get(label_column)), {}, set())
     if not record.label and TOTAL.fullmatch(record.id):
         raise InputError("this looks like a row of totals. Remove it, or give it another id.")
     for column, seat in judges.items():
-        if seat in columns.others:
-            continue
+        cell = _cell(row[column])
         try:
-            vote = _vote(seat, _cell(row[column]))
-        except InputError:
+            vote = _vote(seat, cell)
+        except InputError as error:
             if not columns.may_be_other(seat):
                 raise
-            columns.others.add(seat)
-            columns.judges.pop(seat, None)
+            columns.lead[seat] += 1
+            columns.faults.setdefault(seat, f"{place}: {error}")
             continue
+        if cell.casefold() not in _BLANK:
+            columns.lead[seat] -= 1
         columns.judges[seat] = None
         if vote is None:
             record.skipped.add(seat)

@@ -27,11 +27,13 @@ from jurygraph.core.images import by_key
 from jurygraph.core.judgment import Cause, Verdict
 from jurygraph.core.values import Json, digest, plain
 from jurygraph.judges.function import JudgeLike
+from jurygraph.juries.composite import Composite
 from jurygraph.juries.seats import Judges
 from jurygraph.models.sections import sections
 from jurygraph.review import agent_messages, agent_turn, drafts
 from jurygraph.review.agent_turn import AgentTurn
 from jurygraph.review.cases import case_of
+from jurygraph.review.doubts import policy_of, standing_doubts
 from jurygraph.review.drafts import Reply, Request, Response
 from jurygraph.review.host import Host, Middleware, per_agent
 from jurygraph.review.panel import as_jury
@@ -43,6 +45,7 @@ from jurygraph.runtime.context import CallSite
 from jurygraph.runtime.graphs import Graph
 from jurygraph.runtime.nodes import Node, run_graph, unstreamed
 from jurygraph.runtime.place import OnChange, Place
+from jurygraph.voting.slices import slice_key
 
 _log = logging.getLogger("jurygraph.review")
 
@@ -76,11 +79,14 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
             raise InputError(
                 f'ToolGuard takes judges by tool, as in {{"refund": jury}}, not {guards!r:.60}.'
             )
+        self._juries: dict[str, Composite] = {}
         self._graphs: dict[str, Graph] = {}
         for tool, judges in guards.items():
             check("A tool's name", tool, NonBlank)
             if (jury := as_jury(judges, on_error="unknown", name=tool)) is None:
                 raise InputError(f"The guard of {tool!r} has no judges. Give it at least one.")
+            _check_slices(tool, jury)
+            self._juries[tool] = jury
             self._graphs[tool] = jury.graph_at(Place(in_review=True, on_change=on_change))
 
     @property
@@ -147,12 +153,14 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
         was_guarded = call["id"] in turn.get("guarded", ()) and names.intersection(
             turn.get("guarded_tools", names)
         )
-        return bool(was_guarded) or self._graph_for(request) is not None
+        return bool(was_guarded) or self._guarded_as(request) is not None
 
-    def _graph_for(self, request: ToolCallRequest) -> Graph | None:
+    def _guarded_as(self, request: ToolCallRequest) -> str | None:
         # Other middleware may have put another tool in the place of the one that was called.
         runs = request.tool.name if request.tool else ""
-        return self._graphs.get(runs) or self._graphs.get(request.tool_call["name"])
+        return next(
+            (name for name in (runs, request.tool_call["name"]) if name in self._graphs), None
+        )
 
     async def _refusal(self, request: ToolCallRequest, site: CallSite) -> ToolMessage | None:
         call, node = request.tool_call, get_config()["configurable"][internals.SCRATCHPAD]
@@ -176,16 +184,31 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
 
     async def _verdict(self, request: ToolCallRequest) -> Verdict:
         try:
-            if (graph := self._graph_for(request)) is None:
+            if (tool := self._guarded_as(request)) is None:
                 raise InputError("This call was made under a guard that is gone.")
             case = _case_of(request)
             with unstreamed():
-                return Verdict.of((await run_graph(graph, {"case": by_key(case)}))["verdict"])
+                output = await run_graph(self._graphs[tool], {"case": by_key(case)})
+            verdict = Verdict.of(output["verdict"])
+            if verdict.passed and standing_doubts(self._juries[tool], verdict):
+                why = "A policy that limits false passes abstained."
+                return verdict.model_copy(update={"status": "abstain", "reasoning": why})
+            return verdict
         except (GraphBubbleUp, RefusedResume, StoreFault):
             raise
         except Exception as error:  # such as a conversation that can't be read
             cause = Cause(kind="exception", message=cause_of(error))
             return Verdict(judge="guard", status="error", error=cause)
+
+
+def _check_slices(tool: str, jury: Composite) -> None:
+    for _, judge in jury.walk():
+        by = policy.by if (policy := policy_of(judge)) else None
+        if by and slice_key(by, dict.fromkeys(["tool", "args"])) is None:
+            raise InputError(
+                f"The guard of {tool!r} has a policy with slices by {by!r:.80}, but a call's "
+                'metadata has only tool and args. Calibrate with by="tool", or without by.'
+            )
 
 
 def _call_in(request: ToolCallRequest) -> Json:

@@ -22,6 +22,7 @@ from jurygraph.juries.composite import Composite
 from jurygraph.juries.jury import Jury
 from jurygraph.juries.seats import Judges
 from jurygraph.models.calling import Model, Models
+from jurygraph.review.doubts import policy_of
 from jurygraph.review.result import Reviewed
 from jurygraph.review.turn import Turn, to_fix
 from jurygraph.runtime.graphs import Graph
@@ -86,8 +87,11 @@ class Panel:
         if self.on_error is None and self._people():
             raise InputError("A background review can't pause. Take the HumanJudge out of it.")
         for judge in self._judges() if self.case is None else ():
-            # It would err on every answer, and an error can count as approval.
-            for field in needs_of(judge):
+            # It would err or abstain on every answer, and either can count as approval.
+            needs = list(needs_of(judge))
+            if (policy := policy_of(judge)) and policy.by:
+                needs.append(f"metadata.{policy.by.removeprefix('metadata.')}")
+            for field in needs:
                 if field.startswith("metadata."):
                     raise InputError(
                         f"Judge {judge.name!r} needs the {field}, which a review's cases don't "

@@ -66,12 +66,12 @@ def read_round(
         if not _seat_votes(vote) or _is_own_doubt(vote)
     }
     is_rejected = verdict.status == "fail" or not (lenient or verdict.passed)
-    objections = _objections(verdict, ()) if is_rejected else _uncounted(verdict, people)
+    feedback = objections(verdict, ()) if is_rejected else _uncounted(verdict, people)
     return Round(
         answer=answer,
         verdict=verdict,
         approved_by=[name for name, vote in votes.items() if vote.passed],
-        feedback=dict(objections),
+        feedback=dict(feedback),
         no_ruling={name: _cause(vote) for name, vote in votes.items() if not _has_ruled(vote)},
     )
 
@@ -106,16 +106,16 @@ def _uncounted(verdict: Verdict, people: Collection[SeatPath]) -> Iterator[tuple
             place = (*path, seat.judge)
             failing = {(*place, *inner) for inner, vote in seat.walk() if vote.status == "fail"}
             if seat.status == "fail" and (all_stand or not failing.isdisjoint(people)):
-                yield from _objections(seat, place)
+                yield from objections(seat, place)
 
 
-def _objections(vote: Judgment, path: SeatPath) -> Iterator[tuple[str, str]]:
+def objections(vote: Judgment, path: SeatPath) -> Iterator[tuple[str, str]]:
     """Who is behind a rejection. A judge who was outvoted in a jury that passed is not."""
     seats = _seat_votes(vote)
     failed = [seat for seat in seats if seat.status == "fail"]
     behind = failed or [seat for seat in seats if not seat.passed]
     for seat in behind:
-        yield from _objections(seat, (*path, seat.judge))
+        yield from objections(seat, (*path, seat.judge))
     if not behind:
         said = vote.reasoning.strip() or "The answer failed this check."
         yield (

@@ -39,15 +39,15 @@ def _passed_without(judge: Judge, vote: Judgment, path: SeatPath) -> bool:
     is_waved_through = (
         rules.get("on_error") == "pass" or rules.get("stop_on", {}).get(seat) == "fail"
     )
-    if _is_approved(vote) and not (below.passed or is_waved_through):
+    if is_approved(vote) and not (below.passed or is_waved_through):
         return True
     return _passed_without(judge.seats[seat], below, path[1:])
 
 
-def _is_approved(vote: Judgment) -> bool:
+def is_approved(vote: Judgment) -> bool:
     """Whether its pass rests on a judge's own, and not on `on_error` or on a gate on the way."""
     if not (vote.passed and isinstance(vote, Verdict) and vote.individual):
         return vote.passed
     return any(
-        _is_approved(each) for each in vote.individual if vote.decided_by in (None, each.judge)
+        is_approved(each) for each in vote.individual if vote.decided_by in (None, each.judge)
     )

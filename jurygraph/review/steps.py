@@ -20,6 +20,7 @@ from jurygraph.judges.agent.toolbox import FILTER_KEY, POOL_KEY
 from jurygraph.judges.human import HumanJudge
 from jurygraph.juries.asking import SHORTER_KEY
 from jurygraph.review.cases import case_of, shorter_context
+from jurygraph.review.doubts import standing_doubts
 from jurygraph.review.panel import Panel
 from jurygraph.review.result import Rejected, Reviewed, ReviewOutcome, Round, read_round
 from jurygraph.review.roster import write_roster
@@ -93,6 +94,8 @@ class Steps:
 
         people = {path for path, judge in jury.walk() if isinstance(judge, HumanJudge)}
         latest = read_round(turn["answer"], verdict, people, lenient=panel.is_lenient)
+        if not latest.feedback and (doubts := standing_doubts(jury, verdict)):
+            latest = latest.model_copy(update={"feedback": doubts})
         if not latest.feedback and (silent := missed(jury, latest, panel.objectors(turn))):
             unheard = {judge: f"No ruling: {latest.no_ruling[judge]}" for judge in silent}
             latest = latest.model_copy(update={"feedback": unheard})

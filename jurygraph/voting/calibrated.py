@@ -41,6 +41,8 @@ class PolicyRules(Procedure):
         self.seats, self.policy = list(seats), policy
         self._evidence = Evidence(policy.judges, policy.bias)
         self._bars = policy.bars
+        self._intercepts = {slice_name(name) or "": x for name, x in policy.intercepts.items()}
+        self._has_warned = False
         # Until `for_case` says otherwise, a case is in no slice.
         self._slice: str | None = None
         self._intercept: float | None = None if policy.by else 0.0
@@ -102,18 +104,27 @@ class PolicyRules(Procedure):
     def for_case(self, metadata: Json) -> "PolicyRules":
         if not self.policy.by:
             return self
-        return self.for_slice(slice_name(metadata.get(slice_key(self.policy.by, metadata))))
+        rules = self.for_slice(slice_name(metadata.get(slice_key(self.policy.by, metadata))))
+        if rules._intercept is None and not self._has_warned:
+            self._has_warned = True
+            _log.warning(
+                "The policy %s a case outside its slices: %s. It knows %.500s. This is said once.",
+                "abstains on" if rules._is_uncovered else "adds no intercept for",
+                rules._about_slice(),
+                _listed(list(self._intercepts)),
+            )
+        return rules
 
     def for_slice(self, name: str | None) -> "PolicyRules":
         """The rules for a case in this slice, or in none."""
         if not self.policy.by:
             return self
         rules = copy.copy(self)
-        rules._slice, rules._intercept = name, self.policy.intercepts.get(name or "")
+        rules._slice, rules._intercept = name, self._intercepts.get(name or "")
         return rules
 
     def variants(self) -> Sequence[Procedure]:
-        return [self.for_slice(name) for name in (None, *self.policy.intercepts)]
+        return [self.for_slice(name) for name in (None, *self._intercepts)]
 
     def slice_metadata(self) -> Json:
         if not self.policy.by:

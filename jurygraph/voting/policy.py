@@ -48,7 +48,8 @@ class Certificate(Value):
     seal: str = ""
 
     def seal_for(self, policy: "FittedPolicy") -> str:
-        return digest(policy.id, self.model_dump(exclude={"seal"}))[:12]
+        certified = policy.model_copy(update={"certificate": self})
+        return digest(certified.id, self.model_dump(exclude={"seal"}))[:12]
 
 
 class Measured(Value):
@@ -129,13 +130,23 @@ class FittedPolicy(Value):
         members = [(m.reads, m.weight, m.cost, m.mean, m.covariance) for m in self.judges]
         numbers = [self.bias, self.min_gain, self.min_probability]
         parts: list[Any] = [members, [float(number) for number in numbers]]
-        if self.required:  # a policy without any keeps the id that its certificate was sealed with
-            parts.append(self.required)
-        if self.by:
-            parts.append({"by": self.by, "intercepts": self.intercepts})
-        if self.min_pass_probability is not None:
-            parts.append({"min_pass_probability": self.min_pass_probability})
+        newer = {
+            "required": self.required,
+            "by": self.by,
+            "intercepts": self.intercepts,
+            "min_pass_probability": self.min_pass_probability,
+            "only_its_slices": bool(self.by and self.certificate),
+            "limits_false_passes": self.limits_false_passes,
+        }
+        # A policy that 0.1.0 could have saved keeps the id that its certificate was sealed with.
+        if used := {name: value for name, value in newer.items() if value}:
+            parts += [used, [member.name for member in self.judges]]
         return digest(*parts)[:12]
+
+    @property
+    def limits_false_passes(self) -> bool:
+        """Whether it was fitted with `max_false_pass`, so that an abstention must not pass."""
+        return self.certificate is not None and self.certificate.max_false_pass is not None
 
     @property
     def bars(self) -> Bars:

@@ -3,11 +3,13 @@
 import json
 import re
 from collections.abc import Mapping
+from decimal import Context
 from typing import Any
 
 from jurygraph.core.values import fold
 
 _LONGEST = 200
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?")
 
 
 def slice_key(by: str, metadata: Mapping[Any, object]) -> Any:
@@ -19,13 +21,12 @@ def slice_key(by: str, metadata: Mapping[Any, object]) -> Any:
 
 
 def slice_name(value: object) -> str | None:
-    """A JSON value as text, since a CSV file can't tell 1 from "1". None if it is blank."""
+    """A JSON value as text in one spelling, as a CSV file has no types. None if it is blank."""
     if value is None:
         return None
     text = value.strip() if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    if text.casefold() in ("true", "false"):
-        return text.casefold()
-    # pandas turns a column of whole numbers into floats once one of them is missing.
-    if re.fullmatch(r"-?\d+\.0", text):
-        return text.removesuffix(".0")
-    return text[:_LONGEST] or None
+    text = text.casefold()[:_LONGEST]
+    if _NUMBER.fullmatch(text):  # not through a float, which would merge long ids
+        exact = Context(prec=_LONGEST)
+        return format(exact.normalize(exact.create_decimal(text)), "zf")
+    return text or None

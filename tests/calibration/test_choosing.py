@@ -76,3 +76,38 @@ def test_a_lone_judge_is_saved_with_no_field_that_the_first_release_lacks(lone):
     assert lone.to_dict().keys() == first | {"cost_unit", "bias", "judges", "seats"}
     proof = quickly(ROWS[:90], 0.3).certificate.to_dict()
     assert not proof.keys() & {"max_false_pass", "labelled_fail", "false_passes"}
+
+
+def voted(cases, pass_rate, accuracies, seed=0):
+    draw, rows = random.Random(seed), []
+    for _ in range(cases):
+        good = draw.random() < pass_rate
+        rows.append(
+            {"label": good} | {n: good == (draw.random() < a) for n, a in accuracies.items()}
+        )
+    return rows
+
+
+def test_stand_ins_are_weighed_by_the_labels_however_lopsided_the_lone_judges_odds():
+    rows = voted(200, 0.8, {"big": 0.96, "b": 0.75, "c": 0.72, "d": 0.7})
+    policy = quickly(rows)
+    assert policy.lone_judge == "big"
+    for gap in ("error", "abstain"):
+        for said in ("pass", "fail"):
+            [verdict] = policy.replay([{"big": gap} | dict.fromkeys("bcd", said)])
+            assert verdict.status == said
+    alike = [row["label"] for row in rows if not any(row[name] for name in "bcd")]
+    assert verdict.score == pytest.approx(sum(alike) / len(alike), abs=0.1)
+
+
+def test_a_policy_that_passes_clearly_more_bad_cases_than_its_best_judge_warns(caplog):
+    rows = voted(400, 0.9, {"a": 0.85, "b": 0.75, "c": 0.75})
+    assert "set max_false_pass" in " ".join(quickly(rows).diagnosis.advice)
+    bad = [row for row in rows if not row["label"]]
+    passed = sum(row["a"] for row in bad)
+    assert (
+        f"{len(bad)} cases labelled fail, and the best affordable judge alone passes {passed}."
+        in caplog.text
+    )
+    even = quickly(voted(200, 0.5, dict.fromkeys("abc", 0.8)))
+    assert "max_false_pass" not in " ".join(even.diagnosis.advice)

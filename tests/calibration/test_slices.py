@@ -123,6 +123,66 @@ def test_a_replay_of_a_table_without_the_column_warns(caplog):
     assert "No row has a 'topic'" in caplog.text
 
 
+def test_a_misspelt_column_is_named_and_not_the_one_that_was_meant():
+    with pytest.raises(InputError, match=r"column for by.*'topci'. Did you mean 'topic'"):
+        quickly([row | {"topic": "news"} for row in sliced(30)], by="topci")
+
+
+def test_slicing_by_a_judges_column_warns():
+    assert (
+        "'a' reads as votes"
+        in quickly(simulate(10, skills={"a": 1, "b": 1}), by="a").diagnosis.advice[0]
+    )
+    assert "reads as votes" not in " ".join(fitted().diagnosis.advice)
+
+
+def test_a_judge_named_slice_is_not_dropped_for_a_bad_cell():
+    rows = simulate(10, skills={"slice": 1, "b": 1})
+    rows[7]["slice"] = "pas"
+    with pytest.raises(InputError, match="Row 8: 'pas' under 'slice' is not a vote"):
+        quickly(rows)
+
+
+def test_the_advice_gives_the_true_reason_for_having_no_intercepts():
+    rare = [row | {"topic": f"topic {number}"} for number, row in enumerate(sliced(30))]
+    assert "No topic has 5 labels" in " ".join(quickly(rare, by="topic").diagnosis.advice)
+    led = [
+        row | {"best": row["label"] if n % 11 else row["a"]} for n, row in enumerate(sliced(120))
+    ]
+    assert "vote of best alone did best" in " ".join(quickly(led, by="topic").diagnosis.advice)
+
+
+@pytest.mark.parametrize(
+    ("saved", "live", "same"),
+    [
+        ("0.50", 0.5, True),
+        ("1.00", 1, True),
+        ("100", "1E2", True),
+        ("hard", "Hard", True),
+        ("Hard", "hard", True),
+        ("10", 1, False),
+        ("1" * 40, "1" * 39 + "2", False),
+    ],
+)
+def test_a_slice_matches_whatever_its_case_or_number_format(saved, live, same):
+    policy = Policy.of(fitted().to_dict() | {"intercepts": {saved: -2.0}})
+    assert vote(policy, topic=live).metadata["slice"]["intercept"] == (-2 if same else None)
+
+
+def test_a_jury_logs_an_unknown_slice_once(caplog):
+    jury = Jury(readers(JUDGES), strategy=fitted())
+    for topic in (1, "new", "new"):
+        jury.vote(as_case({"a": "pass", "b": "pass", "topic": topic}))
+    assert caplog.text.count("outside its slices") == caplog.text.count("topic 'new'") == 1
+
+
+@pytest.mark.parametrize("limits", [{"max_error": 0.1}, {"max_false_pass": 0.15}])
+def test_a_sliced_policy_is_another_judge_without_its_certificate(limits):
+    bare = Policy.of(fitted(**limits).to_dict() | {"certificate": None})
+    juries = [Jury(readers(JUDGES), strategy=policy) for policy in (bare, fitted(**limits))]
+    assert juries[0].fingerprint() != juries[1].fingerprint()
+
+
 @pytest.mark.parametrize("by", ["topics", "label"])
 def test_a_column_that_holds_no_slices_is_refused_with_those_that_might(by):
     with pytest.raises(InputError, match=r"No case has a value.*a and b"):
@@ -132,7 +192,9 @@ def test_a_column_that_holds_no_slices_is_refused_with_those_that_might(by):
 def test_without_by_a_slice_column_is_left_out_unless_it_holds_votes():
     rows = simulate(24)
     named = [row | {"slice": "news" if number else "1"} for number, row in enumerate(rows)]
-    assert quickly(named) == quickly(rows)
+    policy = quickly(named)
+    assert policy == quickly(rows)
+    assert "by='slice' (--by) would use it" in " ".join(policy.diagnosis.advice)
     assert "slice" in quickly([row | {"slice": row["ace"]} for row in rows]).seats
     with pytest.raises(InputError, match="name it with by="):
         quickly([row | {"topic": "news"} for row in rows])
@@ -144,6 +206,7 @@ def test_without_by_a_slice_column_is_left_out_unless_it_holds_votes():
         lambda p: p["intercepts"].update({"2": 5.0}),
         lambda p: p["intercepts"].update(new=0.0),
         lambda p: p.update(by="language"),
+        lambda p: [each.update(name="b" if each["name"] == "a" else "a") for each in p["judges"]],
         lambda p: p.update(by=None, intercepts={}),
         lambda p: p.update(min_pass_probability=None),
         lambda p: p["certificate"].update(max_false_pass=0.01),

@@ -1,0 +1,41 @@
+"""A policy that limits false passes abstains to stop a case, so a review takes that for a no."""
+
+from jurygraph.core.judgment import Judgment, Verdict
+from jurygraph.judges.base import Judge
+from jurygraph.juries.composite import Composite
+from jurygraph.review.result import SeatPath, objections
+from jurygraph.review.silence import is_approved
+from jurygraph.voting.calibrated import PolicyRules
+from jurygraph.voting.policy import FittedPolicy
+from jurygraph.voting.rules import SUPPOSED, Rules
+from jurygraph.voting.stages import Stages
+
+
+def policy_of(judge: Judge) -> FittedPolicy | None:
+    procedure = judge.voting_procedure if isinstance(judge, Composite) else None
+    return procedure.policy if isinstance(procedure, PolicyRules) else None
+
+
+def standing_doubts(judge: Judge, vote: Judgment, path: SeatPath = ()) -> dict[str, str]:
+    """The feedback, by judge, from such abstentions that no other ruling has settled."""
+    if not (isinstance(judge, Composite) and isinstance(vote, Verdict)):
+        return {}
+    policy = policy_of(judge)
+    if policy is not None and policy.limits_false_passes and vote.status == "abstain":
+        return dict(objections(vote, path))
+    by_seat = {
+        seat.judge: doubts
+        for seat in vote.individual
+        if (doubts := standing_doubts(judge.seats[seat.judge], seat, (*path, seat.judge)))
+    }
+    procedure = judge.voting_procedure
+    if by_seat and is_approved(vote):
+        if isinstance(procedure, Stages):
+            return by_seat.get(vote.individual[-1].judge, {})
+        if isinstance(procedure, Rules) and not procedure.runs_user_code:
+            votes = {seat.judge: seat for seat in vote.individual}
+            votes |= dict.fromkeys(by_seat, SUPPOSED["fail"])
+            # Seats that could outvote a fail can outvote a doubt.
+            if not procedure.next_seats(votes) and procedure.verdict(vote.judge, votes).passed:
+                return {}
+    return {name: words for doubts in by_seat.values() for name, words in doubts.items()}
