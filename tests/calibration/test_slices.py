@@ -146,10 +146,9 @@ def test_a_judge_named_slice_is_not_dropped_for_a_bad_cell():
 def test_the_advice_gives_the_true_reason_for_having_no_intercepts():
     rare = [row | {"topic": f"topic {number}"} for number, row in enumerate(sliced(30))]
     assert "No topic has 5 labels" in " ".join(quickly(rare, by="topic").diagnosis.advice)
-    led = [
-        row | {"best": row["label"] if n % 11 else row["a"]} for n, row in enumerate(sliced(120))
-    ]
-    assert "vote of best alone did best" in " ".join(quickly(led, by="topic").diagnosis.advice)
+    uneven = simulate(300, skills={"ace": 1.0, "fair": 0.75, "other": 0.75}, shared=0.6)
+    led = [row | {"topic": f"topic {number % 2}"} for number, row in enumerate(uneven)]
+    assert "vote of ace alone did best" in " ".join(quickly(led, by="topic").diagnosis.advice)
 
 
 @pytest.mark.parametrize(
