@@ -31,8 +31,11 @@ def standing_doubts(judge: Judge, vote: Judgment, path: SeatPath = ()) -> dict[s
     procedure = judge.voting_procedure
     if by_seat and is_approved(vote):
         if isinstance(procedure, Stages):
-            return by_seat.get(vote.individual[-1].judge, {})
-        if isinstance(procedure, Rules) and not procedure.runs_user_code:
+            # A later stage rules in place of one that was unsure, but not of a gate.
+            gates = [seat for seat, stop_on in procedure.stop_on.items() if stop_on == "fail"]
+            final = (*gates, vote.individual[-1].judge)
+            by_seat = {seat: doubts for seat, doubts in by_seat.items() if seat in final}
+        elif isinstance(procedure, Rules) and not procedure.runs_user_code:
             votes = {seat.judge: seat for seat in vote.individual}
             votes |= dict.fromkeys(by_seat, SUPPOSED["fail"])
             # Seats that could outvote a fail can outvote a doubt.

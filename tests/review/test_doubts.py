@@ -41,6 +41,7 @@ PANELS = {
     "in a majority": (lambda: Jury([doubting(), agrees], quorum=1), False),
     "outvoted": (lambda: Jury({"p": doubting(), "b": agrees, "c": agrees}), True),
     "last stage": (lambda: Cascade([agrees, doubting()]), False),
+    "a gate": (lambda: Cascade([doubting(), agrees]), False),
     "a later ruling": (lambda: Cascade([Stage(doubting(), stop_on="sure"), agrees]), True),
     "a later error": (lambda: Cascade([Stage(doubting(), stop_on="sure"), breaks]), False),
     "a gate between": (lambda: Cascade([Stage(doubting(), stop_on="sure"), agrees, breaks]), False),
