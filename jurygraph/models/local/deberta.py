@@ -69,7 +69,7 @@ def convert(source: Path, target: Path, name: str) -> None:
         text = graph.embeddings()
         layers = range(config["num_hidden_layers"])
         for layer in tqdm(layers, desc="Converting", unit=" layers", disable=None):
-            text = graph.layer(text, f"deberta.encoder.layer.{layer}")
+            text = graph.layer(text, f"deberta.encoder.layer.{layer}", is_last=layer == layers[-1])
         (target / "model.onnx").write_bytes(graph.finish(text))
 
 
@@ -90,20 +90,28 @@ class _Graph:
         gain, bias = self._pair("deberta.encoder.LayerNorm")
         self._positions = rows * gain + bias
 
+        # A short text needs few of the rows.
+        every = self._op("Reshape", "distances", self._constant([-1]))
+        self._first_row = self._op("ReduceMin", every)
+        self._end_row = self._op("Add", self._op("ReduceMax", every), self._constant(1))
+        self._distances = self._op("Sub", "distances", self._first_row)
+
     def embeddings(self) -> str:
         table = self._keep(self._read("deberta.embeddings.word_embeddings.weight"))
         return self._norm(self._op("Gather", table, "ids"), "deberta.embeddings")
 
-    def layer(self, text: str, at: str) -> str:
-        heard = self._dense(self._attention(text, at), f"{at}.attention.output.dense")
+    def layer(self, text: str, at: str, *, is_last: bool) -> str:
+        heard = self._attention(text, at)
+        if is_last:  # the classifier reads only the first position
+            text, heard = (self._op("Gather", x, self._constant(0), axis=1) for x in (text, heard))
+        heard = self._dense(heard, f"{at}.attention.output.dense")
         text = self._norm(self._op("Add", heard, text), f"{at}.attention.output")
         wide = self._op("Gelu", self._dense(text, f"{at}.intermediate.dense"))
         narrow = self._dense(wide, f"{at}.output.dense")
         return self._norm(self._op("Add", narrow, text), f"{at}.output")
 
     def finish(self, text: str) -> bytes:
-        first = self._op("Gather", text, self._constant(0), axis=1)
-        pooled = self._op("Gelu", self._dense(first, "pooler.dense"))
+        pooled = self._op("Gelu", self._dense(text, "pooler.dense"))
         chances = self._op("Softmax", self._dense(pooled, "classifier"))
         entailment = self._constant(_labels(self._config)["entailment"])
         self._nodes.append(helper.make_node("Gather", [chances, entailment], ["chances"], axis=1))
@@ -137,8 +145,11 @@ class _Graph:
         weight, bias = self._pair(projection)
         projected = (self._positions @ weight.T + bias).T
         by_head = projected.reshape(self._heads, -1, len(self._positions))
-        each = self._op("MatMul", words, self._keep(by_head))
-        distances = self._op("Transpose", "distances", perm=perm)
+        needed = self._op(
+            "Slice", self._keep(by_head), self._first_row, self._end_row, self._constant([2])
+        )
+        each = self._op("MatMul", words, needed)
+        distances = self._op("Transpose", self._distances, perm=perm)
         return self._op("Transpose", self._op("GatherElements", each, distances, axis=3), perm=perm)
 
     def _by_head(self, text: str) -> str:
