@@ -73,3 +73,12 @@ def _is_pairwise(vote: Judgment, outcome: Outcome) -> bool:
         case {"model": _, "ruling": ["a" | "b" | "tie", "a" | "b" | "tie"]}:  # all that 0.1.0 kept
             return True
     return vote.metadata.get(COMPARISON) == outcome
+
+
+def tie_score(vote: Judgment) -> float:
+    """A graded tie's score: the mark, or less if losses left a jury short of its quorum."""
+    if not isinstance(vote, Verdict) or _is_a_tied_average(vote):
+        return MARK
+    seats = vote.individual[-1:] if is_of_a_cascade(vote) else vote.individual
+    scores = [seat.score for seat in seats if seat.score is not None and outcome_of(seat)]
+    return min(MARK, round(sum(scores) / len(scores), 9)) if scores else MARK

@@ -10,7 +10,7 @@ from typing import Literal, get_args
 from jurygraph.core.errors import InputError, unknown
 from jurygraph.core.judgment import Judgment, Status, Verdict, total_usage
 from jurygraph.core.values import Json
-from jurygraph.voting.comparisons import COMPARISON, is_graded_tie
+from jurygraph.voting.comparisons import COMPARISON, is_graded_tie, tie_score
 from jurygraph.voting.options import check_reachable, checked_quorum, checked_veto, checked_weights
 from jurygraph.voting.procedure import (
     STATUS_ONLY,
@@ -210,7 +210,9 @@ class Rules(Procedure):
             decided_by=min(vetoed, default=None),
             metadata=metadata,
         )
-        return verdict.model_copy(update={"score": MARK}) if is_graded_tie(verdict) else verdict
+        if is_graded_tie(verdict):
+            return verdict.model_copy(update={"score": tie_score(verdict)})
+        return verdict
 
     def _for_calibration(self) -> Json:
         """What the votes alone can't tell `calibrate` about which seats are requirements."""
@@ -286,7 +288,7 @@ class Rules(Procedure):
         cast = [ballot for ballot in ballots if ballot.status != "abstain"]
         if self._averages:  # left out, a tie would lift the average of a few wins
             cast += [
-                ballot._replace(score=exact(MARK))
+                ballot._replace(score=exact(tie_score(ballot.judgment)))
                 for ballot in ballots
                 if ballot.judgment is not None and is_graded_tie(ballot.judgment)
             ]

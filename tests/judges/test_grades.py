@@ -141,6 +141,12 @@ def test_a_whole_jurys_tie_is_a_half_in_the_mean_score_and_in_an_average(votes, 
     assert (verdict.status, verdict.score) == ("fail", pytest.approx(2 / 3))
 
 
+@pytest.mark.parametrize(("votes", "quorum"), [("LT", None), ("LLT", 3)])
+def test_losses_short_of_a_quorum_do_not_count_as_a_half(votes, quorum):
+    short = Jury(pairwise(votes), quorum=quorum)
+    assert Jury([short, Fixed("P", 0.6)], strategy="weighted_average").vote(PAIR).status == "fail"
+
+
 def test_a_tie_counts_beside_any_other_seat_but_another_abstention_does_not():
     strategy = WeightedAverage(threshold=0.85)
     verdict = Jury([*pairwise("Tw"), Fixed("P")], strategy=strategy).vote(PAIR)
