@@ -75,7 +75,7 @@ class Classifier:
         return [self._unknown if at in self._control else at for at in tokens.ids]
 
     def _work(self) -> None:
-        while self._waiting and threading.main_thread().is_alive():
+        while self._waiting:
             batch = self._next_batch()
             try:
                 scores = self._run([ids for ids, _ in batch]) if batch else []
