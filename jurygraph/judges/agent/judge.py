@@ -1,18 +1,8 @@
 """A model with tools as a judge: it looks before it rules."""
 
-import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
 
-from langchain_core.messages import (
-    AIMessage,
-    BaseMessage,
-    HumanMessage,
-    SystemMessage,
-    ToolCall,
-    ToolMessage,
-)
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
 
@@ -20,19 +10,17 @@ from jurygraph.core.case import Case, read_label
 from jurygraph.core.checks import NonBlank, Positive, PositiveWhole, checked
 from jurygraph.core.errors import Failure, InputError, SetupError, unknown
 from jurygraph.core.judgment import Judgment, Usage, spent_on
-from jurygraph.core.redact import redact
-from jurygraph.core.values import Json, digest, fix_surrogates
+from jurygraph.core.values import Json, digest
 from jurygraph.datasets.cases import as_case
 from jurygraph.judges.agent import prompts
+from jurygraph.judges.agent.inquiry import Ending, Inquiry, Trail, calls_in
 from jurygraph.judges.agent.toolbox import (
     POOL_KEY,
     VERDICT,
     ToolLike,
     by_name,
-    clipped,
-    for_model,
+    for_judgment,
     listed,
-    use,
 )
 from jurygraph.judges.base import CaseLike, Judge
 from jurygraph.judges.llm.cautions import Cautions
@@ -52,8 +40,6 @@ from jurygraph.runtime.deadline import deadline
 from jurygraph.runtime.user_code import built_in
 
 _TIMEOUT, _EMBEDDED_TIMEOUT = 600.0, 1800.0
-_MOST_CALLS_A_STEP = 10
-_MOST_RECORDED = 1_000
 _FILE_TOOLS, _COMMAND_TOOL = ("list_files", "read_file", "search_files"), "run_command"
 # Shared, because an automatic roster makes new judges for each turn, and each would warn again.
 _said: set[str] = set()
@@ -173,13 +159,14 @@ class AgentJudge(Judge):
         if not tools:  # with any, it can look up what the case lacks
             check_has(case, self.__brief.needs)
         self.model_cautions.warn_once(self.name, case.metadata)
-        site, opening, record = CallSite.current(), self.prompt(case), _Record(self.__model.name)
+        site, opening = CallSite.current(), self.prompt(case)
+        trail, asked = Trail(), self.__model.name
 
-        # A backup starts afresh, as it could not take over another provider's signed reasoning.
         async def inquire(model: SingleModel, handover: Handover | None) -> Answer[_Ruling]:
+            nonlocal asked
             client = await model.client(site.run)
-            record.metadata["model"] = model.name
-            inquiry = _Inquiry(model, handover, tools, list(opening), record)
+            asked = model.name
+            inquiry = Inquiry(model, handover, tools, _ENDING, list(opening), trail)
             seconds = self.__timeout or (_EMBEDDED_TIMEOUT if client.is_embedded else _TIMEOUT)
             try:
                 async with in_turn(site, client) as admitted, deadline(seconds) as clock:
@@ -191,90 +178,27 @@ class AgentJudge(Judge):
 
         try:
             (approved, feedback), wasted, _ = await self.__model.first(site, opening, inquire)
-            record.usage += wasted
+            trail.usage += wasted
         except Failure as failure:
-            record.usage += spent_on(failure)
-            raise Failure(failure.kind, failure.message, **record.fields()) from None
+            trail.usage += spent_on(failure)
+            raise Failure(failure.kind, failure.message, **_fields(trail, asked)) from None
         except SetupError as error:
             if POOL_KEY not in ensure_config()["configurable"]:
                 raise
             # In a review it is one more error, and a quota can run out after several steps.
-            raise Failure("setup", str(error), **record.fields()) from None
-        return Judgment(passed=approved, reasoning=feedback, **record.fields())
+            raise Failure("setup", str(error), **_fields(trail, asked)) from None
+        return Judgment(passed=approved, reasoning=feedback, **_fields(trail, asked))
 
 
-class _Record:
-    """What has been used and done for a case so far."""
-
-    def __init__(self, model: str) -> None:
-        self.usage = Usage()
-        self.metadata: Json = {"model": model, "tool_calls": []}
-
-    def fields(self) -> Json:
-        return {"usage": self.usage, "metadata": self.metadata}
+def _fields(trail: Trail, model: str) -> Json:
+    metadata: Json = {"model": model, "tool_calls": [for_judgment(call) for call in trail.calls]}
+    if trail.last_words is not None:
+        metadata["reply"] = trail.last_words
+    return {"usage": trail.usage, "metadata": metadata}
 
 
-@dataclass
-class _Inquiry:
-    """One model's tool loop for one case."""
-
-    model: SingleModel
-    handover: Handover | None
-    tools: Mapping[str, BaseTool]
-    messages: list[BaseMessage]
-    record: _Record
-
-    async def run(self, site: CallSite, steps: int) -> _Ruling:
-        # Claude refuses its own thinking once the tools or messages before it have changed. So
-        # the tools stay to the end, and messages are only ever added.
-        offered = [*(self.tools.values() if steps > 1 else ()), prompts.VERDICT_TOOL]
-        has_asked_again = False
-        for steps_left in reversed(range(steps)):
-            if self.tools and not steps_left:
-                self.messages.append(HumanMessage(prompts.LAST_STEP))
-                # The embedded model heeds its grammar, not a request, and signs nothing.
-                if (await self.model.client(site.run)).is_embedded:
-                    offered = [prompts.VERDICT_TOOL]
-            reply, used, _ = await self.model.converse(
-                site, self.messages, self.handover, tools=offered, prose=False
-            )
-            self.record.usage += used
-            calls: list[Any] = [*reply.tool_calls, *reply.invalid_tool_calls]
-            if any(call["name"] != VERDICT for call in calls):
-                if not steps_left:
-                    self.record.metadata["reply"] = _spelled_out(reply, calls)
-                    break
-                self.messages.append(reply)
-                for number, call in enumerate(calls):
-                    self.messages.append(await self._answer(site, call, number))
-                continue
-            try:
-                return _ruling(calls)
-            except ValueError as problem:
-                if has_asked_again or not steps_left:
-                    self.record.metadata["reply"] = _spelled_out(reply, calls)
-                    raise Failure("no_ruling", str(problem)) from None
-                has_asked_again = True
-                said = _spelled_out(reply, calls) or "(nothing)"
-                self.messages += [AIMessage(said), HumanMessage(f"{problem} {prompts.AGAIN}")]
-        raise Failure("no_ruling", f"No ruling within {steps} steps. Raise `max_steps`.")
-
-    async def _answer(self, site: CallSite, call: ToolCall, number: int) -> ToolMessage:
-        entry = {"tool": call["name"], "arguments": call["args"], "ok": False, "result": None}
-        self.record.metadata["tool_calls"].append(entry)  # now, as the call may hang
-        worked = False
-        if call["name"] == VERDICT:
-            result = prompts.TOO_EARLY
-        elif number >= _MOST_CALLS_A_STEP:
-            result = f"Not run: a step takes at most {_MOST_CALLS_A_STEP} calls."
-        else:
-            result, worked = await use(site, self.tools, call)
-        entry.update(ok=worked, result=clipped(redact(result), _MOST_RECORDED))
-        return for_model(call, result, worked)
-
-
-def _ruling(calls: Sequence[ToolCall]) -> _Ruling:
-    if not calls:
+def _ruling(reply: AIMessage) -> _Ruling:
+    if not (calls := calls_in(reply)):
         raise ValueError(f"The reply has no call of {VERDICT}, and prose is not a ruling.")
     given = [call["args"] if isinstance(call["args"], dict) else {} for call in calls]
     labels = {read_label(arguments.get("approved")) for arguments in given}
@@ -286,6 +210,4 @@ def _ruling(calls: Sequence[ToolCall]) -> _Ruling:
     return labels == {"pass"}, "\n".join(filter(None, feedback))
 
 
-def _spelled_out(reply: AIMessage, calls: Sequence[ToolCall]) -> str:
-    made = [f"{call['name']}({json.dumps(call['args'], default=str)})" for call in calls]
-    return fix_surrogates("\n".join([reply.text, *made]).strip())
+_ENDING = Ending(prompts.VERDICT_TOOL, _ruling, prompts.AGAIN)

@@ -30,8 +30,8 @@ VERDICT_TOOL = {
 }
 
 AGAIN = f"Call {VERDICT} once, with feedback and approved."
-LAST_STEP = f"This is your last step, and no other tool will be run. Call {VERDICT} now."
-TOO_EARLY = f"Not counted. Read the results of your other calls, then call {VERDICT} alone."
+LAST_STEP = "This is your last step, and no other tool will be run. Call {} now."
+TOO_EARLY = "Not counted. Read the results of your other calls, then call {} alone."
 
 
 def instructions(criteria: str) -> str:

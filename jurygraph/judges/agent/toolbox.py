@@ -11,7 +11,7 @@ from langgraph.errors import GraphBubbleUp
 
 from jurygraph.core.errors import InputError, RefusedResume
 from jurygraph.core.redact import redact
-from jurygraph.core.values import fix_surrogates
+from jurygraph.core.values import Json, fix_surrogates
 from jurygraph.models.sections import sections
 from jurygraph.runtime import user_code
 from jurygraph.runtime.bridge import current_bridge
@@ -20,7 +20,8 @@ from jurygraph.runtime.nodes import unstreamed
 
 ToolLike = BaseTool | Callable[..., Any]
 
-_MOST_SHOWN = 20_000
+MOST_SHOWN = 20_000
+_MOST_RECORDED = 1_000
 
 VERDICT = "judge_verdict"
 POOL_KEY = "__jurygraph_tools"
@@ -29,12 +30,12 @@ FILTER_KEY = "__jurygraph_filter"
 """Likewise a function that takes out of a tool's result what the host app lets no model see."""
 
 
-def by_name(tools: Iterable[ToolLike]) -> dict[str, BaseTool]:
+def by_name(tools: Iterable[ToolLike], reserved: str = VERDICT) -> dict[str, BaseTool]:
     """The tools, checked. A function with a docstring is made into one."""
     named: dict[str, BaseTool] = {}
     for item in listed(tools):
         made = _as_tool(item)
-        if made.name in (*named, VERDICT):
+        if made.name in (*named, reserved):
             raise InputError(f"The tool name {made.name!r} is taken. Give each tool its own.")
         named[made.name] = made
     return named
@@ -86,11 +87,17 @@ def _filtered(result: str) -> str:
 def for_model(call: ToolCall, result: str, worked: bool) -> ToolMessage:
     """A tool's result as data, of bounded size."""
     return ToolMessage(
-        sections({"result": clipped(result, _MOST_SHOWN)}),
+        sections({"result": clipped(result, MOST_SHOWN)}),
         tool_call_id=call["id"] or "call",
         name=call["name"],
         status="success" if worked else "error",
     )
+
+
+def for_judgment(call: Json) -> Json:
+    """A tool call as a judgment keeps it: short, and with no secret in its result."""
+    result = call["result"]
+    return call | {"result": result and clipped(redact(result), _MOST_RECORDED)}
 
 
 def clipped(result: str, limit: int) -> str:
