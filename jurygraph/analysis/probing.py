@@ -13,6 +13,7 @@ from jurygraph.core.errors import Failure, SetupError
 from jurygraph.core.judgment import Judgment, Usage
 from jurygraph.core.redact import redact
 from jurygraph.core.values import Json
+from jurygraph.deliberation.judge import InvestigatingJudge
 from jurygraph.judges.agent.judge import AgentJudge
 from jurygraph.judges.agent.prompts import VERDICT_TOOL
 from jurygraph.judges.agent.toolbox import VERDICT
@@ -70,6 +71,8 @@ async def check_models(jury: Judge, *, timeout: float, download: bool) -> list[C
             if (seat := "/".join(path)) not in checkup.seats:
                 checkup.seats.append(seat)
             checkup.needs.add("tools" if isinstance(judge, AgentJudge) else "structured_output")
+            if isinstance(judge, InvestigatingJudge):
+                checkup.needs.add("tools")
     await asyncio.gather(*(_Probe(each, timeout, download).run() for each in checkups))
     return checkups
 

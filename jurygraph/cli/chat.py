@@ -35,15 +35,9 @@ def chat(
     from jurygraph.cli.chatting import Chat
     from jurygraph.judges.agent.toolbox import by_name
     from jurygraph.judges.workspace.tools import workspace_tools
-    from jurygraph.jury_files.importing import import_object
 
     pool = workspace_tools(workspace, commands=allow_command or ())
-    for reference in tools or ():
-        found = import_object(reference)
-        if hasattr(found, "get_tools") and not isinstance(found, type):  # a toolkit
-            found = found.get_tools()
-        pool += found if isinstance(found, list | tuple) else [found]
-    named = by_name(pool)
+    named = by_name([*pool, *common.import_tools(tools or ())])
     with common.using_model(model):
         complete = Chat(named, judge_model, max_revisions).run()
     if not complete:

@@ -4,11 +4,11 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -127,3 +127,15 @@ def read_line(prompt: str) -> str | None:
     except (EOFError, KeyboardInterrupt):
         say("")
         return None
+
+
+def import_tools(references: Sequence[str]) -> list[Any]:
+    """What `--tools` names: LangChain tools, lists of them, or toolkits."""
+    from jurygraph.jury_files.importing import import_object
+
+    tools: list[Any] = []
+    for found in map(import_object, references):
+        if hasattr(found, "get_tools") and not isinstance(found, type):
+            found = found.get_tools()
+        tools += found if isinstance(found, list | tuple) else [found]
+    return tools

@@ -30,7 +30,7 @@ class Command(TypedDict):
     command: str
     folder: str
     panel: dict[str, Any]
-    """Keyword arguments of `Deliberation`."""
+    """Keyword arguments of `Deliberation`, with `tools` as they were named."""
     verbose: bool
     out: str | None
     since: float
@@ -58,13 +58,30 @@ def decide(
     jurors: Annotated[
         list[str] | None, _many("--juror", "PERSONA", "Seat this juror; give 3 to 5.")
     ] = None,
+    evidence_for: Annotated[
+        list[str] | None,
+        _many("--evidence-for", "PERSONA=FILE", "A file that only this --juror sees."),
+    ] = None,
+    workspace: Annotated[
+        str | None, Option(metavar="FOLDER", help="Let the jurors read and search these files.")
+    ] = None,
+    tools: Annotated[
+        list[str] | None,
+        _many("--tools", "MODULE:ATTRIBUTE", "Give them this LangChain tool, or list of tools."),
+    ] = None,
+    max_steps: Annotated[
+        int, Option(metavar="N", help="The most model calls of a juror who has tools.")
+    ] = 10,
+    rounds: Annotated[
+        int, Option(metavar="N", help="The most rounds of deliberation. 0 is a blind vote alone.")
+    ] = 2,
     chasing_flips: ChasingFlips = None,
     clarify: Annotated[
         bool | None,
         Option(help="Whether an ambiguous question is asked back. By default, in a terminal."),
     ] = None,
     timeout: Annotated[
-        float | None, Option(metavar="SECONDS", help="The deadline of each model call.")
+        float | None, Option(metavar="SECONDS", help="The deadline of each model or tool call.")
     ] = None,
     verbose: Annotated[
         bool, Option("--verbose", "-v", help="Show each juror's path and the tally too.")
@@ -77,26 +94,36 @@ def decide(
     fresh: Annotated[bool, Option("--fresh", help="Reuse no stored answer.")] = False,
 ) -> None:
     """Put a hard question to a jury. It votes blind, argues, and commits."""
-    from jurygraph.deliberation.deliberation import Deliberation
     from jurygraph.deliberation.request import read_request
     from jurygraph.reports.text import one_line
     from jurygraph.storage.run_log import new_run_id
 
+    own_files = _read_own_files(evidence_for or [], jurors or [], evidence or [])
+    files = [*(evidence or ()), *(file for each in own_files.values() for file in each)]
     if out:
-        _check_out(out, store, *(evidence or ()))
+        _check_out(out, store, *files)
     asked = {"question": question, "options": options, "rubric": rubric}
-    request = dict(read_request({**asked, "evidence": _read_evidence(evidence or [])}))
+    pieces = {file: _read_evidence(file) for file in dict.fromkeys(files)}
+    request = dict(read_request({**asked, "evidence": dict(pieces.values())}))
+    seated = [
+        {"persona": persona, "evidence": [pieces[file][0] for file in own_files.get(persona, ())]}
+        for persona in jurors or ()
+    ]
     request["clarify"] = sys.stdin.isatty() if clarify is None else clarify
     panel: dict[str, Any] = {
         "models": models or None,
         "size": size,
-        "jurors": jurors or None,
+        "jurors": seated or None,
+        "rounds": rounds,
+        "tools": tools,
+        "workspace": workspace,
+        "max_steps": max_steps,
         "timeout": timeout,
         "chasing_flips": chasing_flips or 1,
         "name": one_line(question, 60),
     }
     with common.using_model(None) as used:
-        jury = Deliberation(**panel)
+        jury = _seat(panel)
     command: Command = {
         "command": "decide",
         "folder": str(Path.cwd()),
@@ -114,14 +141,19 @@ def decide(
 
 def resume(store: "Store", run_id: str, command: Command, as_json: bool) -> None:
     """Finish a run. Its evidence is in the store, so the files may have changed or gone."""
-    from jurygraph.deliberation.deliberation import Deliberation
-
     with chdir(command["folder"]):
         if command["out"]:
             _check_out(command["out"])
         say(f"Going on with run {run_id}.")
-        jury = Deliberation(**command["panel"])
+        jury = _seat(command["panel"])
         _finish(_run(jury, store, run_id, None, command), command, as_json)
+
+
+def _seat(panel: dict[str, Any]) -> "Deliberation":
+    from jurygraph.deliberation.deliberation import Deliberation
+
+    options: dict[str, Any] = panel | {"tools": common.import_tools(panel.get("tools") or ())}
+    return Deliberation(**options)
 
 
 def _check_out(out: str, *inputs: str) -> None:
@@ -134,17 +166,28 @@ def _check_out(out: str, *inputs: str) -> None:
     check_replaceable(out, "decision")
 
 
-def _read_evidence(paths: list[str]) -> dict[str, str]:
+def _read_own_files(given: list[str], jurors: list[str], shared: list[str]) -> dict[str, list[str]]:
+    files: dict[str, list[str]] = {}
+    for each in given:
+        persona, _, file = each.partition("=")
+        if not (file and jurors.count(persona) == 1):
+            problem = f"{each!r} must be PERSONA=FILE, for the persona of one --juror"
+            raise typer.BadParameter(problem, param_hint="--evidence-for")
+        if file in shared:
+            problem = f"{file} is also given as --evidence, which every juror sees. Choose one"
+            raise typer.BadParameter(problem, param_hint="--evidence-for")
+        files.setdefault(persona, []).append(file)
+    return files
+
+
+def _read_evidence(path: str) -> tuple[str, str]:
     from jurygraph.core.errors import InputError
     from jurygraph.deliberation.request import MAX_CHARACTERS
 
-    evidence = {}
-    for path in dict.fromkeys(paths):
-        name, text = common.read_input(path, limit=MAX_CHARACTERS)
-        if not text.strip():
-            raise InputError(f"{name} is empty. Leave it out, or put the evidence in it.")
-        evidence[name] = text.replace("\r\n", "\n").strip("\n")
-    return evidence
+    name, text = common.read_input(path, limit=MAX_CHARACTERS)
+    if not text.strip():
+        raise InputError(f"{name} is empty. Leave it out, or put the evidence in it.")
+    return name, text.replace("\r\n", "\n").strip("\n")
 
 
 def _run(
@@ -197,6 +240,9 @@ def _show_progress(event: dict[str, Any]) -> None:
             common.console(stderr=True).print(panel_view(panel))
         case {"event": "round_started", "round": number}:
             say(f"Deliberation, round {number}" if number else "Blind round", style="bold")
+        case {"event": "tool_called", "seat": seat, "tool": tool, "arguments": arguments}:
+            call = f"{tool} {json.dumps(arguments, ensure_ascii=False)}"
+            say(f"  juror {seat} calls {one_line(call, 80)}", style="dim")
         case {"event": "juror_finished", "seat": seat, "error": str(cause)}:
             say(f"  juror {seat} was lost: {one_line(cause)}", style="yellow")
         case {"event": "juror_finished", "seat": seat, "choice": choice}:

@@ -1,5 +1,6 @@
 """Assemble: the foreman proposes a panel, and code makes it a sound one."""
 
+from collections.abc import Mapping, Sequence
 from itertools import cycle, repeat
 
 from jurygraph.core.errors import Failure
@@ -15,7 +16,8 @@ from jurygraph.deliberation.step import Step
 async def assemble(state: State, step: Step) -> State:
     setup, frame = step.setup, Frame.of(state["frame"])
     spent, caveats = Usage.of(state["usage"]), state["caveats"]
-    profiles = setup.jurors
+    # A reconsidered decision has brought its jurors along.
+    profiles: Sequence[Mapping[str, object]] = setup.jurors or state["panel"]
     if not profiles:
         personas, lenses, size = list(setup.personas), list(setup.lenses), await _size(step)
         try:
@@ -30,11 +32,16 @@ async def assemble(state: State, step: Step) -> State:
         spent += usage
         profiles = seat_proposal(proposal, setup.personas, lenses, size)
 
-    stresses = cycle(frame.evidence) if len(frame.evidence) > 1 else repeat(None)
-    panel = [
-        {"seat": seat, **profile, "model": setup.model_at(seat).name, "stress": next(stresses)}
-        for seat, profile in enumerate(profiles, 1)
-    ]
+    if all(profile["role"] != "skeptic" for profile in profiles):
+        caveats = [*caveats, "The panel had no skeptic, so nobody was told to look for faults."]
+    shared = frame.shared_evidence
+    stresses = cycle(shared) if len(shared) > 1 else repeat(None)
+    panel = []
+    for seat, profile in enumerate(profiles, 1):
+        stress = None if profile.get("evidence") else next(stresses)
+        panel.append(
+            {"seat": seat, **profile, "model": setup.model_at(seat).name, "stress": stress}
+        )
     step.emit("assembled", panel=panel)
     return {"panel": panel, "usage": spent.to_dict(), "caveats": caveats}
 

@@ -16,7 +16,10 @@ Grade = Literal["A", "B", "C", "D"]
 
 MAX_BALLOTS = 1000
 _NEEDED = ("initial_choice", "initial_confidence", "final_choice", "final_confidence")
-_OPTIONAL = ("name", "flip_reason", "evidence_grade", "initial_grade", "rubric_score", "lost")
+_OPTIONAL = (
+    *("name", "flip_reason", "flip_quote", "evidence_grade", "initial_grade", "rubric_score"),
+    "lost",
+)
 _FILLERS = {
     *("", "na", "no", "nil", "none", "null", "nothing", "tbd", "todo", "unknown", "idk"),
     *("noreason", "noreasongiven", "nonegiven", "notgiven", "notapplicable", "nocomment"),
@@ -35,12 +38,22 @@ class Ballot(NamedTuple):
     initial: Vote
     final: Vote
     reason: str
+    quote: str
     rubric_score: Fraction | None
     lost: bool
 
     @property
     def flipped(self) -> bool:
         return self.initial.choice != self.final.choice
+
+    @property
+    def is_informed(self) -> bool:
+        """Whether it was a checked quotation, new to the juror, that moved it."""
+        return not is_filler(self.quote)
+
+    @property
+    def is_earned(self) -> bool:
+        return self.is_informed or not is_filler(self.reason)
 
 
 class Poll(NamedTuple):
@@ -147,9 +160,11 @@ def _read_ballot(juror: object, name: str, options: Mapping[str, str]) -> Ballot
         return Vote(choice, read_number(field, fields[field], 0, 100), grade)
 
     grade = read_grade("evidence_grade", fields.get("evidence_grade", "C"))
-    reason, lost = fields.get("flip_reason", ""), fields.get("lost", False)
-    if not isinstance(reason, str):
-        raise InputError(f"flip_reason must be a text, not {reason!r:.40}.")
+    texts = {field: fields.get(field, "") for field in ("flip_reason", "flip_quote")}
+    for field, text in texts.items():
+        if not isinstance(text, str):
+            raise InputError(f"{field} must be a text, not {text!r:.40}.")
+    lost = fields.get("lost", False)
     if not isinstance(lost, bool):
         raise InputError(f"lost must be true or false, not {lost!r:.40}.")
     score = fields.get("rubric_score")
@@ -157,7 +172,8 @@ def _read_ballot(juror: object, name: str, options: Mapping[str, str]) -> Ballot
         name,
         vote("initial", read_grade("initial_grade", fields.get("initial_grade", grade))),
         vote("final", grade),
-        fix_surrogates(reason.strip()),
+        fix_surrogates(texts["flip_reason"].strip()),
+        fix_surrogates(texts["flip_quote"].strip()),
         None if score is None else read_number("rubric_score", score, 0, math.inf),
         lost,
     )

@@ -4,8 +4,10 @@ from langgraph.graph import END, START
 
 from jurygraph.core.errors import Failure
 from jurygraph.core.judgment import Usage
-from jurygraph.core.values import Json
+from jurygraph.core.values import Json, digest
+from jurygraph.deliberation.checking import checked_opinion
 from jurygraph.deliberation.forms import opinion_form
+from jurygraph.deliberation.investigation import Investigation, without_secrets
 from jurygraph.deliberation.prompts import opinion_prompt
 from jurygraph.deliberation.record import Frame, Juror
 from jurygraph.deliberation.rounds import (
@@ -18,11 +20,12 @@ from jurygraph.deliberation.rounds import (
 from jurygraph.deliberation.setup import Setup
 from jurygraph.deliberation.state import Shared
 from jurygraph.deliberation.step import Step, node
+from jurygraph.runtime.bridge import in_thread
 from jurygraph.runtime.graphs import Graph
 
 
 class _BlindView(Shared):
-    """No key here ever holds an opinion, on a first try, a retry or a resume."""
+    """No key here ever holds an opinion or a tool's result, on a first try, a retry or a resume."""
 
     panel: list[Json]
 
@@ -49,12 +52,22 @@ async def _end_or_retry(state: RoundState, step: Step) -> list[str]:
 
 async def _give_opinion(state: _BlindView, step: Step, seat: int) -> Juror:
     frame, juror = Frame.of(state["frame"]), Juror.of(state["panel"][seat - 1])
-    messages = opinion_prompt(frame, juror, step.setup.lenses)
+    setup, quotes = step.setup, step.setup.checks_quotes(frame)
+    messages = opinion_prompt(frame, juror, setup.lenses, quotes=quotes, tools=setup.investigates)
+    form, investigation = opinion_form(frame, quotes=quotes), Investigation(step, juror)
     try:
-        opinion, usage, model = await step.ask_juror(juror, messages, opinion_form(frame))
-        juror = juror.model_copy(update={"opinion": opinion, "usage": usage, "model": model})
+        if setup.investigates:
+            opinion, usage, model = await investigation.run(messages, form)
+        else:
+            opinion, usage, model = await step.ask_juror(juror, messages, form)
     except Failure as failure:
         juror = with_error(juror, failure)
+    else:
+        if quotes:
+            informed = juror.model_copy(update={"lookups": investigation.lookups})
+            opinion = await in_thread(checked_opinion, opinion, frame, informed)
+        juror = juror.model_copy(update={"opinion": opinion, "usage": usage, "model": model})
+    juror = juror.model_copy(update={"lookups": without_secrets(investigation.lookups)})
     emit_finished(step, juror, 0)
     return juror
 
@@ -65,7 +78,7 @@ async def _close(state: RoundState, step: Step) -> RoundState:
     causes = [juror.error for juror in jurors if juror.error]
     too_long = [cause for cause in causes if cause.kind == "too_long"]
     if len(causes) < len(jurors) and not too_long:
-        return {"jurors": [juror.to_dict() for juror in jurors]}
+        return {"jurors": [each.to_dict() for each in jurors], "voted_on": digest(state["frame"])}
     if not state.get("heard_now"):
         return {"jurors": []}  # the run was resumed, so those who were lost are asked again
 

@@ -10,7 +10,7 @@ from typing import TypedDict, TypeVar, cast
 
 from jurygraph.core.values import Json, fix_surrogates
 from jurygraph.deliberation.ballots import fold, is_filler, read_grade, read_number
-from jurygraph.deliberation.record import Frame, Opinion, Response
+from jurygraph.deliberation.record import Frame, Opinion, Quote, Response
 from jurygraph.deliberation.request import Request
 from jurygraph.deliberation.seating import SIZES, Proposal
 from jurygraph.models.reading import Fields, Form
@@ -194,7 +194,11 @@ def _stance_schema(frame: Frame) -> dict[str, Schema]:
     }
 
 
-def _read_stance(fields: Fields, frame: Frame) -> Fields:
+def _quotes_schema(quotes: bool) -> dict[str, Schema]:
+    return {"quotes": _list_of(_MAYBE, 0, 2)} if quotes else {}
+
+
+def _read_stance(fields: Fields, frame: Frame, quotes: bool) -> Fields:
     if (choice := _option(fields["choice"], frame.options)) is None:
         raise ValueError(f'"choice" must be exactly one of {frame.options}. Commit to one.')
     scores = fields.get("scores")
@@ -210,12 +214,15 @@ def _read_stance(fields: Fields, frame: Frame) -> Fields:
         "grade": read_grade('"grade"', fields.get("grade")),
         "scores": [float(read_number('Each of "scores"', score, 1, 5)) for score in scores],
         "confidence": float(confidence),
+        "quotes": [Quote(text=text) for text in _lines(fields.get("quotes"))[:8] if quotes],
     }
 
 
-def opinion_form(frame: Frame) -> Form[Opinion]:
+def opinion_form(frame: Frame, *, quotes: bool) -> Form[Opinion]:
+    """Its quotes come out unchecked."""
+
     def read(fields: Fields) -> Opinion:
-        stance = _read_stance(fields, frame)
+        stance = _read_stance(fields, frame, quotes)
         if len(arguments := _lines(fields.get("arguments"))) < 2:
             raise ValueError('"arguments" must list 2 to 4 arguments.')
         # To call the question wrong takes a better one, and the same one again is none.
@@ -229,6 +236,7 @@ def opinion_form(frame: Frame) -> Form[Opinion]:
         )
 
     properties = {
+        **_quotes_schema(quotes),
         "arguments": _list_of(_SENTENCE, 2, 2),
         "choice": _one_of(frame.options),
         "assumptions": _list_of(_SENTENCE, 1, 1),
@@ -239,12 +247,12 @@ def opinion_form(frame: Frame) -> Form[Opinion]:
     return Form("opinion", properties, "choice", read)
 
 
-def response_form(frame: Frame, labels: Sequence[str]) -> Form[Response]:
+def response_form(frame: Frame, labels: Sequence[str], *, quotes: bool) -> Form[Response]:
     """A citation isn't checked here: asking again would teach a juror to make up a valid one."""
 
     def read(fields: Fields) -> Response:
         return Response(
-            **_read_stance(fields, frame),
+            **_read_stance(fields, frame, quotes),
             steelman=_needed(fields, "steelman"),
             rebuttal=_needed(fields, "rebuttal"),
             would_change=_needed(fields, "would_change"),
@@ -253,6 +261,7 @@ def response_form(frame: Frame, labels: Sequence[str]) -> Form[Response]:
         )
 
     properties = {
+        **_quotes_schema(quotes),
         **dict.fromkeys(["steelman", "rebuttal", "would_change"], _SENTENCE),
         "choice": _one_of(frame.options),
         "reason": _SENTENCE,

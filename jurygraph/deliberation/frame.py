@@ -7,10 +7,12 @@ from langgraph.types import interrupt
 
 from jurygraph.core.errors import Failure
 from jurygraph.core.judgment import Usage, spent_on
+from jurygraph.core.values import Json
 from jurygraph.deliberation.forms import PLAIN_RUBRIC, Framing, frame_form
 from jurygraph.deliberation.prompts import frame_prompt
 from jurygraph.deliberation.record import Frame
-from jurygraph.deliberation.request import Request, read_request
+from jurygraph.deliberation.request import Basis, Request, read_request
+from jurygraph.deliberation.seating import private_evidence
 from jurygraph.deliberation.state import QuestionBack, State
 from jurygraph.deliberation.step import Step
 from jurygraph.models.caching import Answer
@@ -33,11 +35,12 @@ async def frame(state: State, step: Step) -> State:
 
 async def _open(given: State, step: Step) -> State:
     request = read_request(given)
-    options = request["options"]
+    options, jurors = request["options"], step.setup.jurors_for(request)
+    private = private_evidence(jurors, request["evidence"])
     framing, usage, caveats = Framing(), Usage(), []
     if not (options and request["rubric"]):
         try:
-            framing, usage, _ = await _ask_foreman(step, request)
+            framing, usage, _ = await _ask_foreman(step, request, private)
         except Failure as failure:
             if not options or failure.kind == "too_long":
                 what = "The question wasn't framed (giving its options would avoid that)"
@@ -48,8 +51,11 @@ async def _open(given: State, step: Step) -> State:
     ask = None
     if (text := framing.pop("ask", None)) and given.get("clarify", True) and _can_pause():
         ask = QuestionBack(text=text, options=options, rubric=request["rubric"])
-    leading = options[0] if options else None
-    framed = Frame.of({**request, "asked": request["question"], "leading": leading, **framing})
+    fields: Json = {**request, "asked": request["question"], "private": private}
+    fields |= {"leading": options[0] if options else None, **framing}
+    if basis := fields.pop("reconsiders", None):
+        fields |= Basis.of(basis).model_dump(exclude={"jurors"})
+    framed = Frame.of(fields)
     return {
         "stamp": step.setup.stamp.write(dict(given)),
         "case_id": given.get("case_id"),
@@ -57,8 +63,9 @@ async def _open(given: State, step: Step) -> State:
         "frame": framed.to_dict(),
         "usage": usage.to_dict(),
         "caveats": caveats,
+        "panel": [dict(juror) for juror in jurors] if basis else [],
         # A thread that is invoked again still holds all of its previous question.
-        "panel": [],
+        "voted_on": "",
         "jurors": [],
         "rounds": 0,
         "tally": {},
@@ -78,7 +85,7 @@ async def _clarify(state: State, step: Step, ask: QuestionBack) -> State:
     )
     caveats = []
     try:
-        framing, usage, _ = await _ask_foreman(step, request, clarification)
+        framing, usage, _ = await _ask_foreman(step, request, draft.private, clarification)
         del framing["ask"]
     except Failure as failure:
         framing, usage = Framing(question=draft.asked, reading=None), spent_on(failure)
@@ -92,8 +99,11 @@ async def _clarify(state: State, step: Step, ask: QuestionBack) -> State:
 
 
 async def _ask_foreman(
-    step: Step, request: Request, clarification: str | None = None
+    step: Step, request: Request, private: list[str], clarification: str | None = None
 ) -> Answer[Framing]:
+    """It sees no private evidence, as every juror reads what it writes."""
+    shared = {name: text for name, text in request["evidence"].items() if name not in private}
+    request = {**request, "evidence": shared}
     form = frame_form(request, may_ask=clarification is None)
     return await step.ask_foreman(frame_prompt(request, form.properties, clarification), form)
 

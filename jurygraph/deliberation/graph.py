@@ -17,6 +17,10 @@ from jurygraph.runtime.nodes import PureNode
 
 
 def build(setup: Setup) -> Builder:
+    def talk_or_count(state: State) -> str:
+        jurors = [Juror.of(juror) for juror in state["jurors"]]
+        return "deliberate" if another_round(jurors, state["rounds"], setup.rounds) else "tally"
+
     given = JudgeInput if setup.seat else Input
     graph: Builder = StateGraph(State, input_schema=given, output_schema=Output)
     graph.add_node("frame", node(setup, frame, check_stamp=False))  # it writes the stamp
@@ -29,8 +33,8 @@ def build(setup: Setup) -> Builder:
     graph.add_edge(START, "frame")
     graph.add_conditional_edges("frame", PureNode(_ask_or_go), ["frame", "assemble"])
     graph.add_edge("assemble", "blind_round")
-    graph.add_conditional_edges("blind_round", PureNode(_talk_or_count), ["deliberate", "tally"])
-    graph.add_conditional_edges("deliberate", PureNode(_talk_or_count), ["deliberate", "tally"])
+    graph.add_conditional_edges("blind_round", PureNode(talk_or_count), ["deliberate", "tally"])
+    graph.add_conditional_edges("deliberate", PureNode(talk_or_count), ["deliberate", "tally"])
     graph.add_edge("tally", "verdict")
     graph.add_edge("verdict", END)
     return graph
@@ -38,8 +42,3 @@ def build(setup: Setup) -> Builder:
 
 def _ask_or_go(state: State) -> str:
     return "frame" if state["ask"] else "assemble"
-
-
-def _talk_or_count(state: State) -> str:
-    jurors = [Juror.of(juror) for juror in state["jurors"]]
-    return "deliberate" if another_round(jurors, state["rounds"]) else "tally"

@@ -10,16 +10,16 @@ from langgraph.graph import StateGraph
 
 from jurygraph.core.case import Case
 from jurygraph.core.checks import NonBlank, checked
-from jurygraph.core.errors import Failure, SetupError
+from jurygraph.core.errors import Failure, InputError, SetupError
 from jurygraph.core.judgment import Judgment, Status, errored, read_judgment
 from jurygraph.core.values import Json, digest
 from jurygraph.deliberation.graph import build
 from jurygraph.deliberation.record import Decision
 from jurygraph.deliberation.request import MAX_CHARACTERS
-from jurygraph.deliberation.rules import MAX_ROUNDS
-from jurygraph.deliberation.seating import SIZES
+from jurygraph.deliberation.seating import SIZES, private_evidence
 from jurygraph.deliberation.setup import JurySeat, Setup
 from jurygraph.deliberation.state import JudgeInput
+from jurygraph.judges.agent.toolbox import for_judgment
 from jurygraph.judges.base import Judge
 from jurygraph.judges.llm.criteria import read_criteria
 from jurygraph.judges.llm.view import check_has, pictures_of, read_sees, texts_of
@@ -30,7 +30,8 @@ from jurygraph.runtime.place import Place
 from jurygraph.runtime.resumable import Resumable
 from jurygraph.runtime.user_code import built_in
 
-_QUESTION = "Does the evidence named output meet the rubric? If so it passes, else it fails."
+_CLAIMABLE = ("conversation", "input", "context", "reference")
+QUESTION = "Does the evidence named output meet the rubric? If so it passes, else it fails."
 
 
 class _State(TypedDict, total=False):
@@ -53,14 +54,18 @@ class DeliberationJudge(Judge):
         self.criteria = criteria
         self.shown_fields = read_sees(sees)
         self._criteria = read_criteria(criteria).seeing(self.shown_fields)
-        self.needed_fields = (*self._criteria.needs, *(self.shown_fields or ()))
+        needs = () if setup.investigates else self._criteria.needs
+        self.needed_fields = (*needs, *(self.shown_fields or ()))
         self._setup = setup
         self.called_models = tuple(setup.models)
         # The foreman words the decision, and picks the panel unless the caller did.
         foreman = 1 if setup.jurors else 2
         fewest, most = setup.size or min(SIZES), setup.size or max(SIZES)
-        self.calls = (foreman + 2 * fewest, foreman + (1 + MAX_ROUNDS) * most)
-        self.calls_in_turn = foreman + 1 + MAX_ROUNDS
+        steps = setup.max_steps if setup.investigates else 1
+        turns = steps + setup.rounds
+        self.calls = (foreman + (1 + min(setup.rounds, 1)) * fewest, foreman + turns * most)
+        self.calls_in_turn = foreman + turns
+        private_evidence(setup.jurors, _CLAIMABLE)
 
     def settings(self) -> Json:
         sees = {} if self.shown_fields is None else {"sees": list(self.shown_fields)}
@@ -101,7 +106,8 @@ class DeliberationJudge(Judge):
 
     def _request(self, state: _State) -> JudgeInput:
         case = Case.of(state["case"])
-        check_has(case, self._criteria.needs)
+        if not self._setup.investigates:  # with tools, they can look up what the case lacks
+            check_has(case, self._criteria.needs)
         criteria = self._criteria.for_case(case)
         rubric = " ".join([criteria.text, *criteria.notes_on(case)])
         shown = texts_of(case, criteria.shows) | {"output": case.output}
@@ -109,16 +115,29 @@ class DeliberationJudge(Judge):
         if pictures:  # in the evidence too, by which a resumed run knows its request
             shown["pictures"] = f"See the pictures above ({digest(pictures)[:12]})."
         evidence = {field: value for field, value in shown.items() if value is not None}
-        if sum(map(len, [_QUESTION, "passfail", rubric, *evidence.values()])) > MAX_CHARACTERS:
+        if sum(map(len, [QUESTION, "passfail", rubric, *evidence.values()])) > MAX_CHARACTERS:
             raise Failure("too_long", f"The case has over {MAX_CHARACTERS:,} characters.")
-        return {
-            "question": _QUESTION,
+        try:
+            private_evidence(self._setup.jurors, evidence)
+        except InputError as error:
+            raise Failure("missing_field", f"{error} `sees` names the fields shown.") from None
+        request: JudgeInput = {
+            "question": QUESTION,
             "options": ["pass", "fail"],
             "rubric": [rubric],
             "evidence": evidence,
             "case_id": case.id,
             "pictures": pictures,
         }
+        if self._setup.investigates and case.workspace:
+            request["workspace"] = str(case.workspace)
+        return request
+
+
+class InvestigatingJudge(DeliberationJudge):
+    """One whose jurors have tools, so that what it said holds for one run alone."""
+
+    volatile = True
 
 
 @contextmanager
@@ -138,6 +157,9 @@ def _judgment_in(output: Json) -> Json:
     decision = Decision.of(output["decision"])
     kept = decision.to_dict()
     kept["record"]["frame"]["evidence"] = {}  # it is the case, which the caller has
+    for juror in kept["record"]["jurors"]:
+        if "lookups" in juror:
+            juror["lookups"] = [for_judgment(lookup) for lookup in juror["lookups"]]
     jurors = decision.record.jurors
     lost = sum(juror.error is not None for juror in jurors)
     losses = f"; {lost} of {len(jurors)} jurors lost to errors" if lost else ""

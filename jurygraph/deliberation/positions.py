@@ -6,7 +6,7 @@ from string import ascii_lowercase
 from typing import NamedTuple
 
 from jurygraph.deliberation.ballots import is_filler
-from jurygraph.deliberation.record import Frame, Juror
+from jurygraph.deliberation.record import Frame, Juror, Quote
 
 Mask = Callable[[str], str]
 
@@ -22,34 +22,57 @@ class Position(NamedTuple):
     choice: str
     arguments: list[str]
     assumptions: list[str]
+    quotes: list[Quote]
+
+    @property
+    def without_quotes(self) -> tuple[str, list[str], list[str]]:
+        return self.choice, self.arguments, self.assumptions
+
+    @property
+    def invented(self) -> list[str]:
+        return [quote.text for quote in self.quotes if quote.source is None]
+
+    @property
+    def points(self) -> list[str]:
+        """Its arguments, and then its checked quotations."""
+        checked = [each for each in self.quotes if each.source is not None]
+        lines = [f"Checked quotation, from {each.source}: {each.text}" for each in checked]
+        return [*self.arguments, *(" ".join(line.split()) for line in lines)]
 
     def labelled(self, number: int) -> dict[str, str]:
-        """Its arguments as `1a`, `1b` and so on."""
-        pairs = zip(ascii_lowercase, self.arguments, strict=False)
-        return {f"{number}{letter}": argument for letter, argument in pairs}
+        """Its points as `1a`, `1b` and so on."""
+        pairs = zip(ascii_lowercase, self.points, strict=False)
+        return {f"{number}{letter}": point for letter, point in pairs}
 
     def show(self, number: int | None = None) -> str:
         if number is None:
-            lines = [f"- {text}" for text in self.arguments]
+            lines = [f"- {text}" for text in self.points]
         else:
             lines = [f"{label}. {text}" for label, text in self.labelled(number).items()]
-        assumed = [f"Assumes: {text}" for text in self.assumptions]
-        return "\n".join([f"Choice: {self.choice}", *lines, *assumed])
+        lines += [f"Invented, as no source has these words: {text}" for text in self.invented]
+        lines += [f"Assumes: {text}" for text in self.assumptions]
+        return "\n".join([f"Choice: {self.choice}", *lines])
 
 
 def position_of(juror: Juror, mask: Mask = str, *, blind: bool = False) -> Position:
     """Where a juror stands now, or with `blind` at first. Confidence is left out: it anchors."""
     assert juror.opinion is not None
     choice, arguments = juror.opinion.choice, list(juror.opinion.arguments)
-    assumptions = juror.opinion.assumptions
+    assumptions, quotes = juror.opinion.assumptions, juror.opinion.quotes
     for response in [] if blind else juror.responses:
         if response.choice == choice:
             arguments.append(response.rebuttal)
         else:  # what it argued before was for another option
-            choice, assumptions = response.choice, []
+            choice, assumptions, quotes = response.choice, [], []
             arguments = [response.steelman if is_filler(response.reason) else response.reason]
+        quotes = [*quotes, *response.quotes]
+    # A checked quotation is its source's words, and is shown as it is.
+    quotes = [
+        each if each.source is not None else Quote(text=mask(each.text))
+        for each in dict.fromkeys(quotes)
+    ]
     arguments = list(dict.fromkeys(arguments))
-    return Position(choice, list(map(mask, arguments)), list(map(mask, assumptions)))
+    return Position(choice, list(map(mask, arguments)), list(map(mask, assumptions)), quotes)
 
 
 def masker(frame: Frame, jurors: Sequence[Juror]) -> Mask:

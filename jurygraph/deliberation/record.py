@@ -11,13 +11,27 @@ from jurygraph.deliberation.ballots import Grade
 from jurygraph.deliberation.tally import Tally
 
 Role = Literal["proponent", "skeptic", "integrator", "specialist"]
+Confidence = Literal["HIGH", "MEDIUM", "LOW", "PIVOT"]
+
+
+def _is_empty(value: object) -> bool:
+    """A later field is left out while it is unused, so that such a record is as in format 1."""
+    return not value
+
+
+class Earlier(Value):
+    """The decision that is being reconsidered, and the names of the evidence `added` since."""
+
+    choice: Text
+    confidence: Confidence
+    added: list[Text]
 
 
 class Frame(Value):
     """What is being decided. `asked` is the caller's wording, and `question` the jurors'.
 
     An ambiguous question has either a `clarification` (what was asked back, and the answer) or
-    the `reading` that was taken without one.
+    the `reading` that was taken without one. `private` names the evidence that only some see.
     """
 
     asked: Text
@@ -28,6 +42,28 @@ class Frame(Value):
     evidence: dict[Text, Text] = Field(default_factory=dict)
     clarification: Text | None = None
     reading: Text | None = None
+    private: list[Text] = Field(default_factory=list, exclude_if=_is_empty)
+    earlier: Earlier | None = Field(default=None, exclude_if=_is_empty)
+
+    @property
+    def shared_evidence(self) -> dict[str, str]:
+        return {name: text for name, text in self.evidence.items() if name not in self.private}
+
+
+class Quote(Value):
+    """Words that a juror quoted. They are invented if they have no `source`."""
+
+    text: Text
+    source: Text | None = None
+
+
+class Lookup(Value):
+    """One call of a tool, and the `result` as the juror saw it."""
+
+    tool: Text
+    arguments: Any
+    ok: bool
+    result: Text
 
 
 class Stance(Value):
@@ -37,6 +73,7 @@ class Stance(Value):
     confidence: float
     grade: Grade
     scores: list[float]
+    quotes: list[Quote] = Field(default_factory=list, exclude_if=_is_empty)
 
 
 class Opinion(Stance):
@@ -54,8 +91,9 @@ class Response(Stance):
     """What a juror said in one round of deliberation.
 
     `cites` is what the juror pointed to, and `cited` the argument of another juror that this
-    really is, if any. `earned` is None for a juror who held. `model` is set if another model
-    gave it than the juror's opinion, as a backup may.
+    really is, if any. `earned` is None for a juror who held, and `new_quote` is the checked
+    quotation, new to the juror, that earned a flip. `model` is set if another model gave it than
+    the juror's opinion, as a backup may.
     """
 
     steelman: Text
@@ -66,10 +104,15 @@ class Response(Stance):
     cited: Text | None = None
     earned: bool | None = None
     model: Text | None = Field(default=None, exclude_if=lambda model: model is None)
+    new_quote: Text | None = Field(default=None, exclude_if=_is_empty)
 
 
 class Juror(Value):
-    """One seat and its path. `stress` names the piece of evidence that it looked at hardest."""
+    """One seat and its path.
+
+    `evidence` names the private pieces that it saw, and `stress` the shared one that it looked at
+    hardest. `lookups` are its tool calls.
+    """
 
     seat: int
     role: Role
@@ -78,6 +121,8 @@ class Juror(Value):
     concern: Text
     model: Text
     stress: Text | None = None
+    evidence: list[Text] = Field(default_factory=list, exclude_if=_is_empty)
+    lookups: list[Lookup] = Field(default_factory=list, exclude_if=_is_empty)
     opinion: Opinion | None = None
     responses: list[Response] = Field(default_factory=list)
     error: Cause | None = None
@@ -113,7 +158,7 @@ class Decision(Value, Displayed):
 
     question: Text
     choice: Text
-    confidence: Literal["HIGH", "MEDIUM", "LOW", "PIVOT"]
+    confidence: Confidence
     reasons: list[Text]
     dissent: Text | None
     riskiest_assumption: Text | None

@@ -1,15 +1,23 @@
 """What the caller asks, checked once at the edge."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypedDict, cast
+from itertools import count
+from typing import Any, NotRequired, TypedDict, cast
 
 from jurygraph.core.checks import NonBlank, check
 from jurygraph.core.errors import InputError
-from jurygraph.core.values import fix_surrogates
+from jurygraph.core.messages import read_messages
+from jurygraph.core.transcripts import entries, transcript
+from jurygraph.core.values import Json, Text, Value, fix_surrogates
 from jurygraph.deliberation.ballots import read_names
+from jurygraph.deliberation.record import Earlier
 
+Asked = str | Sequence[Any]
+"""A question, or a conversation in which the user asks it last."""
 Evidence = str | Sequence[str] | Mapping[str, str]
 
+INPUTS = ("question", "options", "rubric", "evidence", "reconsiders")
+CONVERSATION = "conversation"
 MAX_OPTIONS = 12
 MAX_CRITERIA = 8
 MAX_PIECES = 100
@@ -24,20 +32,71 @@ class Request(TypedDict):
     options: list[str]
     rubric: list[str]
     evidence: dict[str, str]
+    reconsiders: NotRequired[Json]
+    """A dumped `Basis`."""
+
+
+class Basis(Value):
+    """What a reconsideration keeps of the earlier deliberation, beside its request."""
+
+    question: Text
+    leading: Text
+    clarification: Text | None
+    reading: Text | None
+    earlier: Earlier | None
+    jurors: list[Json]
 
 
 def read_request(given: Mapping[str, object]) -> Request:
-    question = cast(str, check("The question", given.get("question"), NonBlank))
+    asked, evidence = given.get("question"), _read_evidence(given.get("evidence"))
+    if isinstance(asked, list | tuple):
+        asked, evidence = _read_conversation(asked, evidence)
+    question = cast(str, check("The question", asked, NonBlank))
     options = _read_list("options", given.get("options"), 2, MAX_OPTIONS)
     rubric = _read_list("rubric", given.get("rubric"), 1, MAX_CRITERIA)
-    evidence = _read_evidence(given.get("evidence"))
     size = sum(map(len, [question, *options, *rubric, *evidence.values()]))
     if size > MAX_CHARACTERS:
         raise InputError(
             f"The question and its evidence are too long: {size:,} characters, and the limit is "
             f"{MAX_CHARACTERS:,}. Give only the parts that bear on the question."
         )
-    return {"question": question, "options": options, "rubric": rubric, "evidence": evidence}
+    request = Request(question=question, options=options, rubric=rubric, evidence=evidence)
+    if basis := given.get("reconsiders"):
+        if not (options and rubric):
+            raise InputError("reconsiders needs the options and the rubric. Use reconsider().")
+        request["reconsiders"] = Basis.of(basis).to_dict()
+    return request
+
+
+def with_more_evidence(old: object, new: object) -> dict[str, str]:
+    """A new piece replaces an old one of the same name. One without a name replaces none."""
+    evidence, added = _read_evidence(old), _read_evidence(new)
+    if isinstance(new, Mapping):
+        return evidence | added
+    names = (
+        name for number in count(len(evidence) + 1) if (name := f"piece {number}") not in evidence
+    )
+    fresh = [text for text in added.values() if text not in evidence.values()]
+    return evidence | dict(zip(names, fresh, strict=False))
+
+
+def _read_conversation(given: object, evidence: dict[str, str]) -> tuple[str, dict[str, str]]:
+    """The user's last message is the question, and the whole conversation is evidence."""
+    messages, images = read_messages(given)
+    if images:
+        raise InputError(
+            "The conversation has pictures, which jurors can't be shown. Leave them out, and "
+            "describe them in the evidence."
+        )
+    asked = [each["content"] for each in messages if each["role"] == "user"]
+    if not (asked and asked[-1].strip()):
+        raise InputError("The conversation has no question. End it with a message from the user.")
+    if len(messages) == 1:
+        return asked[-1], evidence
+    if CONVERSATION in evidence:
+        raise InputError(f"The evidence name {CONVERSATION!r} is taken. Rename that piece.")
+    whole = transcript(list(entries(messages, ())))
+    return asked[-1], _read_evidence({CONVERSATION: whole, **evidence})
 
 
 def _read_list(field: str, given: object, least: int, most: int) -> list[str]:

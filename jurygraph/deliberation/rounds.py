@@ -27,6 +27,7 @@ JUROR_NODES = {seat: f"juror_{seat}" for seat in range(1, max(SIZES) + 1)}
 class _Output(TypedDict):
     jurors: list[Json]
     rounds: int
+    voted_on: str
 
 
 class RoundState(Shared, total=False):

@@ -11,9 +11,11 @@ from jurygraph.deliberation.record import Frame, Juror
 MAX_ROUNDS = 2
 
 
-def another_round(jurors: Sequence[Juror], rounds: int) -> bool:
+def another_round(jurors: Sequence[Juror], rounds: int, most: int) -> bool:
     """Whether to deliberate (again) after this many rounds."""
     voters = [juror for juror in jurors if juror.opinion]
+    if rounds >= most:
+        return False
     if rounds == 0:
         return len(voters) > 1  # a lone juror has nobody to answer
     flips = [
@@ -24,7 +26,7 @@ def another_round(jurors: Sequence[Juror], rounds: int) -> bool:
     ]
     is_moving = 3 * len(flips) >= len(voters) and all(flips)  # a third flipped, each for a reason
     is_split = len({juror.stances[-1].choice for juror in voters}) > 1
-    return rounds < MAX_ROUNDS and is_moving and is_split
+    return is_moving and is_split
 
 
 def votes_of(frame: Frame, jurors: Sequence[Juror], panel: Sequence[Juror]) -> Json:
@@ -51,6 +53,7 @@ def _diversity(voters: Sequence[Juror], panel: Sequence[Juror]) -> Diversity:
 def _ballot(juror: Juror) -> Json:
     first, last = juror.stances[0], juror.stances[-1]
     flips = [response for response in juror.responses if response.earned is not None]
+    quoted = {"flip_quote": flips[-1].new_quote} if flips and flips[-1].new_quote else {}
     return {
         "name": juror.name,
         "initial_choice": first.choice,
@@ -62,5 +65,6 @@ def _ballot(juror: Juror) -> Json:
         "rubric_score": round(fmean(last.scores), 4),
         # To the tally a reason is what earns a flip, so one that cites nothing real is withheld.
         "flip_reason": flips[-1].reason if flips and flips[-1].earned else "",
+        **quoted,
         "lost": juror.error is not None,
     }

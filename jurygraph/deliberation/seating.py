@@ -1,18 +1,19 @@
 """Who sits on a panel: the caller's own jurors, or the foreman's proposal made sound."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, cycle, repeat
-from typing import NamedTuple, TypedDict, cast, get_args
+from typing import NamedTuple, NotRequired, TypedDict, cast, get_args
 
 from jurygraph.core.checks import NonBlank, check
 from jurygraph.core.errors import InputError, unknown
+from jurygraph.core.values import Json
 from jurygraph.deliberation.ballots import fold
 from jurygraph.deliberation.record import Role
 
 SIZES = (3, 4, 5)
 
 _CORE_ROLES = ("proponent", "skeptic", "integrator")
-_FIELDS = ("persona", "role", "lens", "concern")
+_FIELDS = ("persona", "role", "lens", "concern", "evidence")
 
 
 class Profile(TypedDict):
@@ -22,6 +23,7 @@ class Profile(TypedDict):
     persona: str
     lens: str
     concern: str
+    evidence: NotRequired[list[str]]
 
 
 class Proposal(NamedTuple):
@@ -98,8 +100,28 @@ def read_jurors(given: object, personas: Mapping[str, str], lenses: Iterable[str
     return cast(list[Profile], seats)
 
 
-def _read_juror(number: int, juror: object, lenses: list[str]) -> dict[str, str]:
-    fields = juror if isinstance(juror, Mapping) else {"persona": juror}
+def private_evidence(jurors: Sequence[Profile], given: Collection[str]) -> list[str]:
+    """The pieces that jurors claim. A misspelt name would show its piece to everyone."""
+    for number, juror in enumerate(jurors, 1):
+        for name in juror.get("evidence", ()):
+            if name not in given:
+                there = ", ".join(map(repr, given)) or "there is none"
+                raise InputError(
+                    f"Juror {number} is to see the evidence {name!r:.60}, which is not among the "
+                    f"evidence ({there:.300}). Give it, or fix the name."
+                )
+    return [name for name in given if any(name in each.get("evidence", ()) for each in jurors)]
+
+
+def _read_juror(number: int, juror: object, lenses: list[str]) -> Json:
+    fields = dict(juror) if isinstance(juror, Mapping) else {"persona": juror}
+    claimed = fields.pop("evidence", None) or []
+    names = [claimed] if isinstance(claimed, str) else claimed
+    if not (isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)):
+        raise InputError(
+            f"Juror {number}'s evidence must be a list of names, not {claimed!r:.60}. "
+            "Pass the texts with the question, as evidence={name: text}."
+        )
     known: dict[str, Sequence[str]] = {"role": get_args(Role), "lens": lenses}
     for key, value in {"persona": None, **fields}.items():
         if key not in _FIELDS:
@@ -107,4 +129,4 @@ def _read_juror(number: int, juror: object, lenses: list[str]) -> dict[str, str]
         check(f"Juror {number}'s {key}", value, NonBlank)
         if key in known and value not in known[key]:
             raise unknown(f"{key} of juror {number}:", value, known[key])
-    return dict(fields)
+    return fields | {"evidence": list(dict.fromkeys(names))} if names else fields

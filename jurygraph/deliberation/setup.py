@@ -1,13 +1,22 @@
 """What is fixed about a deliberation before any question is put to it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
+from langchain_core.tools import BaseTool
+
+from jurygraph.core.errors import Failure, InputError
 from jurygraph.core.values import Json, digest
 from jurygraph.deliberation import prompts
-from jurygraph.deliberation.request import read_request
-from jurygraph.deliberation.seating import Profile
+from jurygraph.deliberation.reconsidering import request_after_edits
+from jurygraph.deliberation.record import Frame
+from jurygraph.deliberation.request import INPUTS, Basis, Request, read_request
+from jurygraph.deliberation.rules import MAX_ROUNDS
+from jurygraph.deliberation.seating import Profile, read_jurors
+from jurygraph.judges.agent.toolbox import by_name
+from jurygraph.judges.workspace.tools import workspace_tools
 from jurygraph.models.calling import Model
 from jurygraph.runtime.stamps import Stamp
 
@@ -32,13 +41,48 @@ class Setup:
     personas: Mapping[str, str]
     lenses: Mapping[str, str]
     chasing_flips: int
+    rounds: int
+    tools: Mapping[str, BaseTool]
+    workspace: str | None
+    max_steps: int
+    timeout: float | None
     seat: JurySeat | None = None
+
+    @property
+    def investigates(self) -> bool:
+        return bool(self.tools or self.workspace)
 
     def model_at(self, seat: int) -> Model:
         return self.models[(seat - 1) % len(self.models)]
 
+    def checks_quotes(self, frame: Frame) -> bool:
+        # A plain judge's prompts are frozen: users' stored answers and policies rest on them.
+        return bool(self.investigates or frame.private or (frame.evidence and not self.seat))
+
+    def workspace_for(self, state: Mapping[str, Any]) -> str | None:
+        """Only a case may name a workspace. A served graph's client must not."""
+        return (state.get("workspace") if self.seat else None) or self.workspace
+
+    def tools_in(self, workspace: str | None) -> dict[str, BaseTool]:
+        try:
+            return by_name(workspace_tools(workspace) if workspace else ()) | dict(self.tools)
+        except InputError as error:
+            raise Failure("no_workspace", str(error)) from None
+
+    def jurors_for(self, request: Request) -> Sequence[Profile]:
+        """The caller's own, or else those of the decision that is reconsidered, if any."""
+        basis = request.get("reconsiders")
+        if self.jurors or not (earlier := basis and Basis.of(basis).jurors):
+            return self.jurors
+        if self.size not in (None, len(earlier)):
+            raise InputError(
+                f"That decision had {len(earlier)} jurors, and this jury seats {self.size}. "
+                "Give it `jurors`, or decide anew."
+            )
+        return read_jurors(earlier, self.personas, self.lenses)
+
     def settings(self) -> Json:
-        return {
+        settings: Json = {
             "type": "deliberation",
             "models": [model.settings for model in self.models],
             "size": self.size,
@@ -48,17 +92,34 @@ class Setup:
             "chasing_flips": self.chasing_flips,
             "prompts": prompts.VERSION[:12],
         }
+        if self.rounds != MAX_ROUNDS:
+            settings["rounds"] = self.rounds
+        if self.investigates:
+            tools = sorted(self.tools)
+            settings |= {"tools": tools, "workspace": self.workspace, "max_steps": self.max_steps}
+        return settings
 
     @cached_property
     def stamp(self) -> Stamp:
         return Stamp(
             settings=self.settings(),
             models=self.models,
-            inputs=("question", "options", "rubric", "evidence"),
+            inputs=INPUTS,
             result="decision",
-            read=lambda given: dict(read_request(given)),
+            read=self._subject,
             recognises=_is_framed_from,
+            workspace=self.workspace_for,
+            functions=[_code_of(tool) for tool in self.tools.values()],
+            after_edits=request_after_edits,
         )
+
+    def _subject(self, given: Json) -> Json:
+        workspace = self.workspace_for(given)
+        return {**read_request(given), **({"workspace": workspace} if workspace else {})}
+
+
+def _code_of(tool: BaseTool) -> Callable[..., Any]:
+    return getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
 
 
 def _is_framed_from(state: Json, request: Json) -> bool:

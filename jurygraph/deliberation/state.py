@@ -12,17 +12,20 @@ _Given = Annotated[Any, EphemeralValue]
 
 
 class Input(TypedDict):
-    question: str
+    question: str | list[Any]
     options: NotRequired[list[str]]
     rubric: NotRequired[list[str]]
     evidence: NotRequired[str | list[str] | dict[str, str]]
     clarify: NotRequired[bool]
+    reconsiders: NotRequired[Json]
 
 
 class JudgeInput(Input):
     case_id: str | None
     pictures: dict[str, str]
     """The key of each picture, by its number."""
+    workspace: NotRequired[str]
+    """The case's own, for jurors who have tools."""
 
 
 class Output(TypedDict):
@@ -38,12 +41,15 @@ class QuestionBack(TypedDict):
 
 
 class Shared(TypedDict, total=False):
-    """The keys that every node gets, so all that any juror may see."""
+    """The keys that every node gets. None holds what a juror has said or looked up."""
 
     stamp: Json
     case_id: str | None
     pictures: dict[str, str]
+    workspace: str
     frame: Json
+    voted_on: str
+    """The frame's hash at the end of the blind round."""
     rounds: int
 
 
@@ -55,6 +61,7 @@ class State(Shared, total=False):
     rubric: _Given
     evidence: _Given
     clarify: _Given
+    reconsiders: _Given
     ask: QuestionBack | None
     panel: list[Json]
     """The jurors before any has spoken."""

@@ -1,16 +1,18 @@
 """One run of one node: how a phase calls models, reports progress and gives up."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import wraps
 from typing import TypeVar
 
 from langchain_core.messages import BaseMessage
 
-from jurygraph.core.errors import Failure, Incomplete, InputError, SetupError
+from jurygraph.core.errors import Failure, Incomplete, InputError, RefusedResume, SetupError
 from jurygraph.core.images import read_image
 from jurygraph.core.judgment import Usage, spent_on
 from jurygraph.deliberation.forms import unbounded
+from jurygraph.deliberation.reconsidering import has_another_frame
 from jurygraph.deliberation.record import Juror
 from jurygraph.deliberation.setup import Setup
 from jurygraph.deliberation.state import Shared
@@ -34,6 +36,7 @@ class Step:
     rounds: int
     """How many rounds of deliberation are over."""
     pictures: Mapping[str, str]
+    workspace: str | None
 
     def emit(self, event: str, **fields: object) -> None:
         if seat := self.setup.seat:
@@ -59,13 +62,18 @@ class Step:
                     break
         raise Failure(failure.kind, failure.message, usage=spent)
 
+    def site_of(self, who: str) -> CallSite:
+        in_jury = self.setup.seat.key if self.setup.seat else ""
+        return replace(self.site, seat=f"{self.site.seat}{in_jury}/{who}/{self.rounds}")
+
+    def with_pictures(self, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+        images = {int(number): read_image(key) for number, key in self.pictures.items()}
+        return [*messages[:-1], with_pictures(str(messages[-1].text), images)]
+
     async def _ask(
         self, who: str, model: Model, messages: Sequence[BaseMessage], form: Form[T]
     ) -> Answer[T]:
-        in_jury = self.setup.seat.key if self.setup.seat else ""
-        site = replace(self.site, seat=f"{self.site.seat}{in_jury}/{who}/{self.rounds}")
-        images = {int(number): read_image(key) for number, key in self.pictures.items()}
-        messages = [*messages[:-1], with_pictures(str(messages[-1].text), images)]
+        site, messages = self.site_of(who), self.with_pictures(messages)
 
         async def ask(single: SingleModel, handover: Handover | None) -> Answer[T]:
             is_embedded = (await single.client(site.run)).is_embedded
@@ -73,10 +81,8 @@ class Step:
                 site, messages, form if is_embedded else unbounded(form), handover
             )
 
-        try:
+        with naming(who):
             return await model.first(site, messages, ask)
-        except SetupError as error:
-            raise SetupError(f"{who.capitalize()}: {error}") from None
 
     def give_up(self, what: str, failure: Failure, *, spent_before: Usage) -> Exception:
         """The exception that ends a run without a decision. A judge makes a judgment of it."""
@@ -88,6 +94,14 @@ class Step:
         return Incomplete(message)
 
 
+@contextmanager
+def naming(who: str) -> Iterator[None]:
+    try:
+        yield
+    except SetupError as error:
+        raise SetupError(f"{who.capitalize()}: {error}") from None
+
+
 def node(
     setup: Setup, phase: Callable[[S, Step], Awaitable[object]], *, check_stamp: bool = True
 ) -> Node:
@@ -95,12 +109,18 @@ def node(
 
     @wraps(phase)
     async def run(state: S, site: CallSite) -> object:
+        shared: Shared = state
         if check_stamp:
             setup.stamp.check(state["stamp"])
-        shared: Shared = state
+            if has_another_frame(shared):
+                raise RefusedResume(
+                    "The frame was edited after the jurors had voted on it. Start a new run, or "
+                    "use reconsider()."
+                )
         site = replace(site, case_id=shared.get("case_id"))
+        rounds, pictures = shared.get("rounds", 0), shared.get("pictures", {})
         try:
-            step = Step(setup, site, shared.get("rounds", 0), shared.get("pictures", {}))
+            step = Step(setup, site, rounds, pictures, setup.workspace_for(shared))
             return await phase(state, step)
         except SetupError as error:
             raise await _after_calls_in_flight(error, setup, site) from None

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from jurygraph.core.checks import PositiveWhole, check
 from jurygraph.core.values import Value
-from jurygraph.deliberation.ballots import Ballot, Diversity, Poll, is_filler, read_poll
+from jurygraph.deliberation.ballots import Ballot, Diversity, Poll, read_poll
 
 Level = Literal["LOW", "MEDIUM", "HIGH"]
 
@@ -113,8 +113,8 @@ def tally(votes: Mapping[str, Any], *, chasing_flips: int | None = None) -> Tall
                 juror=ballot.name,
                 initial_choice=ballot.initial.choice,
                 final_choice=ballot.final.choice,
-                earned=not is_filler(ballot.reason),
-                reason=ballot.reason,
+                earned=ballot.is_earned,
+                reason=ballot.reason or ballot.quote,
             )
             for ballot in flipped
         ],
@@ -171,12 +171,13 @@ def _standings(poll: Poll, *, blind: bool) -> dict[str, _Standing]:
 
 
 def _suspicion(flipped: Sequence[Ballot], blind: Mapping[str, _Standing], least: int) -> str | None:
-    if 2 * sum(is_filler(ballot.reason) for ballot in flipped) > len(flipped):
+    if 2 * sum(not ballot.is_earned for ballot in flipped) > len(flipped):
         return "most changes of mind were unearned"
     ranks = {option: (each.supporters, each.score) for option, each in blind.items()}
     best = max(ranks.values())
     leaders = [option for option, rank in ranks.items() if rank == best]
-    if len(flipped) >= least and all([ballot.final.choice] == leaders for ballot in flipped):
+    following = sum(not ballot.is_informed for ballot in flipped)
+    if following >= least and all([ballot.final.choice] == leaders for ballot in flipped):
         return "every change of mind went to the blind round's majority"
     return None
 

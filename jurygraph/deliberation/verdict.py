@@ -88,6 +88,13 @@ def _caveats(record: Record, doubters: int, *, is_pivot: bool) -> list[str]:
         caveats.append(f"The question was ambiguous, and was read as: {record.frame.reading}")
     caveats += record.tally.notes
     for juror in record.jurors:
+        quotes = [quote for stance in juror.stances for quote in stance.quotes]
+        caveats += [
+            f"{juror.name.capitalize()} quoted words that are in none of its sources, so its grade "
+            f'fell to D: "{quote.text}"'
+            for quote in dict.fromkeys(quotes)
+            if quote.source is None
+        ]
         if juror.error:
             did = "kept its earlier vote after an error" if juror.opinion else "gave no opinion"
             who = f"{juror.name.capitalize()} ({juror.model})"

@@ -189,7 +189,16 @@ TYPES = {
     "entailment": Kind(judges.Entailment, model=Key(str, _classifier_in)),
     "checklist": Kind(judges.Checklist, items=Key(list[str | dict[str, Any]] | None)),
     "agent": Kind(judges.AgentJudge, tools=_TOOLS, commands=Key(list[str | list[str]])),
-    "deliberation": Kind(_deliberation, Deliberation),
+    "deliberation": Kind(
+        _deliberation,
+        Deliberation,
+        jurors=Key(list[str | dict[str, str | list[str]]] | None),
+        tools=Key(
+            list[Reference] | None,
+            lambda names, folder: [OBJECT.convert(name, folder) for name in names],
+        ),
+        workspace=PATH,
+    ),
     "human": Kind(judges.HumanJudge),
     "python": Kind(_python, judges.FunctionJudge),
     "equals": Kind(judges.Equals),

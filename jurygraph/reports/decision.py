@@ -3,6 +3,7 @@
 Each part is described once, as labelled rows, and the two forms only lay those out.
 """
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -52,6 +53,26 @@ def markdown(decision: Decision) -> str:
     return "\n".join([*lines, "", f"{usage_line(decision.usage)}.", ""])
 
 
+def before(frame: Frame) -> str | None:
+    """What was decided, if this is a reconsideration."""
+    if (earlier := frame.earlier) is None:
+        return None
+    without = f", without {', '.join(earlier.added)}" if earlier.added else ""
+    return f"{earlier.choice} [{earlier.confidence}]{without}"
+
+
+def lookups(juror: Juror) -> list[str]:
+    return [
+        f"{each.tool} {json.dumps(each.arguments, ensure_ascii=False)}"
+        + ("" if each.ok else " (failed)")
+        for each in juror.lookups
+    ]
+
+
+def quotes(stance: Stance) -> list[str]:
+    return [f'"{each.text}" ({each.source or "invented"})' for each in stance.quotes]
+
+
 def _record_parts(decision: Decision) -> Iterator[tuple[str, Rows]]:
     record = decision.record
     yield "Frame", _frame_rows(record.frame)
@@ -62,6 +83,7 @@ def _record_parts(decision: Decision) -> Iterator[tuple[str, Rows]]:
 
 def _verdict_rows(decision: Decision) -> dict[str, Cell]:
     return {
+        "Before": before(decision.record.frame),
         "Ask instead": decision.better_question,
         "Reasons": decision.reasons,
         "Dissent": decision.dissent,
@@ -82,7 +104,8 @@ def _frame_rows(frame: Frame) -> Rows:
             f"{each} (leading)" if each == frame.leading else each for each in frame.options
         ],
         "Rubric": "; ".join(frame.rubric),
-        "Evidence": ", ".join(frame.evidence) or "none",
+        "Evidence": ", ".join(frame.shared_evidence) or "none",
+        "Private": ", ".join(frame.private) or None,
     }
 
 
@@ -99,9 +122,12 @@ def _vote(stance: Stance) -> str:
 
 def _path(juror: Juror) -> Iterator[tuple[str, Cell]]:
     yield "Concern", juror.concern
+    yield "Also saw", juror.evidence
+    yield "Looked at", lookups(juror)
     if opinion := juror.opinion:
         yield "Blind vote", _vote(opinion)
         yield "Arguments", opinion.arguments
+        yield "Quotes", quotes(opinion)
         yield "Assumes", opinion.assumptions
         yield "Would ask", opinion.better_question
     for number, response in enumerate(juror.responses, 1):
@@ -111,10 +137,13 @@ def _path(juror: Juror) -> Iterator[tuple[str, Cell]]:
             f"Steelman: {response.steelman}",
             f"Rebuttal: {response.rebuttal}",
             f"Would change for: {response.would_change}",
+            *(f"Quotes: {each}" for each in quotes(response)),
         ]
         if response.earned is not None:
             nothing = f"no real argument ({response.cites or 'none'})"
             lines += [f"Reason: {response.reason or 'none'}", f"Cites: {response.cited or nothing}"]
+        if response.new_quote:
+            lines.append(f"New to it: {response.new_quote}")
         yield f"Round {number}", lines
     if juror.error:
         yield "Lost", f"{juror.error.kind}: {juror.error.message}"

@@ -15,6 +15,7 @@ from jurygraph.core.errors import InputError
 from jurygraph.core.transcripts import entries
 from jurygraph.core.values import fix_surrogates
 from jurygraph.deliberation.record import Decision
+from jurygraph.reports.decision import before, lookups, quotes
 from jurygraph.reports.rows import comparisons, on_labels
 from jurygraph.reports.text import count, money, one_line, percent, usage_line, visible
 
@@ -38,17 +39,20 @@ def templates(*, whole: bool = False) -> Environment:
     )
     environment.filters.update(
         as_decision=_as_decision,
+        before=before,
         clipped=partial(clipped, limit=sys.maxsize) if whole else clipped,
         comparisons=comparisons,
         counted=count,
         entries=lambda case: list(entries(case.messages or (), case.images)),
         images_in=images_in,
         implied=lambda case: implied_in(vars(case)),
+        lookups=lookups,
         money=money,
         number="{:,}".format,
         on_labels=on_labels,
         one_line=one_line,
         percent=percent,
+        quotes=quotes,
         script_hash=_script_hash,
         usage_line=usage_line,
     )

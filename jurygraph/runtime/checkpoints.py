@@ -49,6 +49,16 @@ class Checkpoints:
         # Read anew, for the answers that have been claimed since.
         return [await self.load(top.config) or top, *latest.values()]
 
+    async def since_last_step(self, saved: CheckpointTuple) -> list[Json]:
+        """The state that the graph last wrote, and the state after each `update_state` since."""
+        states = [values_of(saved)]
+        while saved.metadata.get("source") in ("update", "fork"):
+            if (parent := await self.load(saved.parent_config)) is None:
+                return [{}, *states]
+            saved = parent
+            states.insert(0, values_of(saved))
+        return states
+
     async def write(self, address: RunnableConfig, task: str, key: str, value: object) -> None:
         saver = self.saver
         await sync_or_async(saver.put_writes, saver.aput_writes, address, [(key, value)], task)

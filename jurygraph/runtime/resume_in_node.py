@@ -37,7 +37,9 @@ _SAID = "jurygraph_said"
 # In the config, where nested juries find them too.
 _ASKED = "__jurygraph_asked"
 _STANDING = "__jurygraph_standing"
-_VALUES = "jurygraph_values"  # checkpointers copy it from the config to their metadata
+# Checkpointers copy these from the config to their metadata.
+_VALUES = "jurygraph_values"
+_FILES = "jurygraph_files"
 
 _numbers: WeakKeyDictionary[object, dict[object, list[int]]] = WeakKeyDictionary()
 """For each node at work, the numbers of the subgraphs that each of its tries has called."""
@@ -71,6 +73,7 @@ class CallInNode:
         configurable = self.configurable
         self.around = await Surroundings.of(self.stamp, self.input)
         configurable[_VALUES] = self.around.values_key
+        configurable[_FILES] = self.around.files_key
         if configurable.get(internals.IS_RESUMING):
             at = configurable.get(internals.CHECKPOINT_IDS, {}).get(self.namespace)
             if saved := await self.checkpoints.load(self.checkpoints.address(self.namespace, at)):
@@ -85,6 +88,11 @@ class CallInNode:
 
     async def _can_go_on(self, saved: CheckpointTuple) -> bool:
         answers, state = {}, saved.checkpoint["channel_values"]
+        if self.stamp.after_edits(await self.checkpoints.since_last_step(saved)):
+            raise RefusedResume(
+                f"The state of {self.name} was edited, but it takes its input from the graph "
+                "around it. Edit that graph's state instead."
+            )
         is_to_rejudge = self.stamp.is_to_rejudge(state, self.config)
         self.was_waiting = bool(open_questions(saved))
         if self.was_waiting:
@@ -145,7 +153,8 @@ class CallInNode:
         if START in state or not self.stamp.is_about(state, self.input, self.config):
             return "its input changed"
         if not (noted := written(saved, _SURROUNDINGS)):  # after a crash, or in format 1
-            is_in_doubt = self.around.workspace and not questions(saved)
+            is_same = self.around.files_key and saved.metadata.get(_FILES) == self.around.files_key
+            is_in_doubt = self.around.workspace and not (questions(saved) or is_same)
             return "its files may have changed" if is_in_doubt else None
         file = self.around.changed_file(noted[0])
         return file and f"{file} changed"

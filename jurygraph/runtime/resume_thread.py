@@ -37,7 +37,10 @@ async def input_to_resume_with(
         return given
     saved = await stamp.to_resume_from(checkpoints, saved, config)
     state, command = values_of(saved), given or Command()
-    edits = stamp.given_in(internals.update_of(command))
+    update = internals.update_of(command)
+    if edited := stamp.after_edits([*await checkpoints.since_last_step(saved), update]):
+        return edited
+    edits = stamp.given_in(update)
     if START in state and not edits:  # it has its input, and is yet to open it
         return given
     request = stamp.given_in(state) | edits

@@ -55,6 +55,9 @@ class Stamp:
     """For a jury that goes on after a change: which of the votes in its checkpoints stand."""
     adapts: bool = False
     """For a review that goes on after a change: its drafts stand, and its panel rejudges."""
+    after_edits: Callable[[Sequence[Json]], Json | None] = lambda states: None
+    """For a graph whose state doesn't keep its input: the input for a new start, if it was edited.
+    It is given the state before any edit, and then each edit."""
     can_rejudge: bool = True
     """False for a pick, which no changed jury can take over."""
 

@@ -29,6 +29,11 @@ class Surroundings:
         """A hash of all closed-over data, for a call that is killed before it can keep more."""
         return digest(self._captured)
 
+    @property
+    def files_key(self) -> str | None:
+        """The same for the files, if the run changes none."""
+        return digest(self._files) if self._files and not self._stamp.writer else None
+
     def values(self) -> dict[str, str]:
         """The hashes of the closed-over data that this call has left as it was."""
         now, values = self._stamp.captured(), {}

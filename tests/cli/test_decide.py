@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.deliberation.panels import flip, phase_of, replier
-from tests.servers import Fault
+from tests.servers import Fault, Reply
 
 ASK = ["decide", "Which?", "--model", "openai:owl", "--model", "openai:yak"]
 VAGUE = {"ambiguous": True, "ask": "For the app or the tests?", "reading": "For the app."}
@@ -125,3 +125,45 @@ def test_bad_input_is_refused_before_any_call(cli, script, arguments, message):
     Path("scan.pdf").write_bytes(b"%PDF-1.7\n%\xe2\xe3\xcf\xd3\nstream\n" + bytes(range(256)))
     code, _, err = cli(*ASK, *arguments)
     assert (code, seen, message in err) == (2, [], True)
+
+
+def test_jurors_get_a_workspace_tools_and_their_own_files_also_after_a_resume(cli, server, script):
+    script()
+    Path("repo").mkdir()
+    Path("repo/db.conf").write_text("max_connections = 20\n")
+    Path("logs.txt").write_text("The pool ran dry twice.")
+    Path("mine.py").write_text('def load() -> str:\n    "The load."\n    return "400 a second"\n')
+    reply, is_up = replier([{"choice": "A", "quotes": ["400 a second"]}] * 3), []
+
+    def answer(request):
+        prompt, *later = [each["content"] for each in request.body["messages"][1:]]
+        if phase_of(prompt)[0] != "blind":
+            return reply(prompt)
+        if not later:
+            return Reply(tools={"read_file": {"path": "db.conf"}, "load": {}})
+        return Reply(tools={"give_opinion": reply(prompt)}) if is_up else Fault(400)
+
+    server.script(answer)
+    panel = ["--juror", "cook", "--juror", "diver", "--juror", "on-call lead", "--rounds", "0"]
+    given = ["--workspace", "repo", "--tools", "mine.py:load"]
+    code, _, err = cli(*ASK, *panel, *given, "--evidence-for", "on-call lead=logs.txt")
+    assert (code, 'juror 2 calls read_file {"path": "db.conf"}' in err) == (3, True)
+    is_up.append(True)
+    record = json.loads(cli("resume", run_id(cli), "--json")[1])["record"]
+    assert [juror.get("evidence") for juror in record["jurors"]] == [None, None, ["logs.txt"]]
+    assert record["jurors"][0]["opinion"]["quotes"] == [
+        {"text": "400 a second", "source": "load {}"}
+    ]
+    assert (record["rounds"], len(server.requests)) == (0, 1 + 3 * 3 + 1)
+    assert 'read_file {"path": "db.conf"}' in cli("show", run_id(cli))[1]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [["logs.txt"], ["nobody=logs.txt"], ["cook=logs.txt", "--evidence", "logs.txt"]],
+)
+def test_evidence_for_nobody_or_for_everybody_is_refused(cli, given):
+    Path("logs.txt").write_text("The pool ran dry.")
+    panel = ["--juror", "cook", "--juror", "diver", "--juror", "editor"]
+    code, _, err = cli(*ASK, *panel, "--evidence-for", *given)
+    assert (code, "--evidence-for" in err) == (2, True)

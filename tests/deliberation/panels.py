@@ -9,6 +9,8 @@ An exception in place of any reply is raised, and a text is sent as it is.
 import re
 from collections import Counter
 
+from langchain_core.messages import AIMessage
+
 from jurygraph.testing import ScriptedModel
 
 GIVEN = {"options": ["A", "B"], "rubric": ["cost", "speed"]}
@@ -94,6 +96,39 @@ def _criteria(prompt):
 def panel(blind="AAA", later=None, *, name="scripted", **foreman):
     reply = replier(blind, later, **foreman)
     return ScriptedModel(lambda messages: reply(messages[1].text), model_name=name)
+
+
+def calling(name, **arguments):
+    return AIMessage("", tool_calls=[{"name": name, "args": arguments, "id": "1"}])
+
+
+def investigators(steps, blind="AAA", later=None, **foreman):
+    """Each seat takes its `steps` and then gives its opinion, a function of its results or not."""
+
+    def reply(messages):
+        phase, seat = phase_of(messages[1].text)
+        if phase != "blind":
+            return others(messages[1].text)
+        taken = sum(message.type == "ai" for message in messages)
+        if taken < len(steps.get(seat, ())):
+            step = steps[seat][taken]
+            return step(messages) if callable(step) else step
+        results = "\n".join(each.text for each in messages if each.type == "tool")
+        votes = [each(results) if callable(each) else each for each in blind]
+        return calling("give_opinion", **replier(votes)(messages[1].text))
+
+    others = replier(later=later, **foreman)
+    return ScriptedModel(reply)
+
+
+def citing(words, choice):
+    """A flip that cites whichever point holds these words, if the prompt has one."""
+
+    def respond(prompt):
+        label = re.search(rf"(?m)^(\d[a-z])\. .*{re.escape(words)}", prompt)
+        return flip(choice, cites=label[1]) if label else {}
+
+    return respond
 
 
 def two_models(blind="AAA", later=None, **foreman):

@@ -229,14 +229,6 @@ def test_a_question_that_is_edited_while_it_is_asked_back_is_framed_anew():
     assert (frame["asked"], frame["clarification"]) == ("New?", None)
 
 
-def test_a_deliberations_own_thread_refuses_an_edit_without_the_question():
-    vague = {"ambiguous": True, "ask": "For what?", "reading": "For the app."}
-    graph = Deliberation(panel(frame=vague)).compile(InMemorySaver())
-    graph.invoke({"question": "Which?"}, THREAD)
-    with pytest.raises(InputError, match="question"):
-        graph.invoke(Command(resume="Tests.", update={"evidence": "New."}), THREAD)
-
-
 def test_a_late_no_on_an_answered_thread_does_not_get_the_pass(way):
     graph = Jury([HumanJudge()]).compile(InMemorySaver())
     run(way, graph, "invoke", amount(10), THREAD)

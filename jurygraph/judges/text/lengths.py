@@ -6,15 +6,15 @@ from jurygraph.judges.text.lookalikes import visible
 from jurygraph.judges.text.matching import canonical
 
 # Line break class SA is Thai, Lao, Khmer, Burmese and their relatives.
-_UNSPACED = (
+UNSPACED = (
     r"[\p{L}&&[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{lb=SA}"
     r"\p{Tibetan}\p{Yi}\p{Javanese}\p{Balinese}]]"
 )
-_OTHER_WORD = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}]+"
+_OTHER_WORD = rf"[[\p{{L}}\p{{N}}]--{UNSPACED}]+"
 # Only a dictionary could find the words of these scripts. They average one to four letters.
-_LONG_WORD = regex.compile(rf"(?V1)(?:{_UNSPACED}\p{{M}}*){{1,4}}|{_OTHER_WORD}")
-_SHORT_WORD = regex.compile(rf"(?V1){_UNSPACED}|{_OTHER_WORD}")
-_HAS_UNSPACED = regex.compile(rf"(?V1){_UNSPACED}")
+_LONG_WORD = regex.compile(rf"(?V1)(?:{UNSPACED}\p{{M}}*){{1,4}}|{_OTHER_WORD}")
+_SHORT_WORD = regex.compile(rf"(?V1){UNSPACED}|{_OTHER_WORD}")
+_HAS_UNSPACED = regex.compile(rf"(?V1){UNSPACED}")
 
 
 def measure(text: str, unit: str) -> tuple[int, int]:
