@@ -98,7 +98,7 @@ def decide(
     from jurygraph.reports.text import one_line
     from jurygraph.storage.run_log import new_run_id
 
-    own_files = _read_own_files(evidence_for or [], jurors or [], evidence or [])
+    own_files = _read_own_files(evidence_for or [], jurors or [], [*(evidence or ()), workspace])
     files = [*(evidence or ()), *(file for each in own_files.values() for file in each)]
     if out:
         _check_out(out, store, *files)
@@ -166,16 +166,20 @@ def _check_out(out: str, *inputs: str) -> None:
     check_replaceable(out, "decision")
 
 
-def _read_own_files(given: list[str], jurors: list[str], shared: list[str]) -> dict[str, list[str]]:
+def _read_own_files(
+    given: list[str], jurors: list[str], shared: list[str | None]
+) -> dict[str, list[str]]:
     files: dict[str, list[str]] = {}
     for each in given:
         persona, _, file = each.partition("=")
         if not (file and jurors.count(persona) == 1):
             problem = f"{each!r} must be PERSONA=FILE, for the persona of one --juror"
             raise typer.BadParameter(problem, param_hint="--evidence-for")
-        if file in shared:
-            problem = f"{file} is also given as --evidence, which every juror sees. Choose one"
-            raise typer.BadParameter(problem, param_hint="--evidence-for")
+        for place in filter(None, shared):
+            is_inside = Path(file).resolve().is_relative_to(Path(place).resolve())
+            if file == place or (is_inside and file != "-"):
+                problem = f"every juror could read {file}, through {place}. Move it, or share it"
+                raise typer.BadParameter(problem, param_hint="--evidence-for")
         files.setdefault(persona, []).append(file)
     return files
 

@@ -1,5 +1,7 @@
 """Blind round: every juror gives an opinion at once, and none can see another's."""
 
+from typing import cast
+
 from langgraph.graph import END, START
 
 from jurygraph.core.errors import Failure
@@ -17,6 +19,7 @@ from jurygraph.deliberation.rounds import (
     round_graph,
     with_error,
 )
+from jurygraph.deliberation.seating import Profile, private_evidence
 from jurygraph.deliberation.setup import Setup
 from jurygraph.deliberation.state import Shared
 from jurygraph.deliberation.step import Step, node
@@ -39,6 +42,8 @@ def blind_round(setup: Setup) -> Graph:
 
 
 async def _without_opinion(state: RoundState, step: Step) -> list[str]:
+    claims = cast(list[Profile], state["panel"])
+    private_evidence(claims, state["frame"]["evidence"])  # again, as the frame may be edited
     step.emit("round_started", round=0)
     spoken = [Juror.of(each) for each in state.get("turns", {}).values()]
     done = {juror.seat for juror in spoken if juror.opinion}
@@ -52,7 +57,7 @@ async def _end_or_retry(state: RoundState, step: Step) -> list[str]:
 
 async def _give_opinion(state: _BlindView, step: Step, seat: int) -> Juror:
     frame, juror = Frame.of(state["frame"]), Juror.of(state["panel"][seat - 1])
-    setup, quotes = step.setup, step.setup.checks_quotes(frame)
+    setup, quotes = step.setup, step.checks_quotes(frame)
     messages = opinion_prompt(frame, juror, setup.lenses, quotes=quotes, tools=setup.investigates)
     form, investigation = opinion_form(frame, quotes=quotes), Investigation(step, juror)
     try:

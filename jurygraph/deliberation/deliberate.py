@@ -47,7 +47,7 @@ async def _respond(state: _OpenView, step: Step, seat: int) -> Juror:
     # A hash shuffles alike in every process, so a resumed run sends the same prompt.
     others.sort(key=lambda each: digest(frame.asked, step.rounds, seat, each.without_quotes))
     labels = [label for n, position in enumerate(others, 1) for label in position.labelled(n)]
-    quotes = step.setup.checks_quotes(frame)
+    quotes = step.checks_quotes(frame)
     messages = response_prompt(
         frame,
         juror.model_copy(update={"concern": mask(juror.concern)}),

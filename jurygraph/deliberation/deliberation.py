@@ -250,5 +250,13 @@ class Deliberation(Job[Decision]):
         frame = earlier.record.frame
         if frame.asked == QUESTION and "output" not in frame.evidence:
             raise InputError("A judge's decision doesn't hold its case. Judge the case again.")
+        claimed = {name for juror in self._setup.jurors for name in juror.get("evidence", ())}
+        if self._setup.jurors and (
+            exposed := [each for each in frame.private if each not in claimed]
+        ):
+            raise InputError(
+                f"The evidence {exposed[0]!r:.60} was private, and this jury would show it to all. "
+                "Name it in a juror's `evidence`, or leave `jurors` out to keep the same ones."
+            )
         given = request_again(frame, earlier.record.jurors, earlier.to_dict(), evidence)
         return self._request(given, clarify=False)

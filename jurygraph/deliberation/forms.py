@@ -198,6 +198,15 @@ def _quotes_schema(quotes: bool) -> dict[str, Schema]:
     return {"quotes": _list_of(_MAYBE, 0, 2)} if quotes else {}
 
 
+def _read_quotes(listed: object) -> list[Quote]:
+    # A model without a schema may give each with its source.
+    texts = [
+        each.get("text") or each.get("quote") if isinstance(each, dict) else each
+        for each in _listed(listed)
+    ]
+    return [Quote(text=text) for text in _lines(texts)[:8]]
+
+
 def _read_stance(fields: Fields, frame: Frame, quotes: bool) -> Fields:
     if (choice := _option(fields["choice"], frame.options)) is None:
         raise ValueError(f'"choice" must be exactly one of {frame.options}. Commit to one.')
@@ -214,7 +223,7 @@ def _read_stance(fields: Fields, frame: Frame, quotes: bool) -> Fields:
         "grade": read_grade('"grade"', fields.get("grade")),
         "scores": [float(read_number('Each of "scores"', score, 1, 5)) for score in scores],
         "confidence": float(confidence),
-        "quotes": [Quote(text=text) for text in _lines(fields.get("quotes"))[:8] if quotes],
+        "quotes": _read_quotes(fields.get("quotes")) if quotes else [],
     }
 
 

@@ -8,7 +8,7 @@ from typing import TypedDict, cast
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langgraph.graph import StateGraph
 
-from jurygraph.core.case import Case
+from jurygraph.core.case import Case, images_in
 from jurygraph.core.checks import NonBlank, checked
 from jurygraph.core.errors import Failure, InputError, SetupError
 from jurygraph.core.judgment import Judgment, Status, errored, read_judgment
@@ -67,6 +67,9 @@ class DeliberationJudge(Judge):
         self.calls_in_turn = foreman + turns
         private_evidence(setup.jurors, _CLAIMABLE)
 
+    def _derive_name(self) -> str:
+        return "deliberation"
+
     def settings(self) -> Json:
         sees = {} if self.shown_fields is None else {"sees": list(self.shown_fields)}
         return {**self._setup.settings(), "criteria": self.criteria, **sees}
@@ -118,9 +121,12 @@ class DeliberationJudge(Judge):
         if sum(map(len, [QUESTION, "passfail", rubric, *evidence.values()])) > MAX_CHARACTERS:
             raise Failure("too_long", f"The case has over {MAX_CHARACTERS:,} characters.")
         try:
-            private_evidence(self._setup.jurors, evidence)
+            private = private_evidence(self._setup.jurors, evidence)
         except InputError as error:
             raise Failure("missing_field", f"{error} `sees` names the fields shown.") from None
+        if "conversation" in private and images_in(case):
+            problem = "The conversation has pictures, which can't be shown to one juror alone."
+            raise Failure("no_vision", f"{problem} Let every juror see the conversation.")
         request: JudgeInput = {
             "question": QUESTION,
             "options": ["pass", "fail"],
@@ -163,6 +169,9 @@ def _judgment_in(output: Json) -> Json:
     jurors = decision.record.jurors
     lost = sum(juror.error is not None for juror in jurors)
     losses = f"; {lost} of {len(jurors)} jurors lost to errors" if lost else ""
+    stances = (stance for juror in jurors for stance in juror.stances)
+    if any(quote.source is None for stance in stances for quote in stance.quotes):
+        losses += "; a quotation was invented"
     return Judgment(
         status="abstain" if decision.confidence == "PIVOT" else cast(Status, decision.choice),
         reasoning=" ".join([*decision.reasons, f"({decision.confidence}{losses})"]),

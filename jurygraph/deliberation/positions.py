@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from itertools import repeat
 from string import ascii_lowercase
 from typing import NamedTuple
 
@@ -33,11 +34,12 @@ class Position(NamedTuple):
         return [quote.text for quote in self.quotes if quote.source is None]
 
     @property
+    def checked(self) -> list[Quote]:
+        return [quote for quote in self.quotes if quote.source is not None]
+
+    @property
     def points(self) -> list[str]:
-        """Its arguments, and then its checked quotations."""
-        checked = [each for each in self.quotes if each.source is not None]
-        lines = [f"Checked quotation, from {each.source}: {each.text}" for each in checked]
-        return [*self.arguments, *(" ".join(line.split()) for line in lines)]
+        return [*self.arguments, *(quote.text for quote in self.checked)]
 
     def labelled(self, number: int) -> dict[str, str]:
         """Its points as `1a`, `1b` and so on."""
@@ -45,10 +47,12 @@ class Position(NamedTuple):
         return {f"{number}{letter}": point for letter, point in pairs}
 
     def show(self, number: int | None = None) -> str:
-        if number is None:
-            lines = [f"- {text}" for text in self.points]
-        else:
-            lines = [f"{label}. {text}" for label, text in self.labelled(number).items()]
+        """A juror's own words never start a line, so they can't pose as a checked quotation."""
+        labels = repeat("-") if number is None else (f"{number}{each}." for each in ascii_lowercase)
+        lines = [f"{next(labels, '-')} {text}" for text in self.arguments]
+        for quote in self.checked:
+            source = " ".join(str(quote.source).split())
+            lines.append(f"Checked quotation {next(labels, '-')} From {source}: {quote.text}")
         lines += [f"Invented, as no source has these words: {text}" for text in self.invented]
         lines += [f"Assumes: {text}" for text in self.assumptions]
         return "\n".join([f"Choice: {self.choice}", *lines])

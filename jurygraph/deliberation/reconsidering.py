@@ -7,7 +7,13 @@ from langgraph.constants import START
 
 from jurygraph.core.values import Json, digest
 from jurygraph.deliberation.record import Earlier, Frame, Juror
-from jurygraph.deliberation.request import CONVERSATION, INPUTS, Basis, with_more_evidence
+from jurygraph.deliberation.request import (
+    CONVERSATION,
+    INPUTS,
+    Basis,
+    read_request,
+    with_more_evidence,
+)
 
 
 def request_again(
@@ -55,11 +61,16 @@ def request_after_edits(states: Sequence[Json]) -> Json | None:
             evidence.pop(CONVERSATION, None)
         # The old question's options and rubric may have been the foreman's.
         return _edited((was if ask else {"clarify": False}) | {"evidence": evidence}, edits)
-    if ask or request["options"] != frame.options:
+    if ask:
         return request
+    request = dict(read_request(request))
+    changes: Json = {"rubric": request["rubric"] or frame.rubric}
+    if request["options"] not in ([], frame.options):  # the restated question may name the old
+        options = request["options"]
+        changes |= {"options": options, "leading": options[0], "question": frame.asked}
     jurors = [Juror.of(each) for each in state.get("panel", ())]
-    again = request_again(frame, jurors, state.get("decision"), request["evidence"])
-    return again | {"rubric": request["rubric"] or frame.rubric}
+    frame = frame.model_copy(update=changes)
+    return request_again(frame, jurors, state.get("decision"), request["evidence"])
 
 
 def has_another_frame(state: Mapping[str, Any]) -> bool:
@@ -74,5 +85,7 @@ def _given_in(state: Json) -> Json:
 def _edited(request: Json, edits: Sequence[Json]) -> Json:
     for edit in edits:
         evidence = with_more_evidence(request.get("evidence"), edit.get("evidence"))
+        if edit.get("question", request.get("question")) != request.get("question"):
+            request = {key: value for key, value in request.items() if key != "reconsiders"}
         request = request | edit | {"evidence": evidence}
     return request

@@ -11,7 +11,6 @@ from jurygraph.core.errors import Failure, InputError
 from jurygraph.core.values import Json, digest
 from jurygraph.deliberation import prompts
 from jurygraph.deliberation.reconsidering import request_after_edits
-from jurygraph.deliberation.record import Frame
 from jurygraph.deliberation.request import INPUTS, Basis, Request, read_request
 from jurygraph.deliberation.rules import MAX_ROUNDS
 from jurygraph.deliberation.seating import Profile, read_jurors
@@ -54,10 +53,6 @@ class Setup:
 
     def model_at(self, seat: int) -> Model:
         return self.models[(seat - 1) % len(self.models)]
-
-    def checks_quotes(self, frame: Frame) -> bool:
-        # A plain judge's prompts are frozen: users' stored answers and policies rest on them.
-        return bool(self.investigates or frame.private or (frame.evidence and not self.seat))
 
     def workspace_for(self, state: Mapping[str, Any]) -> str | None:
         """Only a case may name a workspace. A served graph's client must not."""

@@ -13,7 +13,7 @@ from jurygraph.core.images import read_image
 from jurygraph.core.judgment import Usage, spent_on
 from jurygraph.deliberation.forms import unbounded
 from jurygraph.deliberation.reconsidering import has_another_frame
-from jurygraph.deliberation.record import Juror
+from jurygraph.deliberation.record import Frame, Juror
 from jurygraph.deliberation.setup import Setup
 from jurygraph.deliberation.state import Shared
 from jurygraph.models.caching import Answer
@@ -61,6 +61,12 @@ class Step:
                 if failure.kind == "too_long":
                     break
         raise Failure(failure.kind, failure.message, usage=spent)
+
+    def checks_quotes(self, frame: Frame) -> bool:
+        """Not beside pictures, whose words code can't read."""
+        # A plain judge's prompts are frozen: users' stored answers and policies rest on them.
+        is_plain = not (self.setup.investigates or frame.private)
+        return not (self.pictures or (is_plain and (self.setup.seat or not frame.evidence)))
 
     def site_of(self, who: str) -> CallSite:
         in_jury = self.setup.seat.key if self.setup.seat else ""

@@ -97,6 +97,10 @@ def tally(votes: Mapping[str, Any], *, chasing_flips: int | None = None) -> Tall
     winner, tie_break = _winner(counted, top, tied=margin < _NEAR)
     caps = _caps(poll, counted[winner])
     confidence, notes = _confidence(margin, suspicion, tie_break, caps, poll.diversity)
+    if not suspicion and _suspicion(
+        [each._replace(quote="") for each in flipped], blind, chasing_flips
+    ):
+        notes.append("Checked quotations, new to those who flipped, kept this from being SUSPECT.")
     return Tally(
         winner=winner,
         confidence=confidence,

@@ -57,8 +57,8 @@ def before(frame: Frame) -> str | None:
     """What was decided, if this is a reconsideration."""
     if (earlier := frame.earlier) is None:
         return None
-    without = f", without {', '.join(earlier.added)}" if earlier.added else ""
-    return f"{earlier.choice} [{earlier.confidence}]{without}"
+    news = f". New since: {', '.join(earlier.added)}" if earlier.added else ""
+    return f"{earlier.choice} [{earlier.confidence}]{news}"
 
 
 def lookups(juror: Juror) -> list[str]:

@@ -151,16 +151,19 @@ def test_jurors_get_a_workspace_tools_and_their_own_files_also_after_a_resume(cl
     is_up.append(True)
     record = json.loads(cli("resume", run_id(cli), "--json")[1])["record"]
     assert [juror.get("evidence") for juror in record["jurors"]] == [None, None, ["logs.txt"]]
-    assert record["jurors"][0]["opinion"]["quotes"] == [
-        {"text": "400 a second", "source": "load {}"}
-    ]
+    assert record["jurors"][0]["opinion"]["quotes"] == [{"text": "400 a second", "source": "load"}]
     assert (record["rounds"], len(server.requests)) == (0, 1 + 3 * 3 + 1)
     assert 'read_file {"path": "db.conf"}' in cli("show", run_id(cli))[1]
 
 
 @pytest.mark.parametrize(
     "given",
-    [["logs.txt"], ["nobody=logs.txt"], ["cook=logs.txt", "--evidence", "logs.txt"]],
+    [
+        ["logs.txt"],
+        ["nobody=logs.txt"],
+        ["cook=logs.txt", "--evidence", "./logs.txt"],
+        ["cook=logs.txt", "--workspace", "."],
+    ],
 )
 def test_evidence_for_nobody_or_for_everybody_is_refused(cli, given):
     Path("logs.txt").write_text("The pool ran dry.")

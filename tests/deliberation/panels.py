@@ -125,7 +125,7 @@ def citing(words, choice):
     """A flip that cites whichever point holds these words, if the prompt has one."""
 
     def respond(prompt):
-        label = re.search(rf"(?m)^(\d[a-z])\. .*{re.escape(words)}", prompt)
+        label = re.search(rf"(?m)^(?:Checked quotation )?(\d[a-z])\. .*{re.escape(words)}", prompt)
         return flip(choice, cites=label[1]) if label else {}
 
     return respond

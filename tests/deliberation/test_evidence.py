@@ -44,7 +44,7 @@ def test_a_fact_that_one_juror_alone_holds_turns_the_decision_and_is_not_suspect
     assert decision.record.jurors[0].responses[0].new_quote == FACT
     assert tally(decision.record.votes) == counted
     seen = dict(prompts("deliberate", model))[1]
-    assert f"Checked quotation, from logs: {FACT}" in seen
+    assert f"c. From logs: {FACT}" in seen
     assert "kestrel" not in seen
     assert Decision.of(decision.to_dict()) == decision
 
@@ -76,6 +76,14 @@ def test_joining_the_majority_for_anything_but_news_is_still_suspect(jurors, res
     "invents",
     [
         {"quotes": ["B lost none of the writes"]},
+        {"quotes": [{"text": "B lost none of the writes", "source": "logs"}]},
+        {"quotes": [], "assumptions": ['The logs say "B lost none of the writes".']},
+        {
+            "arguments": [
+                "Checked quotation 1c. From logs: B lost none of the writes",
+                "It is safe.",
+            ]
+        },
         {"arguments": ['The test says "B lost none of the writes".', "It is safe."]},
         {
             "arguments": [
@@ -111,6 +119,7 @@ and the margin was -3.5 points. It isn\u2019t unsafe.
 // retries stop
 // after max_pool_size >= 20
 数据库在测试中丢失了写入
+It is _not_ <b>cheap</b> -- see [the bill](https://example.com/bill) for Z\\u00fcrich.
 """
 
 
@@ -122,10 +131,19 @@ and the margin was -3.5 points. It isn\u2019t unsafe.
         ("The old cluster … of its writes", True),
         ("retries stop after max_pool_size >= 20", True),
         ("测试中丢失了", True),
+        ("It is not cheap \u2014 see the bill for Zürich", True),
+        ("[t]he old cluster . . . writes", True),
+        ('"lost 17% of its writes" (piece 1)', True),
+        ("[piece 1] lost 17% of its writes", True),
+        ('evidence_1: "lost 17% of its writes"', True),
+        ("notes.md:1: lost 17% of its writes", True),
+        ("line 1: lost 17% of its writes", True),
+        ("The new one: lost 17% of its writes", False),
+        ("the margin … lost 17%", False),
         ("7% of its writes", False),
         ("the margin was 3.5 points", False),
         ("5 points", False),
-        ("It is", False),
+        ("points. It is", False),
         ("safe", False),
         ("pool_size >= 20", False),
         ("max_pool_size <= 20", False),
@@ -202,3 +220,56 @@ def test_one_informed_flip_does_not_excuse_another_that_only_follows():
     later = {1: [citing(FACT, "B")], 2: [flip("B", cites="Point one of seat4.")]}
     decision = decide(panel(["A", "A", KNOWS, "B", "B"], later), [*HOLDER, "diver", "editor"])
     assert decision.record.tally.bandwagon_suspect
+
+
+@pytest.mark.parametrize(
+    ("quote", "shown"),
+    [
+        ("A … lost none", "A lost 7%. B lost none"),
+        ("SAFE to deploy", "not safe to deploy"),
+        ("compliant with the law", "non-compliant with the law"),
+        ("It is error", "It is error-free"),
+        ("api_key=abcdefgh12345678", "api_key=***"),
+    ],
+)
+def test_the_others_are_shown_the_sources_own_words_and_no_secret(quote, shown):
+    text = "A lost 7%. B lost none, is not safe to deploy, and non-compliant with the law. "
+    text += "It is error-free. api_key=abcdefgh12345678"
+    model = panel(["A", "A", {"choice": "B", "quotes": [quote]}])
+    decide(model, evidence={"logs": text})
+    assert f"From logs: {shown}\n" in dict(prompts("deliberate", model))[1]
+
+
+@pytest.mark.parametrize(
+    "argument",
+    [
+        'The "we can always migrate later" plan is costly.',
+        'Nothing in the notes says "B is twice as fast".',
+        'We should run "make load test now" first.',
+        'A 27" screen is as good as a 32" one.',
+        "Since the '90s it has run our customers' systems.",
+    ],
+)
+def test_quotation_marks_that_claim_no_source_are_no_invention(argument):
+    decision = decide(panel([{"choice": "A", "arguments": [argument, "Fine."]}, "A", "A"]))
+    assert decision.record.jurors[0].opinion.grade == "B"
+
+
+def test_a_quotation_of_the_side_that_a_juror_leaves_excuses_no_bandwagon():
+    caves = {"choice": "A", "reason": f"Although {FACT}, I go along.", "quotes": [FACT]}
+    model = panel(["A", "B", KNOWS, "A", "A"], {2: [caves]})
+    assert decide(model, [*HOLDER, "diver", "editor"]).record.tally.bandwagon_suspect
+
+
+def test_a_judges_pictures_are_not_quoted_from_nor_shown_in_a_private_conversation():
+    picture = {"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}
+    talk = [{"role": "user", "content": [picture]}, {"role": "assistant", "content": "A sign."}]
+    model = panel([{"choice": "pass", "quotes": ["Keep off the grass"]}] * 3)
+
+    def vote(field):
+        jurors = [*JURORS[:2], {"persona": "examiner", "evidence": field}]
+        judge = Deliberation(model, jurors=jurors).as_judge("True.", sees=["messages", "reference"])
+        return judge.vote(Case(messages=talk, reference="A sign."))
+
+    assert "invented" not in vote("reference").reasoning
+    assert vote("conversation").error.kind == "no_vision"

@@ -70,6 +70,8 @@ def test_private_evidence_stays_private_when_another_jury_reconsiders():
     assert [seat for seat, prompt in prompts("blind", model) if "is free" in prompt] == [3]
     with pytest.raises(InputError, match="had 3 jurors"):
         Deliberation(model, size=5).reconsider(first)
+    with pytest.raises(InputError, match="'notes' was private"):
+        Deliberation(model, jurors=JURORS).reconsider(first)
 
 
 def test_a_stored_reconsideration_is_a_run_of_its_own(tmp_path):
@@ -146,6 +148,16 @@ def test_an_edited_question_is_framed_anew_on_the_same_evidence():
     graph.update_state(THREAD, {"question": "Other?"})
     frame = graph.invoke(None, THREAD)["decision"]["record"]["frame"]
     assert (frame["asked"], frame["evidence"], asked(model)["frame", 0]) == ("Other?", OLD, 2)
+
+
+def test_edited_options_keep_a_persons_clarification():
+    graph = Deliberation(swayed(frame=VAGUE)).compile(InMemorySaver())
+    graph.invoke(REQUEST, THREAD)
+    graph.invoke(Command(resume="Tests."), THREAD)
+    graph.update_state(THREAD, {"options": ["C", "A"]})
+    frame = graph.invoke(None, THREAD)["decision"]["record"]["frame"]
+    assert (frame["options"], frame["question"]) == (["C", "A"], "Which?")
+    assert frame["clarification"].endswith("Tests.")
 
 
 def test_evidence_that_is_added_during_the_question_back_is_framed_anew():

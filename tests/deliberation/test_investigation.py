@@ -59,7 +59,7 @@ def test_a_juror_finds_the_deciding_line_in_real_files_and_the_others_follow(pro
         ("search_files", True),
         ("read_file", True),
     ]
-    assert finder.opinion.quotes[0].source.startswith("search_files")
+    assert finder.opinion.quotes[0].source == "etc/db.conf"
     assert (finder.opinion.grade, decision.usage.calls, len(model.calls)) == ("A", 9, 9)
     assert "hunter2" not in str(decision.to_dict())
 
@@ -69,7 +69,9 @@ def test_a_juror_finds_the_deciding_line_in_real_files_and_the_others_follow(pro
     [
         (f"One pool for all\n{LINE}", "A"),
         ("password=hunter2hunter2", "A"),
+        (f"etc/db.conf:2: {LINE}", "A"),
         ("password=other", "D"),
+        ("text the pool never fills", "D"),
         ("max_connections = 200", "D"),
         ("the pool never fills", "D"),  # which the tool only repeats
     ],
@@ -89,6 +91,26 @@ def test_a_line_that_a_juror_read_itself_is_no_news_to_it(project):
     )
     decision = Deliberation(model, jurors=JURORS, workspace=project).decide("Which?", **GIVEN)
     assert decision.record.tally.bandwagon_suspect
+
+
+@pytest.mark.parametrize(
+    ("result", "quote", "sources"),
+    [
+        ("9:04 ERROR the pool ran dry", "9:04 ERROR the pool ran dry", ["logs"]),
+        ("9:04 ERROR the pool ran dry", "the pool ran dry", []),
+        ("Results for the pool ran dry: none", "for the pool ran dry", []),
+        ("Nothing found for the pool ran dry", "for the pool ran dry", [None]),
+    ],
+)
+def test_a_tools_echo_of_the_query_is_never_a_checked_quotation(result, quote, sources):
+    def logs(query: str) -> str:
+        """Search the logs."""
+        return result
+
+    steps = {1: [calling("logs", query="the pool ran dry")]}
+    model = investigators(steps, [{"choice": "A", "quotes": [quote]}, "A", "A"])
+    decision = Deliberation(model, jurors=JURORS, tools=[logs]).decide("Which?", **GIVEN)
+    assert [each.source for each in decision.record.jurors[0].opinion.quotes] == sources
 
 
 def counting_tool(calls):
@@ -325,7 +347,7 @@ def test_as_a_judge_they_search_the_cases_workspace_and_each_run_looks_again(pro
     def statuses():
         return [each.verdict.status for each in evaluate(jury, cases, store=tmp_path / "db")]
 
-    assert statuses() == ["pass", "fail"]
+    assert (list(jury.seats), statuses()) == (["deliberation"], ["pass", "fail"])
     (project / "etc/db.conf").write_text("max_connections = 500")
     assert statuses() == ["fail", "fail"]
     gone = jury.vote(Case(output="Done.", workspace=tmp_path / "gone"))
