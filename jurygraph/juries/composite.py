@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack, overload
 
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.config import get_config
@@ -28,6 +28,7 @@ from jurygraph.juries.hearing import Hearing, hearing
 from jurygraph.juries.picking.drafts import Draft, SharedFields, cases_of, list_drafts
 from jurygraph.juries.picking.graph import Picking
 from jurygraph.juries.picking.picked import Picked
+from jurygraph.juries.recounting import Recount, Recountable
 from jurygraph.juries.rejudging import Rejudging, as_tree
 from jurygraph.juries.seats import Judges, name_seats, node_name
 from jurygraph.juries.stamp_channel import StampChannel
@@ -45,6 +46,8 @@ from jurygraph.runtime.user_code import built_in
 from jurygraph.storage.store import StoreLike
 from jurygraph.voting.procedure import Needs, Procedure, Votes
 from jurygraph.voting.rules import Rules
+
+R = TypeVar("R", bound=Recountable)
 
 
 class Composite(Judge, Job[Verdict | Any], Displayed):
@@ -228,6 +231,21 @@ class Composite(Judge, Job[Verdict | Any], Displayed):
         """The async twin of `vote`."""
         held = as_case(case)
         return await super()._arun(_request(held), config, store, run_id)
+
+    @overload
+    def recount(self, verdict: Verdict | Json, *, case: CaseLike | None = None) -> Verdict: ...
+    @overload
+    def recount(self, verdict: R) -> R: ...
+    def recount(self, verdict: Any, *, case: CaseLike | None = None) -> Any:
+        """The votes of a `Verdict`, or of all `Results`, under these rules. No judge is asked.
+
+        Each seat must be one that the old jury had, with the same judge. If the outcome depends
+        on a seat that was skipped, it is an `error` of the kind `not_asked`. `case` is needed
+        only by a policy with slices.
+
+        >>> Jury(jury.seats, strategy="all_must_pass").recount(results).pass_rate
+        """
+        return Recount(self, self.voting_procedure).of(verdict, case)
 
     def pick(
         self,

@@ -1,15 +1,23 @@
 """What `evaluate` returns, and how it is saved and read back."""
 
+import uuid
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from jurygraph.analysis.criteria import criteria_of
 from jurygraph.analysis.results import JudgedCases
 from jurygraph.core.errors import InputError, SetupError
+from jurygraph.core.identity import fingerprint
+from jurygraph.core.meaning import by_meaning
 from jurygraph.core.receipts import Receipt
 from jurygraph.core.values import digest
 from jurygraph.datasets import results as files
 from jurygraph.datasets.labels import LabelFiles, join, read_labels
+from jurygraph.datasets.results import JuryRecord, Result
 from jurygraph.datasets.writing import PathLike, place_for_partial, replacing
+from jurygraph.judges.base import Judge
+from jurygraph.juries.recounting import Recount
 
 if TYPE_CHECKING:
     import pandas
@@ -41,6 +49,31 @@ class Results(JudgedCases):
         >>> Results.read("results.jsonl").with_labels("labels.csv").corrected
         """
         return self.relabelled(join(read_labels(labels), self.subjects()))
+
+    def _recounted(self, recount: Recount) -> Self:
+        """No stored run has the new verdicts and nothing was spent, so neither is carried over."""
+        jury = recount.jury
+        new = type(self)(jury=jury, cases=self._cases, on_disk=self._on_disk)
+        for at, row in enumerate(self._rows):
+            case, old = self._cases.by_key(at), Result.of(row)
+            try:
+                verdict = recount.verdict(old.verdict, case["metadata"] if case else None)
+            except InputError as error:
+                raise InputError(f"Case {old.title!r}: {error}") from None
+            new.add(old.model_copy(update={"verdict": verdict}))
+        new.started, new.source, new.stopped = self.started, self.source, self.stopped
+        new.frame_index = self.frame_index
+        new.jury_record = record_of(jury, self._chosen_models(jury))
+        if self.jury is None:  # which tells `save` that their labels may be nowhere else
+            new.jury = None
+        return new
+
+    def _chosen_models(self, jury: Judge) -> list[str]:
+        """Which models a run's config chose is known only as a part of its jury's hash."""
+        models = (model for _, judge in jury.walk() for model in judge.called_models)
+        if not any(model.is_configurable for model in models):
+            return []
+        return [self.jury_record.fingerprint if self.jury_record else uuid.uuid4().hex]
 
     def _columns(self) -> list[str]:
         of_seats = [name for seat in self.judges for name in files.seat_columns(seat)]
@@ -100,6 +133,15 @@ class Results(JudgedCases):
                 files.write_csv(shown, self._columns(), file)
             else:
                 file.writelines(f"{line}\n" for line in shown.json_lines())
+
+
+def record_of(jury: Judge, choices: Sequence[object]) -> JuryRecord:
+    """`choices` are the models that the run's config chose."""
+    return JuryRecord(
+        fingerprint=digest(jury.fingerprint(), *choices)[:16],
+        meaning=digest(fingerprint(by_meaning(jury.settings())), *choices)[:16],
+        criteria=criteria_of(jury),
+    )
 
 
 def read_file(kind: type[R], path: PathLike, *, on_disk: bool) -> R:

@@ -8,14 +8,12 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
-from jurygraph.analysis.criteria import criteria_of
 from jurygraph.analysis.gates import Gate
 from jurygraph.core.checks import NonBlank, check
 from jurygraph.core.errors import InputError
-from jurygraph.core.identity import changes, fingerprint, run_key
+from jurygraph.core.identity import changes, run_key
 from jurygraph.core.judgment import Cause, Verdict
-from jurygraph.core.meaning import by_meaning
-from jurygraph.core.values import Json, digest
+from jurygraph.core.values import Json
 from jurygraph.datasets.results import JuryRecord, Result
 from jurygraph.judges.human import read_answer
 from jurygraph.juries.composite import Composite
@@ -23,7 +21,7 @@ from jurygraph.juries.rejudging import SeatPath, leaves, unchanged_seats
 from jurygraph.juries.seats import identify
 from jurygraph.runs.checked_cases import Cases, CheckedCases
 from jurygraph.runs.kept import KeptRows
-from jurygraph.runs.results import Results
+from jurygraph.runs.results import Results, record_of
 from jurygraph.runs.tasks import Task
 from jurygraph.runtime.bridge import block
 from jurygraph.runtime.context import EVERY_SEAT
@@ -93,12 +91,7 @@ def begin_run(
 
 
 def jury_record(jury: Composite, config: RunnableConfig) -> JuryRecord:
-    choices = jury._stamp(Place()).choices(config)
-    return JuryRecord(
-        fingerprint=digest(jury.fingerprint(), *choices)[:16],
-        meaning=digest(fingerprint(by_meaning(jury.settings())), *choices)[:16],
-        criteria=criteria_of(jury),
-    )
+    return record_of(jury, jury._stamp(Place()).choices(config))
 
 
 def _refuse_another_task(run: Run, task: Json | None) -> None:

@@ -173,6 +173,12 @@ class Rules(Procedure):
                 return unasked[:size]
         return unasked[: bisect_left(range(len(unasked)), True, key=could_settle)]
 
+    def is_settled_by(self, votes: Votes, needs: Needs) -> bool:
+        """Whether no vote of the other seats could change what is read of the verdict."""
+        stopping = copy(self)
+        stopping.early_stop = not self.runs_user_code
+        return not stopping.next_seats(votes, needs)
+
     def verdict(self, name: str, votes: Votes) -> Verdict:
         asked = [votes[seat] for seat in self.seats if seat in votes]
         skipped = [seat for seat in self.seats if seat not in votes]
