@@ -4,11 +4,11 @@ import inspect
 import json
 
 from jurygraph.analysis.topology import procedure_of
-from jurygraph.core.closures import is_ours, words_in
+from jurygraph.core.closures import is_ours
 from jurygraph.core.redact import redact
 from jurygraph.core.values import Json
 from jurygraph.judges.base import Judge
-from jurygraph.judges.function import FunctionJudge, code_of
+from jurygraph.judges.function import FunctionJudge, words_of
 from jurygraph.judges.human import HumanJudge
 from jurygraph.judges.llm.checklist import Checklist
 from jurygraph.judges.llm.criteria import READY_MADE
@@ -39,7 +39,7 @@ class Rubric:
             if isinstance(judge, Checklist):
                 self._keys.add(judge.per_case)
             elif has_task and judge.volatile:
-                self._keys.update(words_in(code_of(judge)))
+                self._keys.update(words_of(judge))
             if has_task:
                 self._keys.update(getattr(judge, "shown_metadata", ()))
 

@@ -17,7 +17,7 @@ from jurygraph.core.identity import case_fields, inner_case_key
 from jurygraph.core.judgment import Judgment, errored
 from jurygraph.core.values import Json
 from jurygraph.judges.base import Judge
-from jurygraph.judges.function import code_of
+from jurygraph.judges.function import code_of, graph_in
 from jurygraph.judges.human import HumanJudge
 from jurygraph.juries.hearing import Hearing
 from jurygraph.juries.race import Race, cast_before_a_resume, step_of
@@ -61,7 +61,8 @@ class Seat:
 
     def node(self) -> Runnable[Any, Any]:
         node = Node(self.ask)
-        return node if self._subgraph is None else with_subgraph(node, self._subgraph)
+        shown = self._subgraph or graph_in(self.judge)
+        return node if shown is None else with_subgraph(node, shown)
 
     async def ask(self, state: VoteState, site: CallSite) -> Json:
         self._check(state)

@@ -5,6 +5,8 @@ from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
 from typing import Any, get_args
 
+from langchain_core.runnables import Runnable
+
 from jurygraph.core.errors import unknown
 from jurygraph.core.judgment import read_judgment
 from jurygraph.core.values import Json
@@ -61,7 +63,7 @@ class Cascade(Composite):
         judges: Any = stages
         if isinstance(stages, Mapping):
             judges = {seat: judge_of(stage) for seat, stage in stages.items()}
-        elif isinstance(stages, Iterable):
+        elif isinstance(stages, Iterable) and not isinstance(stages, Runnable):
             judges = map(judge_of, stages)
         super().__init__(judges, name, timeout)
         stop_on = dict(zip(self.seats, rules, strict=True))

@@ -13,14 +13,13 @@ from langgraph.graph import START, StateGraph
 
 from jurygraph.core.case import Case, check_size
 from jurygraph.core.checks import Positive, check, checked
-from jurygraph.core.closures import words_in
 from jurygraph.core.display import Displayed
 from jurygraph.core.identity import case_fields, same_fingerprint
 from jurygraph.core.judgment import Judgment, Verdict
 from jurygraph.core.values import Json
 from jurygraph.datasets.cases import as_case
 from jurygraph.judges.base import CaseLike, Judge
-from jurygraph.judges.function import code_of
+from jurygraph.judges.function import code_of, words_of
 from jurygraph.judges.human import HumanJudge
 from jurygraph.juries.as_node import node_of
 from jurygraph.juries.asking import Seat
@@ -81,7 +80,9 @@ class Composite(Judge, Job[Verdict | Any], Displayed):
         asks_a_person = any(isinstance(judge, HumanJudge) for judge in judges)
         functions = [code_of(each) for each in judges if each.volatile]
         # With an id that is made up for each call, a person would be asked without end.
-        overlooks_id = asks_a_person and not any("id" in words_in(each) for each in functions)
+        overlooks_id = asks_a_person and not any(
+            "id" in words_of(each) for each in judges if each.volatile
+        )
         # What is around a seat is for its top jury to watch, or for the pick above that.
         watches = not (place.path or place.in_pick) and bool(asks_a_person or functions)
 
@@ -104,6 +105,7 @@ class Composite(Judge, Job[Verdict | Any], Displayed):
             writer="judges" if self._may_write else None,
             read_case=None if place.path or place.in_review else as_case,
             rejudging=Rejudging(read) if place.on_change == "rejudge" else None,
+            blank=("verdict", _no_verdict()),
         )
 
     @property
@@ -147,7 +149,7 @@ class Composite(Judge, Job[Verdict | Any], Displayed):
             if not (place.path or place.in_review):
                 check_size(case)
             # A thread that is invoked again still holds the votes on its previous case.
-            reset: Json = {"votes": None, "passed": False, "verdict": {}}
+            reset = _no_verdict()
             if not place.path:  # a nested jury gets its part as input
                 standing = get_config()["configurable"][STANDING_KEY]
                 if standing or state.get("standing"):
@@ -329,6 +331,10 @@ def _request(case: Case) -> Json:
     fields = case_fields(case)
     check_size(fields)  # before a store has recorded it
     return {"case": fields}
+
+
+def _no_verdict() -> Json:
+    return {"votes": None, "passed": False, "verdict": {}}
 
 
 def _as_judged(case: Any) -> Json:

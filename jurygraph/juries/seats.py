@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from typing import Any, TypeVar
 
+from langchain_core.runnables import Runnable
+
 from jurygraph.core.checks import NonBlank, check
 from jurygraph.core.errors import InputError
 from jurygraph.core.identity import seat_key
@@ -23,7 +25,7 @@ Judges = Seating[JudgeLike]
 
 def name_seats(judges: Judges) -> dict[str, Judge]:
     """The judges by seat name, within the limits. A derived name that is taken gets -2, -3."""
-    if isinstance(judges, str) or not isinstance(judges, Iterable):
+    if isinstance(judges, str | Runnable) or not isinstance(judges, Iterable):
         raise InputError(f"Expected a list or a mapping of judges, not {judges!r:.60}.")
     named: list[tuple[str | None, Judge]] = []
     size = 0

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from langchain_core.runnables import Runnable
+
 from jurygraph.core.errors import InputError, SetupError, unknown
 from jurygraph.judges.base import Judge
 from jurygraph.juries.cascade import Cascade, Stage
@@ -19,6 +21,7 @@ from jurygraph.jury_files.importing import REFERENCE, import_object
 from jurygraph.jury_files.schema import PATH, STRATEGIES, TYPES, Kind, Seating
 from jurygraph.jury_files.validating import validate
 from jurygraph.runtime.graphs import MAX_SEATS
+from jurygraph.runtime.resumable import Resumable
 
 __all__ = ["import_object", "load", "open_jury"]
 
@@ -50,7 +53,9 @@ def open_jury(reference: str | os.PathLike[str]) -> Jury | Cascade:
     if is_file or not re.fullmatch(REFERENCE, name):
         return load(name)
     found = import_object(name)
-    if not (isinstance(found, Judge) or callable(found)):
+    # Compiled, a jury of ours would be one seat, whose judges no budget or plan could see.
+    is_users_graph = isinstance(found, Runnable) and not isinstance(found, Resumable)
+    if not (isinstance(found, Judge) or callable(found) or is_users_graph):
         raise InputError(
             f"{name} is a {type(found).__name__}. Name a Jury, a Cascade or a judge, uncompiled."
         )

@@ -144,7 +144,7 @@ def _model(fields: Mapping[str, tuple[Any, Any]]) -> type[BaseModel]:
 
 
 def _python(function: Any, **options: Any) -> Judge:
-    """A function of a case, or a judge that was made in Python."""
+    """A function of a case, or a judge, graph or runnable that was made in Python."""
     if not isinstance(function, Judge):
         return judges.FunctionJudge(function, **options)
     for option in ("timeout", "version"):

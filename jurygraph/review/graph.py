@@ -9,12 +9,13 @@ from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp
 from langgraph.graph import END, START, StateGraph
+from langgraph.types import StateUpdate
 from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
 
 from jurygraph.core.checks import NonBlank, Positive, checked
 from jurygraph.core.errors import Failure, Incomplete, RefusedResume, StoreFault
 from jurygraph.core.judgment import spent_on
-from jurygraph.core.values import Json
+from jurygraph.core.values import Json, fix_surrogates
 from jurygraph.judges.agent.toolbox import ToolLike
 from jurygraph.judges.function import JudgeLike
 from jurygraph.juries.seats import Judges
@@ -169,6 +170,8 @@ class Review(Job[Reviewed]):
             seats=["" for _ in author.functions()] + list(judges.seats if judges else ()),
             writer="author",
             adapts=place.on_change == "rejudge",
+            blank=("result", {"reviewed": {}}),
+            redo=_to_judge_again,
         )
 
     def _build(self, place: Place) -> Builder:
@@ -194,6 +197,22 @@ class Review(Job[Reviewed]):
         )
         graph.add_edge("result", END)
         return graph
+
+
+def _is_unjudged(answer: str, rounds: list[Json]) -> bool:
+    return bool(rounds) and fix_surrogates(answer) != rounds[-1]["answer"]
+
+
+def _to_judge_again(state: Json, edits: Json) -> StateUpdate | None:
+    """An answer or a case that was edited by hand goes to the panel, like any other draft."""
+    if not (state.get("stamp") and edits.keys() & {"answer", "case"}):
+        return None
+    new = state | edits
+    is_changed = any(new[key] != state[key] for key in ("answer", "case"))
+    if not (is_changed or _is_unjudged(new["answer"], state["rounds"])):
+        return None
+    has_its_judges = state["rounds"] or state["roster"]
+    return StateUpdate(edits | {"reviewed": {}}, "roster" if has_its_judges else "draft")
 
 
 @dataclass(frozen=True)
@@ -265,6 +284,11 @@ class _Nodes:
     async def result(self, state: _State, steps: Steps) -> _State:
         # No judge is left to ask again, so no other review may take this one's last round over.
         replace(self.stamp, adapts=False).check(state["stamp"])
+        if _is_unjudged(state["answer"], state["rounds"]):
+            raise RefusedResume(
+                "The answer was edited after its last round, so no judge has seen it. To have it "
+                'judged, set it with update_state(config, {"answer": …}), and resume.'
+            )
         return {"reviewed": await steps.conclude(state)}
 
     def if_seated(self, state: _State) -> str:

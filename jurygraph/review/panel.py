@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 
 from jurygraph.core.checks import NonBlank, Whole, check, checked
@@ -183,7 +184,7 @@ def as_jury(judges: Any, *, on_error: rules.OnError, name: str) -> Composite | N
     """A jury or a cascade as it is, and other judges as a jury in which all must pass."""
     if judges is None or isinstance(judges, Composite):
         return judges
-    if isinstance(judges, Judge) or callable(judges):
+    if isinstance(judges, Judge | Runnable) or callable(judges):
         judges = [judges]
     elif isinstance(judges, Iterable) and not isinstance(judges, str | Mapping):
         judges = list(judges)

@@ -29,6 +29,7 @@ from jurygraph.runtime import internals
 from jurygraph.runtime.bridge import Bridge, in_thread
 from jurygraph.runtime.checkpoints import Checkpoints
 from jurygraph.runtime.context import run_in
+from jurygraph.runtime.edits import Supersteps, with_consequences
 from jurygraph.runtime.graphs import MAX_SEATS, MAX_STEPS, Graph
 from jurygraph.runtime.images import images_of
 from jurygraph.runtime.nodes import bridge_in, with_bridge
@@ -78,6 +79,18 @@ class Resumable(CompiledStateGraph[Any, Any, Any, Any]):
                 await call.leave(error)
                 raise
             await call.leave(None)
+
+    def bulk_update_state(self, config: RunnableConfig, supersteps: Supersteps) -> RunnableConfig:
+        state = self.get_state(config).values
+        supersteps = with_consequences(supersteps, state, self.stamp, config)
+        return super().bulk_update_state(config, supersteps)
+
+    async def abulk_update_state(
+        self, config: RunnableConfig, supersteps: Supersteps
+    ) -> RunnableConfig:
+        state = (await self.aget_state(config)).values
+        supersteps = with_consequences(supersteps, state, self.stamp, config)
+        return await super().abulk_update_state(config, supersteps)
 
 
 class _Call:

@@ -38,8 +38,8 @@ async def input_to_resume_with(
     saved = await stamp.to_resume_from(checkpoints, saved, config)
     state, command = values_of(saved), given or Command()
     edits = stamp.given_in(internals.update_of(command))
-    if START in state and not edits:  # it has its input, and is yet to open it
-        return given
+    if START in state:  # it has its input, which would overwrite an edit, and is yet to open it
+        return stamp.given_in(state[START]) | edits if edits else given
     request = stamp.given_in(state) | edits
     if request and not stamp.is_about(state, request, config):
         return request

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.constants import START
+from langgraph.types import StateUpdate
 
 from jurygraph.core import identity
 from jurygraph.core.case import Case
@@ -57,6 +58,10 @@ class Stamp:
     """For a review that goes on after a change: its drafts stand, and its panel rejudges."""
     can_rejudge: bool = True
     """False for a pick, which no changed jury can take over."""
+    blank: tuple[str, Json] | None = None
+    """The last node, and the values that take back its result once the input has been edited."""
+    redo: Callable[[Json, Json], StateUpdate | None] = lambda state, edits: None
+    """For edits to something else that is judged: the update that has it judged again."""
 
     def record(self, config: RunnableConfig | None = None) -> Json:
         """The settings as they are kept, with the models that the config chooses, if any."""

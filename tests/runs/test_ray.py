@@ -17,6 +17,7 @@ from pathlib import Path
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import ConfigurableField
+from langgraph.graph import StateGraph
 from langgraph.store.memory import InMemoryStore
 
 from jurygraph import (
@@ -174,6 +175,15 @@ def test_conversations_and_pictures_reach_the_workers_and_come_back_in_questions
     sent = [request.body["messages"][-1]["images"] for request in server.requests]
     assert sorted(sent) == sorted([base64(png(seed))] for seed in range(3))
     assert [each.case.images[0].data for each in results.questions] == list(map(png, range(3)))
+
+
+@services
+def test_a_compiled_graph_rules_in_the_workers_as_it_does_here(cluster):
+    graph = StateGraph(dict).add_node("rule", lambda case: {"verdict": "1" in case["output"]})
+    jury = Jury([graph.set_entry_point("rule").compile()])
+    there, here = evaluate(jury, CASES[:3], **RAY), evaluate(jury, CASES[:3])
+    assert [row.outcome for row in there] == ["fail", "pass", "fail"]
+    assert [row.verdict for row in there] == [row.verdict for row in here]
 
 
 @services

@@ -126,6 +126,7 @@ class Picking(Job[Picked[Any]]):
             more_workspaces=lambda given: workspaces(given)[1:],
             read_case=None,
             can_rejudge=False,
+            blank=("rank", _nothing_picked()),
         )
 
     def _build(self, place: Place) -> Builder:
@@ -134,7 +135,7 @@ class Picking(Job[Picked[Any]]):
         assert jury is not None
 
         def open_pick(state: Json) -> Json:
-            return {"stamp": stamp.write(state), "verdicts": None, "passed": False, "picked": {}}
+            return {"stamp": stamp.write(state)} | _nothing_picked()
 
         def each_draft(state: _State) -> list[Send]:
             # In the order of their keys, so that no position is first in a queue for a model.
@@ -164,6 +165,10 @@ class Picking(Job[Picked[Any]]):
         graph.add_edge("judge", "rank")
         graph.add_edge("rank", END)
         return graph
+
+
+def _nothing_picked() -> Json:
+    return {"verdicts": None, "passed": False, "picked": {}}
 
 
 def _first_change(before: list[Json], now: list[Json]) -> str:

@@ -1,28 +1,23 @@
 """What the driver sends to each Ray worker, and how the worker unpacks it."""
 
 import os
-import pickle
 import socket
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import ray
-import ray.cloudpickle
 from langchain_core.runnables import RunnableConfig
 
 from jurygraph.core.errors import InputError, JurygraphError, SetupError
 from jurygraph.core.redact import redact
 from jurygraph.juries.composite import Composite
 from jurygraph.jury_files import folders
+from jurygraph.runs.ray.pickling import dumps, loads
 from jurygraph.runs.tasks import Task
 from jurygraph.runtime.context import RunContext, callers_own
 from jurygraph.storage.answers import AnswerCache
 from jurygraph.storage.store import Store
-
-_dumps: Callable[[object], bytes] = ray.cloudpickle.dumps
 
 
 @dataclass(frozen=True)
@@ -65,13 +60,13 @@ def assign(
 
 def _pickled(jury: Composite, config: object, task: Task | None) -> bytes:
     try:
-        return _dumps((jury, config, task))
+        return dumps((jury, config, task))
     except Exception as error:
         culprit, cause = "The jury or its config", redact(str(error))
     judges = [(f"Judge {'/'.join(path) or jury.name!r}", judge) for path, judge in jury.walk()]
     for name, part in [("The task", task), *reversed(judges)]:  # members before their juries
         try:
-            _dumps(part)
+            dumps(part)
         except Exception:
             culprit = name
             break
@@ -90,7 +85,7 @@ def unpack(assignment: Assignment) -> tuple[Composite, RunnableConfig, Task | No
         with suppress(OSError):
             os.chdir(assignment.folder)
     try:
-        jury, config, task = pickle.loads(assignment.work)
+        jury, config, task = loads(assignment.work)
     except Exception as error:
         raise SetupError(
             f"The Ray worker on {socket.gethostname()} can't load the jury: {redact(str(error))}. "

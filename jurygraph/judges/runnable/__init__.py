@@ -1,0 +1,1 @@
+"""A compiled graph or a LangChain runnable in a seat."""
