@@ -38,6 +38,7 @@ from tests.votes import CASE, FAIL, PASS, run, seats
 
 THREAD = {"configurable": {"thread_id": "1"}}
 LIMIT = 10
+SEEN = []
 
 
 class State(TypedDict, total=False):
@@ -255,6 +256,25 @@ def test_it_pauses_and_resumes_without_repeating_a_finished_node(way, tmp_path):
     assert len(seen) == 1
 
 
+def test_a_graphs_own_checkpointer_carries_no_verdict_over():
+    def passes_paris(state):
+        return {"verdict": True} if state["output"] == "Paris" else {}
+
+    judge = FunctionJudge(graph_of(passes_paris, checkpointer=InMemorySaver()))
+    assert judge.vote(CASE, THREAD).passed
+    assert judge.vote({"output": "Lyon"}, THREAD).status == "error"
+
+
+def test_in_a_data_set_run_only_a_human_judge_can_pause(tmp_path):
+    [row] = evaluate(graph_of(asks), [CASE])
+    assert (row.outcome, row.questions) == ("error", [])
+    assert "Seat a HumanJudge" in row.verdict.error.message
+
+    person, store = Jury([HumanJudge()]).compile(), tmp_path / "runs.db"
+    [question] = evaluate(person, [CASE], store=store).questions
+    assert evaluate(person, [CASE], store=store, answers={question.id: False}).failed == 1
+
+
 def test_a_pause_outside_a_jury_is_an_error():
     graph = graph_of(lambda state: {"verdict": True}, asks)
     assert "needs a jury" in FunctionJudge(graph).vote(CASE).error.message
@@ -307,7 +327,12 @@ def agent_with(prompt):
 
 
 def banning(words):
-    return graph_of(lambda state: {"verdict": state["output"] not in words})
+    def node(state):
+        SEEN.append(state)
+        state["verdict"] = state["output"] not in words
+        return state
+
+    return graph_of(node)
 
 
 def variants():
@@ -347,7 +372,7 @@ def test_graphs_that_differ_in_anything_are_different_judges_in_every_process():
 
 
 def test_a_graph_that_has_run_is_the_same_judge():
-    for each in (chain(), calling(chain()), agent_with("Be kind."), graph_of(is_paris)):
+    for each in (chain(), calling(chain()), agent_with("Be kind."), banning(["Lyon"])):
         before = FunctionJudge(each).fingerprint()
         Jury([each]).vote(CASE)
         assert FunctionJudge(each).fingerprint() == before

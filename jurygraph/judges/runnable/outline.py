@@ -1,6 +1,8 @@
 """What tells one graph or runnable from another, in any process. Their names don't."""
 
+import dis
 import inspect
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
 from typing import Any
@@ -14,7 +16,7 @@ from langgraph.pregel import Pregel
 from pydantic import BaseModel
 
 from jurygraph.core.captured import KnownBySettings
-from jurygraph.core.closures import globals_in, is_a_librarys, read_by
+from jurygraph.core.closures import globals_in, is_a_librarys, is_installed, read_by
 from jurygraph.core.identity import captured_keys, describe_code, record
 from jurygraph.core.meaning import CodeHash, by_meaning
 from jurygraph.core.values import Json, digest, plain
@@ -22,6 +24,8 @@ from jurygraph.models.calling import Model
 from jurygraph.runtime.resumable import Resumable
 
 _ABOUT_TRACING = ("callbacks", "tags", "metadata", "run_name", "_repr")
+_STORING = ("STORE_ATTR", "STORE_DEREF", "STORE_GLOBAL", "STORE_SUBSCR")
+_CHANGING = ("append", "extend", "setdefault", "pop")
 
 
 class Outline:
@@ -100,24 +104,19 @@ class Outline:
         inner = function
         while isinstance(inner, partial):
             inner = inner.func
-        # What the code may change, such as a log or a cache, is no part of what it is.
-        reads = {
-            name: value
-            for name, value, is_written in read_by(function)
-            if not is_written or _is_constant(value)
-        }
-        if is_a_librarys(inner):
-            return {
-                "function": getattr(inner, "__name__", None),
-                "reads": self._each(reads.items()),
-            }
-        self.functions.append(function)
-        scope = getattr(inner, "__globals__", {})
-        for name in sorted(globals_in(function) & scope.keys()):
-            if name.isupper() or _is_constant(scope[name]):
-                reads[name] = scope[name]
-        reads["wraps"] = getattr(inner, "__wrapped__", None)
-        return describe_code(function) | {"at": _column(inner), "reads": self._each(reads.items())}
+        reads = {name: value for name, value, _ in read_by(function)}
+        code: Json = {"function": getattr(inner, "__name__", None)}
+        if not is_a_librarys(inner):
+            self.functions.append(function)
+            code = describe_code(function) | {"at": _column(inner)}
+            reads |= _globals_of(inner) | {"wraps": getattr(inner, "__wrapped__", None)}
+        changed = _changed_by(inner)
+        lasting = (
+            (name, value)
+            for name, value in reads.items()
+            if isinstance(value, Runnable) or name.rpartition(".")[2] not in changed
+        )
+        return code | {"reads": self._each(lasting)}
 
     def _object(self, value: object) -> Json:
         kind = type(value)
@@ -154,6 +153,35 @@ def _is_constant(value: object) -> bool:
     return isinstance(
         value, str | int | float | tuple | frozenset | Runnable | KnownBySettings
     ) or (inspect.isfunction(value) and not is_a_librarys(value))
+
+
+def _globals_of(function: Any) -> Json:
+    """Without libraries' clients and connections, which are new in each process."""
+    scope = getattr(function, "__globals__", {})
+    named = {name: scope[name] for name in sorted(globals_in(function) & scope.keys())}
+    return {
+        name: value
+        for name, value in named.items()
+        if isinstance(value, Runnable) or not is_installed(type(value))
+    }
+
+
+def _changed_by(function: Any) -> set[object]:
+    """The names of the logs, counts and caches that it keeps, as in `calls.append(…)`."""
+    if not hasattr(function, "__code__"):
+        return set()
+    # The instructions for `self.calls.append` or `cache[key] =` start at one place in the source.
+    places = defaultdict[object, list[dis.Instruction]](list)
+    for step in dis.get_instructions(function):
+        if step.positions and step.positions.col_offset is not None:
+            places[step.positions.lineno, step.positions.col_offset].append(step)
+    return {
+        step.argval
+        for steps in places.values()
+        if any(each.opname in _STORING or each.argval in _CHANGING for each in steps)
+        for step in steps
+        if isinstance(step.argval, str)
+    }
 
 
 def _has_parts(value: object) -> bool:

@@ -5,8 +5,10 @@ from dataclasses import is_dataclass
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableSequence, RunnableWithFallbacks
+from langgraph.errors import GraphInterrupt
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
+from langgraph.types import Interrupt
 from pydantic import BaseModel
 
 from jurygraph.core.case import Case
@@ -35,7 +37,6 @@ class SeatedRunnable:
                 "A chat model is not a judge. Seat LLMJudge(criteria, model=…), or a chain with "
                 "a prompt before the model and a step after it that returns a bool or a score."
             )
-        self._runnable = runnable
         self._takes = _input_keys(steps[0])
         _check_output(steps[-1])
 
@@ -46,6 +47,9 @@ class SeatedRunnable:
         self.code, self.functions = outline.code, outline.functions
         self.words = {*(self._takes or ()), *(w for f in self.functions for w in words_in(f))}
         self.graph = next((each for each in graphs if isinstance(each, CompiledStateGraph)), None)
+        if isinstance(runnable, Pregel) and runnable.checkpointer:
+            runnable = runnable.copy({"checkpointer": None})  # its thread would hold an old verdict
+        self._runnable = runnable
         self._is_async = any(map(_is_only_async, outline.runnables))
 
     @property
@@ -59,7 +63,16 @@ class SeatedRunnable:
     async def rule(self, case: Case) -> Judgment:
         is_sync = current_bridge() is not None and not self._is_async
         invoke = self._runnable.invoke if is_sync else self._runnable.ainvoke
-        return _ruling_in(await call(CallSite.current(), invoke, self._input(case)))
+        site = CallSite.current()
+        try:
+            return _ruling_in(await call(site, invoke, self._input(case)))
+        except GraphInterrupt as pause:
+            if site.run.dataset and not all(map(_is_a_human_judges, pause.args[0])):
+                raise InputError(
+                    "A data set run keeps no checkpoints, so this graph's interrupt() could never "
+                    "be answered. Seat a HumanJudge for the question, or judge with `vote`."
+                ) from None
+            raise
 
     def _input(self, case: Case) -> Json:
         # A field that the case lacks is left out, or a prompt would show it as "None".
@@ -124,6 +137,11 @@ def _is_only_async(part: Runnable[Any, Any]) -> bool:
     """Whether it wraps an async function that has no sync twin, as a node, a lambda or a tool."""
     own = vars(part)
     return bool(own.get("afunc") or own.get("coroutine")) and not own.get("func")
+
+
+def _is_a_human_judges(pause: Interrupt) -> bool:
+    """Its answer is kept in the store, under the id that it gives."""
+    return isinstance(pause.value, dict) and {"id", "judge", "text"} <= pause.value.keys()
 
 
 def _ruling_in(output: Any) -> Judgment:
