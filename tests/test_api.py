@@ -15,7 +15,7 @@ import typer.main
 
 from jurygraph.cli import app
 
-DOCS = Path(__file__).parent.parent / "docs"
+DOCS = Path(__file__).parent.parent / "docs" / "reference"
 API = (DOCS / "api.md").read_text()
 LISTED = Path(__file__).with_name("api.txt").read_text().splitlines()
 MODULES = ["", ".judges", ".voting", ".deliberation", ".review", ".models.local", ".testing"]

@@ -1,4 +1,4 @@
-"""The recipes of docs/integrations.md in the real tools, and the functions that they use."""
+"""The recipes of docs/reference/integrations.md in the real tools, and the functions that they use."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from jurygraph.judges import Length
 from jurygraph.testing import ScriptedModel, assert_passes
 from tests.test_docs import ROOT
 
-PAGE = ROOT / "docs" / "integrations.md"
+PAGE = ROOT / "docs" / "reference" / "integrations.md"
 INSPECT_AI = "inspect-ai==0.3.298"
 
 REASONS = {

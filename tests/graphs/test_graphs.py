@@ -270,5 +270,5 @@ def test_every_graph_is_named_in_langgraph_json_and_in_the_docs():
     files.remove(Path("graphs/served.py"))
     served = json.loads(Path("langgraph.json").read_text())["graphs"]
     assert sorted(served) == sorted(path.stem for path in files)
-    page = (ROOT / "docs/graphs.md").read_text()
+    page = (ROOT / "docs/reference/graphs.md").read_text()
     assert [path for path in files if f" {path.as_posix()}" not in page] == []
