@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.test_docs import PAGES, ROOT, examples
+from tests.test_docs import PAGES, ROOT, examples, name_of
 
 pytestmark = pytest.mark.packaging
 
@@ -54,7 +54,7 @@ def as_module(page):
 
 
 def test_mypy_accepts_the_examples_and_rejects_slips(tmp_path):
-    modules = {f"page_{page.stem.replace('-', '_')}.py": as_module(page) for page in PAGES}
+    modules = {re.sub(r"\W", "_", name_of(page)) + ".py": as_module(page) for page in PAGES}
     modules["right.py"] = OPENING + "\n".join(RIGHT)
     modules["wrong.py"] = OPENING + "\n".join(WRONG)
     for name, text in modules.items():

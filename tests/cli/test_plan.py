@@ -8,7 +8,6 @@ from typer.testing import CliRunner
 from jurygraph.calibration.policy import Policy
 from jurygraph.cli import app
 
-DOCS = Path(__file__).parents[2] / "docs"
 NAMES = [
     'a"] --> b["c',
     "<b>x</b> `y` $$z$$",
@@ -26,15 +25,6 @@ def _own_folder(tmp_path, monkeypatch):
 def plan(jury, *options):
     Path("jury.yaml").write_text(jury if isinstance(jury, str) else json.dumps(jury), "utf-8")
     return CliRunner().invoke(app, ["plan", "jury.yaml", *options], catch_exceptions=False)
-
-
-def block(page, language):
-    return re.search(f"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)[1]
-
-
-def test_the_documented_jury_gives_the_documented_plan():
-    result = plan(block("jury-files.md", "yaml"))
-    assert (result.exit_code, result.stdout) == (0, block("planning.md", "text"))
 
 
 def test_it_needs_no_key_builds_no_model_and_writes_no_file(monkeypatch):

@@ -19,7 +19,7 @@ from tests.votes import PASS
 
 pytestmark = pytest.mark.browser
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "experiments.md").read_text()
+README = (Path(__file__).parents[2] / "README.md").read_text()
 
 
 @pytest.fixture
@@ -49,14 +49,14 @@ def save(page):
         return list(csv.DictReader(file))
 
 
-def test_the_manuals_loop_ends_with_peoples_rate(cli, visit):
+def test_the_readmes_loop_ends_with_peoples_rate(cli, visit):
     Path("jury.yaml").write_text("type: contains\ntext: answer\n")
     Path("questions.csv").write_text("question\n" + "".join(f"{at}\n" for at in range(40)))
     Path("app.py").write_text(
         "def current(question): return 'Sorry.'\n"
         "def candidate(question): return 'Wrong answer.' if int(question) % 4 else 'Right answer.'"
     )
-    for line in filter(None, re.search(r"```sh\n(.*?)```", MANUAL, re.S)[1].splitlines()):
+    for line in re.search(r"```sh\n(jurygraph judge .*?)```", README, re.S)[1].splitlines():
         # In a process of its own, as Playwright holds this thread's event loop.
         command = [sys.executable, "-m", *shlex.split(line, comments=True)]
         out = subprocess.check_output(command, text=True)
