@@ -1,4 +1,4 @@
-"""The recipes of docs/reference/integrations.md in the real tools, and the functions that they use."""
+"""The recipes of docs/reference/integrations.md in the real tools, and their functions."""
 
 import json
 import os

@@ -181,7 +181,8 @@ def test_a_large_refund_is_paid_only_once_a_person_has_passed_it(client, models)
 
 def test_the_example_in_the_docs_runs(url, models, capsys):
     models.script(ruling(True), ruling(False), ruling(False), opinion("fail") | {"scores": [4]})
-    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/reference/graphs.md").read_text(), re.S)
+    page = (ROOT / "docs/reference/graphs.md").read_text()
+    [example] = re.findall(r"```python\n(.*?)```", page, re.S)
     names = {}
     exec(example.replace("http://127.0.0.1:2024", url), names)
     names["client"].close()
