@@ -1,6 +1,6 @@
 """The notebooks, each run in a real kernel: `pytest -m notebooks`.
 
-To refresh the outputs that they keep: `python tests/test_notebooks.py`.
+To refresh the outputs that they keep: `python -m tests.test_notebooks`.
 """
 
 import json
@@ -12,6 +12,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
+
+from jurygraph.models.local.classifier_files import fetch
+from tests.servers import Reply
 
 FOLDER = Path(__file__).parents[1] / "notebooks"
 NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
@@ -29,10 +32,14 @@ def execute(path, scratch, model=None, **variables):
     if model:
         [cell] = [cell for cell in notebook.cells if re.search(r"(?m)^MODEL = ", cell.source)]
         cell.source = re.sub(r"(?m)^MODEL = .*", f"MODEL = {model!r}", cell.source)
+    for cell in notebook.cells:
+        if named := re.search(r'(?m)^CLASSIFIER = "(.+)"', cell.source):
+            fetch(named[1])  # or a first run would also print its download
     work = scratch / "work"
     work.mkdir()
     shutil.copy(FOLDER / "scripted.py", work)
     variables |= {"TMPDIR": str(work), "IPYTHONDIR": str(scratch / "ipython")}
+    variables["ORT_DISABLE_TELEMETRY"] = "1"  # or onnxruntime reports its use, and leaves a file
     with TemporaryDirectory() as sockets:  # `scratch` can be too long for a socket's name
         kernel = AsyncKernelManager(
             # With no folders to search, the kernel is this interpreter, whatever the user has.
@@ -50,31 +57,41 @@ def outputs(notebook):
     return [output for cell in notebook["cells"] for output in cell.get("outputs", [])]
 
 
-def printed(notebook, stream="stdout"):
-    return "".join("".join(out["text"]) for out in outputs(notebook) if out.get("name") == stream)
+def shown(notebook):
+    """Without a display's plain form, whose last digits of a score can differ by processor."""
+    return [out.get("text") or out["data"]["text/html"] for out in outputs(notebook)]
+
+
+def hosted_reply(request):
+    """Fits every request, and disagrees with the script wherever it can."""
+    last = request.body["messages"][-1]
+    if last["role"] == "user" and "Please refund" in last["content"] and not request.has_schema:
+        return Reply(tools={"refund": {"amount": 60}})
+    return (
+        dict.fromkeys(["reasoning", "steelman", "rebuttal", "would_change"], "Hosted reply.")
+        | {"verdict": "fail", "choice": "Ship it now", "confidence": 90, "grade": "D"}
+        | {"scores": [1, 1], "arguments": ["One.", "Two."], "reasons": ["Hosted reply."]}
+    )
 
 
 @pytest.mark.notebooks
 @each_notebook
 def test_a_notebook_prints_what_it_keeps_and_leaves_no_file(path, tmp_path):
-    notebook, kept = execute(path, tmp_path), json.loads(path.read_bytes())
-    assert printed(notebook, "stderr") == ""
-    assert printed(notebook) == printed(kept)
-    assert any("text/html" in output.get("data", {}) for output in outputs(notebook))
+    import nbformat
+
+    notebook, kept = execute(path, tmp_path), nbformat.read(path, as_version=4)
+    assert [output for output in outputs(notebook) if output.get("name") == "stderr"] == []
+    assert shown(notebook) == shown(kept)
+    assert any("data" in output for output in outputs(notebook))
     assert {file.name for file in (tmp_path / "work").iterdir()} <= {"scripted.py", "__pycache__"}
 
 
 @pytest.mark.notebooks
 @each_notebook
 def test_one_changed_line_puts_a_hosted_model_in_a_notebook(path, tmp_path, server):
-    # One reply that fits every request, and disagrees with the script wherever it can.
-    server.script(
-        dict.fromkeys(["reasoning", "steelman", "rebuttal", "would_change"], "Hosted reply.")
-        | {"verdict": "fail", "score": 1, "choice": "Ship it now", "confidence": 90, "grade": "D"}
-        | {"scores": [1, 1], "arguments": ["One.", "Two."], "reasons": ["Hosted reply."]}
-    )
+    server.script(hosted_reply)
     notebook = execute(path, tmp_path, "openai:test-model", **server.environment)
-    stated = re.search(r"A run makes about (\d+)", path.read_text(encoding="utf-8"))
+    stated = re.search(r"A run makes (?:about )?(\d+)", path.read_text(encoding="utf-8"))
     assert len(server.requests) == int(stated[1])
     assert "scripted" not in json.dumps(outputs(notebook)).lower()
 
