@@ -38,3 +38,36 @@ def agent() -> ScriptedModel:
         return "You can return it within 30 days."
 
     return ScriptedModel(reply)
+
+
+def jurors() -> ScriptedModel:
+    """Plays the jurors and the foreman of 4-deciding-and-reconsidering.ipynb.
+
+    Each goes by the first of these facts that is in its prompt, and quotes it.
+    """
+    facts = [
+        ("none of 5,000 orders was charged twice", "Ship today", "The fault is fixed."),
+        ("3 of 200 orders were charged twice", "Wait", "It charges customers twice."),
+        ("All 412 tests pass", "Ship today", "Nothing is known to be wrong."),
+    ]
+    case_for = {"Ship today": "A delay costs sales.", "Wait": "Tests can miss a fault."}
+
+    def reply(messages):
+        prompt = messages[-1].text
+        known = [(fact, choice, why) for fact, choice, why in facts if fact in prompt]
+        if decided := re.search(r"<decision>\nChoice: (.+)", prompt):  # the foreman writes it up
+            return {"reasons": [why for _, choice, why in known if choice == decided[1]][:1]}
+        fact, choice, why = known[0]
+        vote = {"choice": choice, "quotes": [fact], "confidence": 80, "grade": "A"}
+        vote["scores"] = [4, 4]
+        if "<your_position>" not in prompt:  # the blind round
+            return vote | {"arguments": [why, case_for[choice]]}
+        [against] = [argument for option, argument in case_for.items() if option != choice]
+        return vote | {
+            "steelman": against,
+            "rebuttal": why,
+            "would_change": "Another trial on staging.",
+            "reason": why,
+        }
+
+    return ScriptedModel(reply)

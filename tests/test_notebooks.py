@@ -69,7 +69,7 @@ def hosted_reply(request):
         return Reply(tools={"refund": {"amount": 60}})
     return (
         dict.fromkeys(["reasoning", "steelman", "rebuttal", "would_change"], "Hosted reply.")
-        | {"verdict": "fail", "choice": "Ship it now", "confidence": 90, "grade": "D"}
+        | {"verdict": "fail", "choice": "Ship today", "confidence": 90, "grade": "D"}
         | {"scores": [1, 1], "arguments": ["One.", "Two."], "reasons": ["Hosted reply."]}
     )
 
