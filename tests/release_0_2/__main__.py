@@ -5,10 +5,11 @@ Never write a released version's fixtures again: they stand for what its users h
 """
 
 import csv
+import io
 import json
+import logging
 import shutil
 import sqlite3
-import subprocess
 import sys
 from contextlib import chdir, closing
 from pathlib import Path
@@ -17,10 +18,12 @@ from tempfile import TemporaryDirectory
 import pytest
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from jurygraph import Paused, calibrate, evaluate
-from tests.release_0_2 import hashes, jobs, policies
+from jurygraph import InputError, Paused, calibrate, cli, evaluate
+from tests.release_0_2 import deciding, hashes, jobs, policies
+from tests.servers import Fault
+from tests.test_format_runs import hosted
 
-OWN_CODE = """\
+OWN_CODE = '''\
 from pathlib import Path
 
 
@@ -31,7 +34,12 @@ def short(case):
 def answer(question):
     Path("asked.txt").touch()
     return "In Oslo."
-"""
+
+
+def track(parcel: int) -> str:
+    """Where a parcel was last scanned."""
+    return "Last scanned on Monday."
+'''
 BY_COMMAND = "{type: cascade, stages: [{type: python, function: 'own.py:short'}, {type: human}]}\n"
 
 
@@ -93,18 +101,53 @@ def write_runs():
     evaluate(desk, jobs.IN_PROJECT, answers={first.id: "fail"}, **stored("files"))
 
 
-def write_command():
-    options = "--task own.py:answer --trials 2 --by language --out out.jsonl --store command.db"
-    command = [sys.executable, "-m", "jurygraph", "judge", "desk.yaml", "questions.csv"]
-    ended = subprocess.run([*command, *options.split()], stdin=subprocess.DEVNULL)
-    assert ended.returncode == 3
+def write_decisions():
+    request = {"question": deciding.CHAT, **deciding.REQUEST}
+    decision = deciding.jury(deciding.model()).decide(**request)
+    write_json("decision.json", decision.to_dict())
+    blind = deciding.jury(deciding.model(), rounds=0)
+    again = blind.reconsider(decision, evidence={"call": "They can wait."})
+    write_json("reconsidered.json", again.to_dict())
+
+    stopping = deciding.jury(deciding.stopping_model())
+    with pytest.raises(InputError, match="Stopped"):
+        stopping.decide(**request, store="store.db", run_id="investigation")
+    with SqliteSaver.from_conn_string("threads.db") as saver:
+        app = deciding.app(deciding.stopping_model(), saver)
+        with pytest.raises(InputError, match="Stopped"):
+            app.invoke({"messages": deciding.CHAT}, jobs.thread("decide"))
+
+
+def run_unfinished(command):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "argv", ["jurygraph", *command.split(), "--store", "command.db"])
+        patch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO()))
+        patch.setattr(sys, "stdout", said := io.TextIOWrapper(io.BytesIO(), write_through=True))
+        patch.setattr(sys, "stderr", said)
+        with pytest.raises(SystemExit):
+            cli.main()
+    assert b"jurygraph resume" in said.buffer.getvalue(), said.buffer.getvalue()
+
+
+def write_commands():
+    run_unfinished(
+        "judge desk.yaml questions.csv --task own.py:answer --trials 2 "
+        "--by language --out out.jsonl"
+    )
     for name in ("asked.txt", "out.jsonl"):
         Path(name).unlink(missing_ok=True)
+    with hosted() as server:
+        server.script(Fault(401))
+        run_unfinished(
+            "decide Which? --option Wait --option Resend --rubric cost --rubric speed "
+            "--juror driver --juror clerk --juror buyer --model openai:m "
+            "--tools own.py:track --rounds 0 --max-steps 3"
+        )
     # The only edit to what was stored: a command's folder is absolute, and the tests' is another.
     with closing(sqlite3.connect("command.db")) as database, database:
         moved = "CAST(replace(CAST(value AS TEXT), ?, '.') AS BLOB)"
         edit = f"UPDATE store SET value = {moved} WHERE prefix = 'jurygraph.commands'"
-        assert database.execute(edit, [str(Path.cwd())]).rowcount == 1
+        assert database.execute(edit, [str(Path.cwd())]).rowcount == 2
 
 
 def write_threads():
@@ -138,7 +181,8 @@ def main(target):
             write_results()
             write_policies()
             write_runs()
-            write_command()
+            write_decisions()
+            write_commands()
             write_threads()
             write_hashes()
             tidy()
@@ -146,4 +190,5 @@ def main(target):
 
 
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)  # of the model that is down, and of policies' required seats
     main(Path(sys.argv[1]) if sys.argv[1:] else jobs.FIXTURES)

@@ -17,7 +17,9 @@ from jurygraph import (
     load,
 )
 from jurygraph.judges import Entailment, ToolCalls
-from tests.release_0_2 import jobs, policies
+from jurygraph.testing import ScriptedModel
+from tests.release_0_2 import deciding, jobs, policies
+from tests.test_formats import OPINION
 
 JURY_FILE = """\
 type: cascade
@@ -43,6 +45,8 @@ READY_MADE = "safety helpfulness faithfulness task_completion tool_use instructi
 def fingerprints():
     models = jobs.Models()
     named = {"model": "openai:m"}
+    jurors = ["clerk", "buyer", {"persona": "driver", "evidence": ["reference"]}]
+    investigating = {"jurors": jurors, "tools": [deciding.track], "rounds": 0, "max_steps": 3}
     judges = {name: LLMJudge(name, **named) for name in READY_MADE.split()} | {
         "sees": LLMJudge("Kind.", sees=["messages"], **named),
         "headers": LLMJudge("Kind.", model=named | {"default_headers": {"x-route": "a"}}),
@@ -52,6 +56,7 @@ def fingerprints():
         "checklist": Checklist(per_case="rubrics", **named),
         "agent": AgentJudge("tool_use", sees=["messages"], **named),
         "deliberation": Deliberation("openai:m").as_judge("Kind.", sees=["input"]),
+        "investigators": Deliberation("openai:m", **investigating).as_judge("Kind."),
         "entailment": Entailment(),
         "tool calls": ToolCalls(),
     }
@@ -68,6 +73,9 @@ def stored_keys():
     results = evaluate(jobs.gate(jobs.Models()), [jobs.CASE], store=records)
     for name in READY_MADE.split():
         Jury([LLMJudge(name, model=jobs.Models().judge)]).vote(jobs.CASE, store=records)
+    Deliberation(ScriptedModel(OPINION), jurors=deciding.JURORS).decide(
+        deciding.CHAT, store=records, **deciding.REQUEST | {"options": ["PostgreSQL", "SQLite"]}
+    )
     return {
         "run": results.run_id,
         "cases": Store(records).run(results.run_id).input["cases"],

@@ -91,7 +91,7 @@ def test_a_persons_answer_holds_for_the_files_that_it_was_about(models, store):
 
 def test_the_command_line_resumes_a_run_with_its_options(cli):
     with Store("command.db") as store:
-        (run,) = store.runs()
+        (run,) = store.runs(status="paused")
     code, out, _ = cli("resume", run.id, "--store", "command.db", stdin="fail\n\n")
     assert (code, "By language" in out) == (0, True)
     assert [row.outcome for row in Results.read("out.jsonl")] == ["fail", "fail"]
