@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack, overload
 
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.config import get_config
@@ -13,14 +13,13 @@ from langgraph.graph import START, StateGraph
 
 from jurygraph.core.case import Case, check_size
 from jurygraph.core.checks import Positive, check, checked
-from jurygraph.core.closures import words_in
 from jurygraph.core.display import Displayed
 from jurygraph.core.identity import case_fields, same_fingerprint
 from jurygraph.core.judgment import Judgment, Verdict
 from jurygraph.core.values import Json
 from jurygraph.datasets.cases import as_case
 from jurygraph.judges.base import CaseLike, Judge
-from jurygraph.judges.function import code_of
+from jurygraph.judges.function import code_of, words_of
 from jurygraph.judges.human import HumanJudge
 from jurygraph.juries.as_node import node_of
 from jurygraph.juries.asking import Seat
@@ -28,6 +27,7 @@ from jurygraph.juries.hearing import Hearing, hearing
 from jurygraph.juries.picking.drafts import Draft, SharedFields, cases_of, list_drafts
 from jurygraph.juries.picking.graph import Picking
 from jurygraph.juries.picking.picked import Picked
+from jurygraph.juries.recounting import Recount, Recountable
 from jurygraph.juries.rejudging import Rejudging, as_tree
 from jurygraph.juries.seats import Judges, name_seats, node_name
 from jurygraph.juries.stamp_channel import StampChannel
@@ -45,6 +45,8 @@ from jurygraph.runtime.user_code import built_in
 from jurygraph.storage.store import StoreLike
 from jurygraph.voting.procedure import Needs, Procedure, Votes
 from jurygraph.voting.rules import Rules
+
+R = TypeVar("R", bound=Recountable)
 
 
 class Composite(Judge, Job[Verdict | Any], Displayed):
@@ -78,7 +80,9 @@ class Composite(Judge, Job[Verdict | Any], Displayed):
         asks_a_person = any(isinstance(judge, HumanJudge) for judge in judges)
         functions = [code_of(each) for each in judges if each.volatile]
         # With an id that is made up for each call, a person would be asked without end.
-        overlooks_id = asks_a_person and not any("id" in words_in(each) for each in functions)
+        overlooks_id = asks_a_person and not any(
+            "id" in words_of(each) for each in judges if each.volatile
+        )
         # What is around a seat is for its top jury to watch, or for the pick above that.
         watches = not (place.path or place.in_pick) and bool(asks_a_person or functions)
 
@@ -101,6 +105,7 @@ class Composite(Judge, Job[Verdict | Any], Displayed):
             writer="judges" if self._may_write else None,
             read_case=None if place.path or place.in_review else as_case,
             rejudging=Rejudging(read) if place.on_change == "rejudge" else None,
+            blank=("verdict", _no_verdict()),
         )
 
     @property
@@ -144,7 +149,7 @@ class Composite(Judge, Job[Verdict | Any], Displayed):
             if not (place.path or place.in_review):
                 check_size(case)
             # A thread that is invoked again still holds the votes on its previous case.
-            reset: Json = {"votes": None, "passed": False, "verdict": {}}
+            reset = _no_verdict()
             if not place.path:  # a nested jury gets its part as input
                 standing = get_config()["configurable"][STANDING_KEY]
                 if standing or state.get("standing"):
@@ -229,6 +234,21 @@ class Composite(Judge, Job[Verdict | Any], Displayed):
         held = as_case(case)
         return await super()._arun(_request(held), config, store, run_id)
 
+    @overload
+    def recount(self, verdict: Verdict | Json, *, case: CaseLike | None = None) -> Verdict: ...
+    @overload
+    def recount(self, verdict: R) -> R: ...
+    def recount(self, verdict: Any, *, case: CaseLike | None = None) -> Any:
+        """The votes of a `Verdict`, or of all `Results`, under these rules. No judge is asked.
+
+        Each seat must be one that the old jury had, with the same judge. If the outcome depends
+        on a seat that was skipped, it is an `error` of the kind `not_asked`. `case` is needed
+        only by a policy with slices.
+
+        >>> Jury(jury.seats, strategy="all_must_pass").recount(results).pass_rate
+        """
+        return Recount(self, self.voting_procedure).of(verdict, case)
+
     def pick(
         self,
         drafts: Iterable[Draft],
@@ -311,6 +331,10 @@ def _request(case: Case) -> Json:
     fields = case_fields(case)
     check_size(fields)  # before a store has recorded it
     return {"case": fields}
+
+
+def _no_verdict() -> Json:
+    return {"votes": None, "passed": False, "verdict": {}}
 
 
 def _as_judged(case: Any) -> Json:

@@ -41,8 +41,8 @@ async def input_to_resume_with(
     if edited := stamp.after_edits([*await checkpoints.since_last_step(saved), update]):
         return edited
     edits = stamp.given_in(update)
-    if START in state and not edits:  # it has its input, and is yet to open it
-        return given
+    if START in state:  # it has its input, which would overwrite an edit, and is yet to open it
+        return stamp.given_in(state[START]) | edits if edits else given
     request = stamp.given_in(state) | edits
     if request and not stamp.is_about(state, request, config):
         return request
