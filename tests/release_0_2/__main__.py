@@ -20,6 +20,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 
 from jurygraph import InputError, Paused, calibrate, cli, evaluate
 from tests.release_0_2 import deciding, hashes, jobs, policies
+from tests.release_0_2.seats import own_seats
 from tests.servers import Fault
 from tests.test_format_runs import hosted
 
@@ -94,6 +95,8 @@ def write_runs():
         jobs.desk(jobs.Models()).pick(jobs.DRAFTS, input="Where?", **stored("pick"))
     with pytest.raises(Paused):
         jobs.review(jobs.Models()).run("Where?", **stored("review"))
+    with pytest.raises(Paused):
+        own_seats(jobs.Models()).vote({"output": "In Oslo."}, **stored("seats"))
 
     desk = jobs.desk(jobs.Models())
     assert evaluate(desk, jobs.QUESTIONS, task=jobs.app, trials=2, **stored("task")).waiting == 2
@@ -190,5 +193,5 @@ def main(target):
 
 
 if __name__ == "__main__":
-    logging.disable(logging.WARNING)  # of the model that is down, and of policies' required seats
+    logging.disable()  # a model is down and runs crash, all on purpose
     main(Path(sys.argv[1]) if sys.argv[1:] else jobs.FIXTURES)

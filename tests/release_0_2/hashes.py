@@ -19,6 +19,7 @@ from jurygraph import (
 from jurygraph.judges import Entailment, ToolCalls
 from jurygraph.testing import ScriptedModel
 from tests.release_0_2 import deciding, jobs, policies
+from tests.release_0_2.seats import own_seats
 from tests.test_formats import OPINION
 
 JURY_FILE = """\
@@ -63,7 +64,8 @@ def fingerprints():
     for name in policies.OPTIONS:
         policy = Policy.load(Path("policies", f"{name}.json"))
         judges[f"policy {name}"] = Jury(policies.seats(), strategy=policy)
-    for what, jury in {"gate": jobs.gate(models), "file": load("jury.yaml")}.items():
+    juries = {"gate": jobs.gate(models), "own": own_seats(models), "file": load("jury.yaml")}
+    for what, jury in juries.items():
         judges |= {"/".join([what, *path]): judge for path, judge in jury.walk()}
     return {name: judge.fingerprint() for name, judge in judges.items()}
 

@@ -9,6 +9,7 @@ from langgraph.types import Command
 from jurygraph import Picked, Results, Store, Verdict, evaluate
 from tests.release_0_2 import jobs
 from tests.release_0_2.jobs import RAN
+from tests.release_0_2.seats import own_seats
 
 each_answer = pytest.mark.parametrize("answer", ["pass", "fail"])
 
@@ -56,6 +57,12 @@ def test_a_paused_vote_goes_on_with_its_picture(answer, models, store):
     assert run.questions[0].case.images[0].data == jobs.PICTURE
     verdict = jobs.gate(models).resume("vote", answers(run, answer), store=store)
     assert (verdict.status, models.calls, RAN) == (answer, {}, [])
+
+
+@pytest.mark.parametrize("answer", [True, False])
+def test_a_users_graph_that_paused_in_its_seat_goes_on(answer, models, store):
+    verdict = own_seats(models).resume("seats", answers(store.run("seats"), answer), store=store)
+    assert (verdict.passed, verdict.decided_by, models.calls) == (answer, "graph", {})
 
 
 def test_a_paused_pick_goes_on(models, store):
