@@ -39,7 +39,8 @@ def execute(path, scratch, model=None, **variables):
     work.mkdir()
     shutil.copy(FOLDER / "scripted.py", work)
     variables |= {"TMPDIR": str(work), "IPYTHONDIR": str(scratch / "ipython")}
-    variables["ORT_DISABLE_TELEMETRY"] = "1"  # or onnxruntime reports its use, and leaves a file
+    # Unless the library sets this one itself, onnxruntime reports its use and leaves a file.
+    inherited = {key: value for key, value in os.environ.items() if key != "ORT_DISABLE_TELEMETRY"}
     with TemporaryDirectory() as sockets:  # `scratch` can be too long for a socket's name
         kernel = AsyncKernelManager(
             # With no folders to search, the kernel is this interpreter, whatever the user has.
@@ -48,7 +49,7 @@ def execute(path, scratch, model=None, **variables):
         )
         client = NotebookClient(notebook, km=kernel, timeout=300, record_timing=False)
         client.coalesce_streams = True
-        client.execute(cwd=work, env=os.environ | variables, cleanup_kc=True)
+        client.execute(cwd=work, env=inherited | variables, cleanup_kc=True)
     notebook.metadata.language_info = {"name": "python"}
     return notebook
 

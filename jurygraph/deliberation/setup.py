@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from langchain_core.tools import BaseTool
@@ -90,8 +91,9 @@ class Setup:
         if self.rounds != MAX_ROUNDS:
             settings["rounds"] = self.rounds
         if self.investigates:
-            tools = sorted(self.tools)
-            settings |= {"tools": tools, "workspace": self.workspace, "max_steps": self.max_steps}
+            settings |= {"tools": sorted(self.tools), "max_steps": self.max_steps}
+            # Not its place, which differs between two checkouts of one project.
+            settings["workspace"] = self.workspace and Path(self.workspace).name
         return settings
 
     @cached_property

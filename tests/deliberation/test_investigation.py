@@ -376,7 +376,7 @@ def test_a_jury_file_gives_tools_a_workspace_and_evidence(project):
     (judge,) = load(project / "jury.yaml").seats.values()
     settings = judge.settings()
     assert (settings["tools"], settings["rounds"]) == (["look"], 0)
-    assert settings["workspace"] == str((project / "etc").resolve())
+    assert settings["workspace"] == "etc"
     assert settings["jurors"][2]["evidence"] == ["reference"]
 
 

@@ -43,6 +43,8 @@ def needs_download(model: str) -> bool:
 
 def _locate(model: str) -> Path:
     """Where the converted model is or will be."""
+    # Unless this is set before its import, onnxruntime reports its use to Microsoft.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     for module in ("onnxruntime", "onnx", "tokenizers", "gguf", "huggingface_hub", "filelock"):
         require(module, "local")
     if folder := folder_of(model):
