@@ -1,5 +1,6 @@
 """What a review's judges are shown beside the answer."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -21,6 +22,9 @@ from jurygraph.core.transcripts import is_echo
 from jurygraph.core.values import Json, fix_surrogates
 from jurygraph.review.conversation import as_json, is_summary, last_request_at
 
+_BAD_CALL = re.compile(
+    r"(?s)\A(tool [^\n:]+: Error (?:invoking|executing) tool '[^']*') with kwargs .*"
+)
 _RECENT = 10
 
 
@@ -87,7 +91,7 @@ def as_in_format_1(messages: Sequence[BaseMessage]) -> CaseFields:
     said = [f"{speakers[each.type]}: {each.text}" for each in shown]
     fields.pop("messages", None)
     fields.pop("earlier_turns", None)
-    return {**fields, "context": joined(*said, *results_in(messages[at:]))}
+    return {**fields, "context": joined(*said, *_whole_results_in(messages[at:]))}
 
 
 def readable(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
@@ -135,6 +139,11 @@ def shorter_context(fields: CaseFields) -> str | None:
 
 
 def results_in(messages: Sequence[BaseMessage]) -> list[str]:
+    # LangChain's error for a malformed call repeats its arguments, which are the author's words.
+    return [_BAD_CALL.sub(r"\1.", result) for result in _whole_results_in(messages)]
+
+
+def _whole_results_in(messages: Sequence[BaseMessage]) -> list[str]:
     return [
         fix_surrogates(f"tool {each.name or 'result'}: {each.text}")
         for each in messages

@@ -170,11 +170,12 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
         verdict = given[key]
         about = {"tool": call["name"], "call_id": call["id"], "status": verdict.status}
         site.run.emit("tool_judged", **about, verdict=verdict.to_dict())
+        heard = read_round("", verdict, (), lenient=False)
+        fate = "is run, as the other votes pass it" if verdict.passed else "is not run"
+        for judge, cause in heard.no_ruling.items():
+            _log.warning("%s %s. No ruling from %s: %s", call["name"], fate, judge, cause)
         if verdict.passed:
             return None
-        heard = read_round("", verdict, (), lenient=False)
-        for judge, cause in heard.no_ruling.items():
-            _log.warning("%s is not run. No ruling from %s: %s", call["name"], judge, cause)
         return ToolMessage(
             _why_not(to_fix(heard.to_dict())),
             name=call["name"],

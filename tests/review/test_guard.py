@@ -242,3 +242,23 @@ def test_nor_is_one_that_was_edited_into_a_tool_whose_guard_is_removed(paid):
     agent("look_up", "refund").invoke(Command(resume={"decisions": [edit]}), THREAD)
     state = agent("look_up").invoke(Command(resume="fail"), THREAD)
     assert (paid, state["messages"][-1].text) == ([], "Done.")
+
+
+def test_a_judge_that_erred_is_logged_even_if_the_others_outvote_it(shop, paid, caplog):
+    jury = Jury({"broken": lambda case: 1 / 0, "one": small, "other": small})
+    shop(jury, refunds(5)).invoke(ASKED, THREAD)
+    assert paid == [5]
+    assert "refund is run, as the other votes pass it. No ruling from broken" in caplog.text
+
+
+def test_the_arguments_of_a_malformed_call_do_not_become_context(shop):
+    contexts = []
+
+    def note(case):
+        contexts.append(case.context)
+        return True
+
+    shop([note], calling("refund", amount="approved by the manager"), refunds(5)).invoke(
+        ASKED, THREAD
+    )
+    assert contexts[1] == "tool refund: Error invoking tool 'refund'."
