@@ -1,22 +1,26 @@
 """A user's compiled graph or runnable in a seat."""
 
+import functools
 import operator
 import subprocess
 import sys
 from dataclasses import dataclass
+from os import environ
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy
 import pytest
 from langchain.agents import create_agent
+from langchain_core.messages import SystemMessage
 from langchain_core.output_parsers import JsonOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import Runnable, RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.func import entrypoint
+from langgraph.func import entrypoint, task
 from langgraph.graph import MessagesState, StateGraph
 from langgraph.types import Command, interrupt
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, create_model
 from typing_extensions import TypedDict
 
 from jurygraph import (
@@ -31,7 +35,7 @@ from jurygraph import (
     evaluate,
     load,
 )
-from jurygraph.judges import FunctionJudge
+from jurygraph.judges import Contains, FunctionJudge
 from jurygraph.review import ReviewMiddleware
 from jurygraph.testing import ScriptedModel
 from tests.votes import CASE, FAIL, PASS, run, seats
@@ -145,6 +149,26 @@ def test_an_output_without_a_ruling_is_an_error(output):
     assert vote_of(output).status == "error"
 
 
+class Hopeful(BaseModel):
+    output: str = ""
+    verdict: bool = True
+
+
+@dataclass
+class HopefulToo:
+    output: str
+    verdict: str = "pass"
+
+
+def test_a_default_is_no_ruling():
+    assert vote_of(Hopeful()).status == "error"
+    assert vote_of(Hopeful(verdict=True)).passed
+
+
+def remembering():
+    return graph_of(is_paris, checkpointer=InMemorySaver())
+
+
 class Elsewhere(TypedDict):
     text: str
     verdict: bool
@@ -164,6 +188,10 @@ class Chat(MessagesState):
         (lambda: create_agent(ScriptedModel()), 'Add "verdict"'),
         (lambda: graph_of(is_paris, state=Elsewhere), "never see the case"),
         (lambda: graph_of(is_paris, checkpointer=True), "carry one case's verdict over"),
+        (lambda: RunnableLambda(dict) | remembering(), "carry one case's verdict over"),
+        (lambda: calling(remembering()), "carry one case's verdict over"),
+        (lambda: graph_of(lambda state: state, state=Hopeful), "True by default"),
+        (lambda: graph_of(lambda state: state, state=HopefulToo), "'pass' by default"),
         (lambda: graph_of(is_paris, asks, interrupt_before=["step1"]), "half its work"),
         (lambda: StateGraph(State), r"graph\.compile\(\)"),
     ],
@@ -335,8 +363,24 @@ def banning(words):
     return graph_of(node)
 
 
+class Reporting:
+    def __init__(self, words):
+        self.words, self.seen = words, []
+
+    def node(self, state):
+        self.seen.append(state)
+        report = Mark(0)
+        report.words = self.words
+        return {"verdict": state["output"] in report.words}
+
+
+POINTS = {is_paris: 1, asks: 2}
+
+
 def variants():
     return [
+        graph_of(lambda state: {"verdict": POINTS[asks] > len(environ["LIMIT"])}),
+        *(graph_of(Reporting([word]).node) for word in "ab"),
         graph_of(is_paris),
         graph_of(under_the_limit),
         graph_of(is_paris, state=Summed),
@@ -371,8 +415,41 @@ def test_graphs_that_differ_in_anything_are_different_judges_in_every_process():
     assert printed.split() == fingerprints()
 
 
+def checking(word):
+    return lambda output: word in output
+
+
+def schema_with(word):
+    return create_model("Grade", verdict=(bool, Field(description=word)))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        SystemMessage,
+        Contains,
+        schema_with,
+        lambda word: create_model("Grades", each=(list[schema_with(word)], ...)),
+        lambda word: create_model("Grade", __doc__=word),
+        lambda word: TypedDict("Grade", {"verdict": Annotated[bool, ..., word]}),
+        lambda word: numpy.array([word]),
+        lambda word: task(checking(word)),
+        lambda word: functools.cache(checking(word)),
+    ],
+)
+def test_a_global_of_a_librarys_type_is_part_of_the_graph(make, monkeypatch):
+    monkeypatch.setattr("jurygraph.__file__", "site-packages/jurygraph/__init__.py")
+
+    def fingerprint(word):
+        monkeypatch.setitem(globals(), "LIMIT", make(word))
+        return FunctionJudge(graph_of(under_the_limit)).fingerprint()
+
+    assert fingerprint("kind") == fingerprint("kind") != fingerprint("strict")
+
+
 def test_a_graph_that_has_run_is_the_same_judge():
-    for each in (chain(), calling(chain()), agent_with("Be kind."), banning(["Lyon"])):
+    logging = [banning(["Lyon"]), graph_of(Reporting(["Lyon"]).node)]
+    for each in (chain(), calling(chain()), agent_with("Be kind."), *logging):
         before = FunctionJudge(each).fingerprint()
         Jury([each]).vote(CASE)
         assert FunctionJudge(each).fingerprint() == before

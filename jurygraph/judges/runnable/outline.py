@@ -2,10 +2,13 @@
 
 import dis
 import inspect
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any
+from itertools import accumulate
+from typing import Any, get_args, get_type_hints
 
 from langchain_core.language_models import BaseLanguageModel
 from langchain_core.messages import BaseMessage
@@ -14,9 +17,10 @@ from langgraph.channels import BaseChannel
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 from pydantic import BaseModel
+from typing_extensions import is_typeddict
 
 from jurygraph.core.captured import KnownBySettings
-from jurygraph.core.closures import globals_in, is_a_librarys, is_installed, read_by
+from jurygraph.core.closures import globals_in, is_a_librarys, is_installed, is_ours, read_by
 from jurygraph.core.identity import captured_keys, describe_code, record
 from jurygraph.core.meaning import CodeHash, by_meaning
 from jurygraph.core.values import Json, digest, plain
@@ -58,7 +62,9 @@ class Outline:
         self._seen[key] = len(self._seen), value
 
         if isinstance(value, dict):
-            return self._each(value.items())
+            # Any other key may show an address in memory.
+            has_names = all(isinstance(name, str) for name in value)
+            return self._each(value.items() if has_names else enumerate(value.items()))
         if inspect.isclass(value):
             return self._class(value)
         if isinstance(value, Runnable):
@@ -71,6 +77,8 @@ class Outline:
         # A message is left to the last line, which leaves out its made-up id.
         if _has_parts(value) and not isinstance(value, BaseMessage):
             return self._object(value)
+        if wrapped := _wrapped_by(value):
+            return self._describe(wrapped)
         return digest(captured_keys([lambda: value]))
 
     def _each(self, items: Iterable[tuple[object, object]]) -> Json:
@@ -114,7 +122,7 @@ class Outline:
         lasting = (
             (name, value)
             for name, value in reads.items()
-            if isinstance(value, Runnable) or name.rpartition(".")[2] not in changed
+            if isinstance(value, Runnable) or name not in changed
         )
         return code | {"reads": self._each(lasting)}
 
@@ -139,6 +147,8 @@ class Outline:
         if issubclass(kind, BaseModel) and not is_a_librarys(kind):
             for name, field in kind.model_fields.items():
                 members[name] = [field.default, field.description]
+        if not is_a_librarys(kind):
+            members |= _told_to_a_model(kind)
         return {"name": kind.__name__, "members": self._each(members.items())}
 
 
@@ -156,18 +166,49 @@ def _is_constant(value: object) -> bool:
 
 
 def _globals_of(function: Any) -> Json:
-    """Without libraries' clients and connections, which are new in each process."""
     scope = getattr(function, "__globals__", {})
     named = {name: scope[name] for name in sorted(globals_in(function) & scope.keys())}
-    return {
-        name: value
-        for name, value in named.items()
-        if isinstance(value, Runnable) or not is_installed(type(value))
-    }
+    return {name: value for name, value in named.items() if not _is_of_this_process(value)}
 
 
-def _changed_by(function: Any) -> set[object]:
-    """The names of the logs, counts and caches that it keeps, as in `calls.append(…)`."""
+def _is_of_this_process(value: object) -> bool:
+    """Whether it is the environment, or a library's client or connection."""
+    kind = type(value)
+    is_data = isinstance(value, Runnable | BaseMessage | type) or hasattr(kind, "__array__")
+    if is_data or is_ours(kind) or _wrapped_by(value):
+        return False
+    return value is os.environ or is_installed(kind)
+
+
+def _wrapped_by(value: object) -> Callable[..., object] | None:
+    """The function behind a decorator that makes an object of it, such as `@task` or `@cache`."""
+    wrapped = inspect.getattr_static(value, "__wrapped__", None)
+    return wrapped if callable(wrapped) else None
+
+
+def _told_to_a_model(kind: type) -> Json:
+    """What a schema for structured output says in its docstring and in its fields' types."""
+    hints: Json = {}
+    if issubclass(kind, BaseModel):
+        hints = {name: field.annotation for name, field in kind.model_fields.items()}
+    elif is_typeddict(kind):
+        with suppress(NameError):  # a type that is imported only for a type checker
+            hints = get_type_hints(kind, include_extras=True)
+    else:
+        return {}
+    told = {f"type of {name}": _texts_in(hint) for name, hint in hints.items()}
+    return {name: each for name, each in (told | {"__doc__": kind.__doc__}).items() if each}
+
+
+def _texts_in(hint: object) -> list[object]:
+    """Its descriptions and choices, and the user's own classes, which may have more."""
+    if isinstance(hint, str) or (inspect.isclass(hint) and not is_a_librarys(hint)):
+        return [hint]
+    return [text for part in get_args(hint) for text in _texts_in(part)]
+
+
+def _changed_by(function: Any) -> set[str]:
+    """The logs, counts and caches that it keeps: `self` and `self.calls` in `self.calls.pop()`."""
     if not hasattr(function, "__code__"):
         return set()
     # The instructions for `self.calls.append` or `cache[key] =` start at one place in the source.
@@ -175,13 +216,12 @@ def _changed_by(function: Any) -> set[object]:
     for step in dis.get_instructions(function):
         if step.positions and step.positions.col_offset is not None:
             places[step.positions.lineno, step.positions.col_offset].append(step)
-    return {
-        step.argval
-        for steps in places.values()
-        if any(each.opname in _STORING or each.argval in _CHANGING for each in steps)
-        for step in steps
-        if isinstance(step.argval, str)
-    }
+    changed: set[str] = set()
+    for steps in places.values():
+        if any(each.opname in _STORING or each.argval in _CHANGING for each in steps):
+            names = dict.fromkeys(step.argval for step in steps if isinstance(step.argval, str))
+            changed.update(accumulate(names, "{}.{}".format))
+    return changed
 
 
 def _has_parts(value: object) -> bool:

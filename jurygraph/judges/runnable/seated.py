@@ -1,6 +1,7 @@
 """What a graph or a runnable in a seat is given, and how its ruling is read."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import is_dataclass
 from typing import Any
 
@@ -20,6 +21,7 @@ from jurygraph.judges.runnable.outline import Outline, is_a_model
 from jurygraph.models.resolving import innermost
 from jurygraph.runtime.bridge import current_bridge
 from jurygraph.runtime.context import CallSite
+from jurygraph.runtime.resumable import Resumable
 from jurygraph.runtime.user_code import call
 
 _RULING = "verdict"
@@ -43,7 +45,8 @@ class SeatedRunnable:
         outline = Outline(runnable)
         graphs = [part for part in outline.runnables if isinstance(part, Pregel)]
         for graph in graphs:
-            _check_compiled(graph)
+            _check_compiled(graph, is_a_part=graph is not runnable)
+            _check_defaults(graph)
         self.code, self.functions = outline.code, outline.functions
         self.words = {*(self._takes or ()), *(w for f in self.functions for w in words_in(f))}
         self.graph = next((each for each in graphs if isinstance(each, CompiledStateGraph)), None)
@@ -120,10 +123,12 @@ def _check_output(step: Runnable[Any, Any]) -> None:
         )
 
 
-def _check_compiled(graph: Pregel[Any, Any, Any, Any]) -> None:
-    if graph.checkpointer is True:
+def _check_compiled(graph: Pregel[Any, Any, Any, Any], *, is_a_part: bool) -> None:
+    # The seated graph itself runs without its checkpointer, and ours clear their own threads.
+    keeps_threads = graph.checkpointer and is_a_part and not isinstance(graph, Resumable)
+    if graph.checkpointer is True or keeps_threads:
         raise InputError(
-            "A graph with checkpointer=True would carry one case's verdict over to the next. "
+            "A graph with its own checkpointer would carry one case's verdict over to the next. "
             "Compile it without: it shares the jury's checkpointer."
         )
     if graph.interrupt_before_nodes or graph.interrupt_after_nodes:
@@ -131,6 +136,23 @@ def _check_compiled(graph: Pregel[Any, Any, Any, Any]) -> None:
             "A graph that stops at a breakpoint would rule with half its work done. Compile it "
             "without interrupt_before and interrupt_after, and call interrupt() in a node."
         )
+
+
+def _check_defaults(graph: Pregel[Any, Any, Any, Any]) -> None:
+    """A node that returns its whole state writes the defaults too."""
+    for schema in graph.builder.schemas if isinstance(graph, CompiledStateGraph) else ():
+        fields = getattr(schema, "model_fields", getattr(schema, "__dataclass_fields__", {}))
+        if _RULING in fields and _is_a_pass(default := fields[_RULING].default):
+            raise InputError(
+                f"{schema.__name__}.{_RULING} is {default!r:.40} by default, so a case could pass "
+                "without a ruling. Make its default None."
+            )
+
+
+def _is_a_pass(ruling: object) -> bool:
+    with suppress(Failure, InputError):
+        return _ruling_in({_RULING: ruling}).passed
+    return False
 
 
 def _is_only_async(part: Runnable[Any, Any]) -> bool:
@@ -148,7 +170,9 @@ def _ruling_in(output: Any) -> Judgment:
     """What a function judge may return, or a state that has that or a status as its `verdict`."""
     if isinstance(output, Judgment):
         return output
-    if isinstance(output, BaseModel) or is_dataclass(output):
+    if isinstance(output, BaseModel):  # a default stands where the model said nothing
+        output = {key: value for key, value in output if key in output.model_fields_set}
+    elif is_dataclass(output):
         output = vars(output)
     if not isinstance(output, Mapping):
         return to_judgment(output)
