@@ -21,6 +21,7 @@ from jurygraph.judges.function import code_of, graph_in
 from jurygraph.judges.human import HumanJudge
 from jurygraph.juries.hearing import Hearing
 from jurygraph.juries.race import Race, cast_before_a_resume, step_of
+from jurygraph.juries.recounting import RELAYED
 from jurygraph.juries.seats import identify
 from jurygraph.juries.state import VoteState
 from jurygraph.runtime import telemetry
@@ -149,6 +150,8 @@ class Seat:
             if in_flight is None or outer.seat:  # a judge may catch its own jury's fault
                 raise
             raise await in_flight.drain(error) from None
+        if "individual" in vote:
+            vote["metadata"] = {**vote["metadata"], RELAYED: True}
         return {**vote, "judge": self.name}
 
     async def _remembered_vote(self, site: CallSite, case: Case, *, is_inner: bool) -> Json:

@@ -16,6 +16,9 @@ from jurygraph.voting.rules import Rules
 NOT_ASKED = "not_asked"
 """The kind of error of a recount whose outcome depends on a vote that was never cast."""
 
+RELAYED = "relayed"
+"""In the metadata of a verdict that a judge's code returned. It may be about another case."""
+
 
 @runtime_checkable
 class Recountable(Protocol):
@@ -116,7 +119,7 @@ class Recount:
             if seat not in cast:
                 continue
             vote = cast[seat]
-            if seat in self._nested and isinstance(vote, Verdict):
+            if seat in self._nested and isinstance(vote, Verdict) and RELAYED not in vote.metadata:
                 vote, wanted = self._nested[seat]._count(vote, metadata)
                 if wanted:
                     wanted_inside[seat] = wanted

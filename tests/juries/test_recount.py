@@ -249,3 +249,12 @@ def test_a_results_file_in_format_1_is_recounted_with_its_labels():
     assert list(Jury(judges).recount(old)) == list(old)
     again = Cascade(judges).recount(old)
     assert (again.passed, again.usage.calls, again.label_count) == (12, 36, 24)
+
+
+def test_a_verdict_that_a_function_returned_is_no_nested_jurys():
+    inner = Jury({"a": lambda case: case.output == "Paris"})
+    trimming = Jury({"in": lambda case: inner.vote({"output": case.output[:5]})})
+    verdict = trimming.vote({"output": "Paris, Texas"})
+    assert trimming.recount(verdict) == verdict
+    with pytest.raises(InputError, match="'in' has changed"):
+        Jury({"in": inner}).recount(verdict)
