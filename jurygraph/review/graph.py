@@ -13,7 +13,7 @@ from langgraph.types import StateUpdate
 from typing_extensions import TypedDict  # pydantic can't describe typing's before Python 3.12
 
 from jurygraph.core.checks import NonBlank, Positive, checked
-from jurygraph.core.errors import Failure, Incomplete, RefusedResume, StoreFault
+from jurygraph.core.errors import Failure, Incomplete, InputError, RefusedResume, StoreFault
 from jurygraph.core.judgment import spent_on
 from jurygraph.core.values import Json, fix_surrogates
 from jurygraph.judges.agent.toolbox import ToolLike
@@ -205,6 +205,11 @@ def _is_unjudged(answer: str, rounds: list[Json]) -> bool:
 
 def _to_judge_again(state: Json, edits: Json) -> StateUpdate | None:
     """An answer or a case that was edited by hand goes to the panel, like any other draft."""
+    if edits.get("answer") and not state.get("stamp"):
+        raise InputError(
+            "This review hasn't begun, so the author's draft would replace the answer. Edit it "
+            "later, or judge it with a Jury."
+        )
     if not (state.get("stamp") and edits.keys() & {"answer", "case"}):
         return None
     new = state | edits

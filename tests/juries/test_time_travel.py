@@ -6,7 +6,7 @@ from langgraph.graph import StateGraph
 from langgraph.types import Command
 from typing_extensions import TypedDict
 
-from jurygraph import Cascade, HumanJudge, InputError, Jury, Review
+from jurygraph import Cascade, HumanJudge, InputError, Judgment, Jury, Review
 from jurygraph.testing import ScriptedModel
 from tests.votes import run
 
@@ -170,3 +170,63 @@ def test_a_persons_approval_is_not_taken_for_an_edited_answer():
     graph.update_state(THREAD, {"answer": "bad"})
     [asked] = graph.invoke(Command(resume=True), THREAD)["__interrupt__"]
     assert asked.value["case"]["output"] == "bad"
+
+
+@pytest.mark.parametrize("kind", GRAPHS)
+def test_an_update_may_be_a_command(kind):
+    make, old, new, status = GRAPHS[kind]
+    graph = make().compile(InMemorySaver())
+    graph.invoke(old, THREAD)
+    graph.update_state(THREAD, Command(update=new))
+    assert status_in(graph.get_state(THREAD).values) is None
+    assert status_in(graph.invoke(None, THREAD)) == status
+
+
+@pytest.mark.parametrize(
+    ("kind", "edit", "last", "at_once", "resumed"),
+    [
+        ("jury", {}, "verdict", "pass", "pass"),
+        ("jury", BAD, "verdict", None, "fail"),
+        ("review", {}, "result", "approved", "approved"),
+        ("review", {"request": "bad"}, "result", None, "rejected"),
+        ("review", {"answer": "bad"}, "result", None, "rejected"),
+    ],
+)
+def test_a_copy_in_another_thread_keeps_its_result_unless_it_was_edited(
+    kind, edit, last, at_once, resumed
+):
+    make, old, *_ = GRAPHS[kind]
+    graph, other = make().compile(InMemorySaver()), {"configurable": {"thread_id": "2"}}
+    graph.invoke(old, THREAD)
+    graph.update_state(other, graph.get_state(THREAD).values | edit, as_node=last)
+    assert status_in(graph.get_state(other).values) == at_once
+    assert status_in(graph.invoke(None, other)) == resumed
+
+
+OBJECTION = {"votes": {"a": Judgment(judge="a", passed=False).to_dict()}}
+
+
+@pytest.mark.parametrize("edit", [OBJECTION, {"output": "bad"}])
+def test_an_edit_that_would_leave_an_old_verdict_standing_is_refused(edit):
+    graph = pair().compile(InMemorySaver())
+    graph.invoke(GOOD, THREAD)
+    with pytest.raises(InputError, match="has ended"):
+        graph.update_state(THREAD, edit)
+
+
+def test_a_vote_that_is_edited_before_the_count_is_counted():
+    graph = pair().compile(InMemorySaver())
+    end, before_the_count, *_ = history_of(graph, GOOD)
+    seat = graph.get_state(graph.get_state(before_the_count).parent_config).next[0]
+    for step in (end, before_the_count):
+        fork = graph.update_state(step, OBJECTION, as_node=seat)
+        assert status_in(graph.invoke(None, fork)) == "fail"
+
+
+def test_an_answer_that_the_author_would_overwrite_is_refused():
+    graph, both = review().compile(InMemorySaver()), {"request": "good", "answer": "bad"}
+    with pytest.raises(InputError, match="hasn't begun"):
+        graph.update_state(THREAD, both)
+    graph.invoke({"request": "other"}, THREAD)
+    with pytest.raises(InputError, match="would be lost"):
+        graph.update_state(THREAD, both)
