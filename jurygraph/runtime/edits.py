@@ -14,12 +14,12 @@ from langgraph.types import Command, StateUpdate
 
 from jurygraph.core.errors import InputError
 from jurygraph.core.values import Json
-from jurygraph.runtime.internals import update_of
+from jurygraph.runtime.internals import LEADS_TO, update_of
 from jurygraph.runtime.stamps import Stamp
 
 Supersteps = Sequence[Sequence[StateUpdate]]
 
-_BEFORE_A_PANEL = {"branch:to:roster", "branch:to:panel"}
+_BEFORE_A_PANEL = {LEADS_TO.format(node) for node in ("roster", "panel")}
 """A review's checkpoint has one of these channels if its judges are the next to read its answer."""
 
 

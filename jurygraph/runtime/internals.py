@@ -31,6 +31,9 @@ RESUME = _constants.RESUME
 ERROR = _constants.ERROR
 NO_TASK = _constants.NULL_TASK_ID
 
+LEADS_TO = "branch:to:{}"
+"""The channel that a checkpoint has if the node of this name is the next to run."""
+
 
 def configurable_of(graph: Graph, config: RunnableConfig) -> dict[str, Any]:
     """What the graph would run with: the enclosing node's values, its own, and these."""

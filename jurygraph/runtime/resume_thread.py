@@ -21,6 +21,7 @@ from jurygraph.runtime.checkpoints import (
     values_of,
     written,
 )
+from jurygraph.runtime.edits import check_command
 from jurygraph.runtime.stamps import STANDING_KEY, Stamp, Standing
 
 
@@ -37,6 +38,7 @@ async def input_to_resume_with(
         return given
     saved = await stamp.to_resume_from(checkpoints, saved, config)
     state, command = values_of(saved), given or Command()
+    check_command(command, state, stamp)
     update = internals.update_of(command)
     if edited := stamp.after_edits([*await checkpoints.since_last_step(saved), update]):
         return edited

@@ -157,11 +157,16 @@ def test_a_reviews_edited_answer_is_judged(way):
 
 def test_a_command_cant_slip_an_answer_past_the_panel():
     graph = review().compile(InMemorySaver())
-    before_the_result = history_of(graph, {"request": "good"})[1]
+    edit = Command(update={"answer": "bad"})
+    history = history_of(graph, {"request": "good"})
+    for step in history:
+        if graph.get_state(step).next in [("roster",), ("panel",)]:
+            assert status_in(graph.invoke(edit, step)) == "rejected"
+        else:
+            with pytest.raises(InputError, match=r"no judge would see|hasn't begun"):
+                graph.invoke(edit, step)
     with pytest.raises(InputError, match="no judge has seen it"):
-        graph.invoke(Command(update={"answer": "bad"}), before_the_result)
-    graph.update_state(THREAD, {"answer": "bad"})
-    assert status_in(graph.invoke(None, THREAD)) == "rejected"
+        graph.invoke(Command(update=edit.update, goto="result"), history[0])
 
 
 def test_a_persons_approval_is_not_taken_for_an_edited_answer():
@@ -212,6 +217,8 @@ def test_an_edit_that_would_leave_an_old_verdict_standing_is_refused(edit):
     graph.invoke(GOOD, THREAD)
     with pytest.raises(InputError, match="has ended"):
         graph.update_state(THREAD, edit)
+    with pytest.raises(InputError, match="has ended"):
+        graph.invoke(Command(update=edit), THREAD)
 
 
 def test_a_vote_that_is_edited_before_the_count_is_counted():
