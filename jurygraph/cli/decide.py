@@ -173,12 +173,14 @@ def _read_own_files(
     for each in given:
         persona, _, file = each.partition("=")
         if not (file and jurors.count(persona) == 1):
-            problem = f"{each!r} must be PERSONA=FILE, for the persona of one --juror"
+            problem = f"{each!r} must be PERSONA=FILE, for one --juror of {jurors}"
             raise typer.BadParameter(problem, param_hint="--evidence-for")
         for place in filter(None, shared):
             is_inside = Path(file).resolve().is_relative_to(Path(place).resolve())
             if file == place or (is_inside and file != "-"):
-                problem = f"every juror could read {file}, through {place}. Move it, or share it"
+                problem = (
+                    f"{file} is in {place!r}, which all jurors see. Move it, or use --evidence"
+                )
                 raise typer.BadParameter(problem, param_hint="--evidence-for")
         files.setdefault(persona, []).append(file)
     return files

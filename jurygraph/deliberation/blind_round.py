@@ -59,7 +59,7 @@ async def _give_opinion(state: _BlindView, step: Step, seat: int) -> Juror:
     frame, juror = Frame.of(state["frame"]), Juror.of(state["panel"][seat - 1])
     setup, quotes = step.setup, step.checks_quotes(frame)
     messages = opinion_prompt(frame, juror, setup.lenses, quotes=quotes, tools=setup.investigates)
-    form, investigation = opinion_form(frame, quotes=quotes), Investigation(step, juror)
+    form, investigation = opinion_form(frame, quotes=quotes), Investigation(step, frame, juror)
     try:
         if setup.investigates:
             opinion, usage, model = await investigation.run(messages, form)

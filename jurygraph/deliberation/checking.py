@@ -1,7 +1,8 @@
 """What code checks in a juror's words: its quotations, and whether its flip is earned."""
 
+import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from jurygraph.deliberation.ballots import is_filler
 from jurygraph.deliberation.passages import tokens_of
@@ -42,7 +43,8 @@ def checked_response(
     if response.choice == juror.stances[-1].choice:
         return checked.model_copy(update={"cited": cited})
     new_quote = _new_quote(response, cited, frame, juror, others)
-    is_sound = any(cited in position.points and not position.invented for position in others)
+    makers = [position for position in others if cited in position.points]
+    is_sound = bool(makers) and not any(position.invented for position in makers)
     earned = new_quote is not None or (is_sound and not is_filler(response.reason))
     return checked.model_copy(update={"cited": cited, "earned": earned, "new_quote": new_quote})
 
@@ -80,6 +82,16 @@ def _with_quotes_checked(
     has_invented = still_stands or any(quote.source is None for quote in quotes)
     grade = "D" if has_invented else response.grade
     return response.model_copy(update={"quotes": quotes, "grade": grade})
+
+
+def invented_in(prose: Iterable[str], frame: Frame, jurors: Sequence[Juror]) -> list[str]:
+    """What the foreman quotes, though no source and no juror has those words."""
+    sources = [source for juror in jurors for source in sources_of(frame, juror)]
+    said = [_framing(frame, juror) for juror in jurors]
+    for stance in (stance for juror in jurors for stance in juror.stances):
+        said.append(json.dumps(stance.to_dict(), ensure_ascii=False))
+    quotes = check_quotes([], prose, sources, "\n".join(said))
+    return [quote.text for quote in quotes if quote.source is None]
 
 
 def _framing(frame: Frame, juror: Juror) -> str:

@@ -204,7 +204,7 @@ def _read_quotes(listed: object) -> list[Quote]:
         each.get("text") or each.get("quote") if isinstance(each, dict) else each
         for each in _listed(listed)
     ]
-    return [Quote(text=text) for text in _lines(texts)[:8]]
+    return [Quote(text=str(text)) for text in texts if _said(text)][:8]
 
 
 def _read_stance(fields: Fields, frame: Frame, quotes: bool) -> Fields:

@@ -1,5 +1,6 @@
 """A juror's own tool loop in the blind round. Each finished call is kept for a resume."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,16 +10,18 @@ from langchain_core.tools import BaseTool
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 
-from jurygraph.core.errors import Failure, SetupError
+from jurygraph.core.errors import Failure, InputError, SetupError
 from jurygraph.core.judgment import Usage, spent_on
 from jurygraph.core.redact import redact
 from jurygraph.core.values import digest, plain
 from jurygraph.deliberation.forms import unbounded
 from jurygraph.deliberation.prompts import GIVE_OPINION
-from jurygraph.deliberation.record import Juror, Lookup, Opinion
+from jurygraph.deliberation.record import Frame, Juror, Lookup, Opinion
 from jurygraph.deliberation.step import Step, naming
 from jurygraph.judges.agent.inquiry import Ending, Inquiry, Trail
-from jurygraph.judges.agent.toolbox import MOST_SHOWN, clipped, use
+from jurygraph.judges.agent.toolbox import MOST_SHOWN, by_name, clipped, use
+from jurygraph.judges.workspace.paths import read_workspace
+from jurygraph.judges.workspace.tools import file_tools
 from jurygraph.models.caching import Answer
 from jurygraph.models.fallbacks import Handover
 from jurygraph.models.limiting import in_turn
@@ -32,11 +35,18 @@ from jurygraph.runtime.nodes import ambient
 from jurygraph.runtime.notes import Notes
 
 _TOOL_TIMEOUT = 120.0
+# A decision as Markdown, as JSON, and as HTML in a page or a notebook.
+_SAVED_DECISION = re.compile(
+    r"\*\*Decision:\*\* .{1,500}\r?\n- \*\*Confidence:\*\* [A-Z]+"
+    r'|"bandwagon_suspect\\?": ?(?:true|false)|jg-words\\?">Blind vote<'
+)
+_SHORTEST_TELLTALE = 20
 
 
 @dataclass
 class Investigation:
     step: Step
+    frame: Frame
     juror: Juror
     trail: Trail = field(default_factory=Trail)
 
@@ -50,7 +60,7 @@ class Investigation:
 
     async def run(self, messages: Sequence[BaseMessage], form: Form[Opinion]) -> Answer[Opinion]:
         step, messages = self.step, self.step.with_pictures(messages)
-        tools = await in_thread(step.setup.tools_in, step.workspace)
+        tools = await in_thread(self._tools)
         site = await _keeping(step.site_of(self.juror.name))
         # After a try that came to no opinion, its kept replies would only lead there again.
         tries_key = _key(site, "tries", [each.text for each in messages])
@@ -77,6 +87,25 @@ class Investigation:
             kind = "no_ruling" if failure.kind == "too_long" and self.trail.calls else failure.kind
             raise Failure(kind, failure.message, usage=spent) from None
         return answer._replace(usage=self.trail.usage + answer.usage)
+
+    def _tools(self) -> dict[str, BaseTool]:
+        own = dict(self.step.setup.tools)
+        if self.step.workspace is None:
+            return own
+        try:
+            return by_name(file_tools(read_workspace(self.step.workspace), self._is_withheld)) | own
+        except InputError as error:
+            raise Failure("no_workspace", str(error)) from None
+
+    def _is_withheld(self, text: str) -> bool:
+        """Whether a file would show earlier votes, or what only another juror is to see."""
+        if self.step.setup.seat:  # or the work that is judged could hide a file from its judges
+            return False
+        others = (name for name in self.frame.private if name not in self.juror.evidence)
+        pieces = [" ".join(self.frame.evidence[name].split()) for name in others]
+        flat = " ".join(text.split()) if pieces else ""
+        is_anothers = any(len(each) >= _SHORTEST_TELLTALE and each in flat for each in pieces)
+        return is_anothers or bool(_SAVED_DECISION.search(text))
 
     async def _use(
         self, site: CallSite, tools: Mapping[str, BaseTool], call: ToolCall

@@ -9,12 +9,12 @@ import regex
 from jurygraph.judges.text.lengths import UNSPACED
 from jurygraph.judges.text.matching import canonical
 
-# Spacing, quotation marks, emphasis and sentence punctuation are no tokens. Signs and other
+# Spacing, quotation marks, emphasis, sentence punctuation and "the" are no tokens. Signs and other
 # symbols are, and a match never begins or ends inside a word or a number: 7% is not in 17%.
 _TOKEN = regex.compile(
-    r"(?V1)(?:(?<!\w)[-+]?\.?)?\d+(?:[.:]\d+|,\d{3}\b)*"
+    r"(?V1)\b(?i:the)\b(*SKIP)(*FAIL)|(?:(?<!\w)[-+]?\.?)?\d+(?:[.:]\d+|,\d{3}\b)*"
     rf"|{UNSPACED}|[\w--\d--{UNSPACED}]+(?:'\p{{L}}+)*"
-    r"|[^\s\p{Quotation_Mark}\p{Cf}`*#|\\.,:;•、。\uff0c]"
+    r"|[^\s\p{Quotation_Mark}\p{Cf}`*#|\[\]\\.,:;•、。\uff0c]"
 )
 _ALIKE = str.maketrans({"\u2019": "'"} | dict.fromkeys("\u2010\u2011\u2013\u2014\u2212", "-"))
 _LAYOUT = re.compile(
@@ -24,8 +24,10 @@ _LAYOUT = re.compile(
 _ELLIPSIS = re.compile(r"[\[(]?(?:…|\.{3,}|\. \. \.)[\])]?")
 _LONGEST_GAP = 600
 # What an excerpt may not leave out, as it would turn the meaning.
-_BEFORE = re.compile(r"(?i)(?:(?:\b(?:no|not|never)|\w+n't)\s+)?(?:\w+[-,])*\Z")
-_AFTER = re.compile(r"(?:-\w+|,\d+)*")
+_BEFORE = re.compile(
+    r"(?i)(?:(?:\b(?:no|not|never)|\w+n't)\s+(?:\w+\s+){0,2}|\bthe\s+)?(?:\w+[-,])*\[?\Z"
+)
+_AFTER = re.compile(r"(?:-\w+|,\d+)*\]*")
 
 
 def tokens_of(text: str) -> list[str]:

@@ -13,14 +13,17 @@ from jurygraph.judges.text.lengths import measure
 _IN_MARKS = re.compile(
     r'(?<!\w)"([^"]+)"(?!\w)|[“„]([^“”„]+)[”“]|«([^«»]+)»|「([^「」]+)」'
     r"|(?<!\w)['\u2018](?!\d\ds)((?:[^'\u2018\u2019]|(?<=\w)['\u2019](?=\w))+)['\u2019](?!\w)"
+    r"|(?i:says|said|reads|shows|states):? `([^`]+)`"
     r"|(?i:checked quot\w+[^:]{0,10}from) [^:]{1,80}: (.+)"  # which is how we show a real one
 )
+_MOST_LINES = 10
 _FEWEST_WORDS_IN_MARKS = 4
 """Fewer are as often a name or irony as a quotation."""
 # 'Nothing says "…"', 'it should say "…"' and 'the "…" plan' claim no source for the words.
 _NO_CLAIM = re.compile(
     r"(?i)(?:\b(?:no|not|never|nothing|nowhere|without|should|would|could|might|will|if|like"
-    r"|such as|run|try)\b|n't\b)(?:\s+[^\s.,:;]+){0,4}\s*\Z|\b(?:the|an?|this)\s+\Z"
+    r"|such as|run|try|(?:search|look)\w* for)\b|n't\b)(?:\s+[^\s.,:;]+){0,4}\s*\Z|"
+    r"\b(?:the|this|an?(?:\s+\w+)?)\s+\Z"
 )
 _PLACE = r"evidence_\d+|lines? \d+(?:-\d+)?|[\w/.-]{1,200}\.\w+(?::\d+)?"
 _HIT = re.compile(r"(?m)^(?!No line )(.+?):\d+: (.*)")
@@ -70,7 +73,7 @@ def check_quotes(
 
     To repeat `other_words`, such as the question or an argument, is no quotation of evidence.
     """
-    passages = [(quote.text, True) for quote in listed]
+    passages = [(line, True) for quote in listed for line in _lines_of(quote.text, sources)]
     for text in prose:
         for hit in _IN_MARKS.finditer(text):
             passage, before = hit[hit.lastindex or 0], text[max(hit.start() - 60, 0) : hit.start()]
@@ -85,6 +88,13 @@ def check_quotes(
             shown = Quote(text=redact(quote.text), source=quote.source)
             quotes.setdefault(tuple(tokens_of(quote.text)), shown)
     return list(quotes.values())
+
+
+def _lines_of(passage: str, sources: Sequence[Source]) -> list[str]:
+    """The passage as one line. Or else each of its lines, as they may come from all over a log."""
+    whole, *lines = (" ".join(each.split()) for each in [passage, *passage.splitlines()])
+    is_found = len(lines) == 1 or any(source.text.find(whole) for source in sources)
+    return [whole] if is_found else lines[:_MOST_LINES]
 
 
 def _look_up(passage: str, sources: Sequence[Source]) -> Quote | None:
@@ -103,8 +113,9 @@ def _readings(passage: str, sources: Sequence[Source]) -> list[str]:
     """The passage without the name of its source, which models like to add, and then as it is."""
     place = "|".join([*{re.escape(source.name) for source in sources}, _PLACE])
     places = rf"(?:(?:{place})[ ,:]*){{1,2}}"
-    label = rf"(?i)^(?:\[{places}\]|{places}:)\s+|\s+(?:[(\[]{places}[)\]]|[-\u2014] {places})\.?$"
-    return list(dict.fromkeys([re.sub(label, "", passage), passage]))
+    before = rf"^(?:\[{places}\]|(?:in |from )?{places}:)\s+"
+    after = rf"\s+(?:[(\[]{places}[)\]]|[-\u2014] {places})\.?$"
+    return list(dict.fromkeys([re.sub(f"(?i){before}|{after}", "", passage), passage]))
 
 
 def holds(texts: Iterable[str | None], passage: str) -> bool:

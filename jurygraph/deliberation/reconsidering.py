@@ -24,7 +24,12 @@ def request_again(
     if decision:
         seen = decision["record"]["frame"]["evidence"]
         new = [name for name, text in merged.items() if seen.get(name) != text]
-        earlier = Earlier(choice=decision["choice"], confidence=decision["confidence"], added=new)
+        earlier = Earlier(
+            choice=decision["choice"],
+            confidence=decision["confidence"],
+            lookups=sum(len(juror.get("lookups", ())) for juror in decision["record"]["jurors"]),
+            added=new,
+        )
     basis = Basis(
         **frame.model_dump(include={"question", "leading", "clarification", "reading"}),
         earlier=earlier,

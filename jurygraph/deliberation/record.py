@@ -20,10 +20,12 @@ def _is_empty(value: object) -> bool:
 
 
 class Earlier(Value):
-    """The decision that is being reconsidered, and the names of the evidence `added` since."""
+    """The decision that is being reconsidered, with how many `lookups` its jurors made, and the
+    names of the evidence `added` since."""
 
     choice: Text
     confidence: Confidence
+    lookups: int
     added: list[Text]
 
 

@@ -125,7 +125,10 @@ def _read_evidence(given: object) -> dict[str, str]:
         raise InputError(f"Give at most {MAX_PIECES} pieces of evidence, not {len(given)}.")
     for name, piece in given.items():
         if not isinstance(piece, str):
-            raise InputError(f"The evidence {name!r:.60} must be a string, not {piece!r:.60}.")
+            raise InputError(
+                f"The evidence {name!r:.60} must be a string, not {piece!r:.60}. For a file, pass "
+                "its content."
+            )
     evidence = {fix_surrogates(str(name)): fix_surrogates(piece) for name, piece in given.items()}
     if len(evidence) < len(given):
         raise InputError("Two pieces of evidence have the same name as text. Rename one.")

@@ -8,15 +8,13 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
-from jurygraph.core.errors import Failure, InputError
+from jurygraph.core.errors import InputError
 from jurygraph.core.values import Json, digest
 from jurygraph.deliberation import prompts
 from jurygraph.deliberation.reconsidering import request_after_edits
 from jurygraph.deliberation.request import INPUTS, Basis, Request, read_request
 from jurygraph.deliberation.rules import MAX_ROUNDS
 from jurygraph.deliberation.seating import Profile, read_jurors
-from jurygraph.judges.agent.toolbox import by_name
-from jurygraph.judges.workspace.tools import workspace_tools
 from jurygraph.models.calling import Model
 from jurygraph.runtime.stamps import Stamp
 
@@ -58,12 +56,6 @@ class Setup:
     def workspace_for(self, state: Mapping[str, Any]) -> str | None:
         """Only a case may name a workspace. A served graph's client must not."""
         return (state.get("workspace") if self.seat else None) or self.workspace
-
-    def tools_in(self, workspace: str | None) -> dict[str, BaseTool]:
-        try:
-            return by_name(workspace_tools(workspace) if workspace else ()) | dict(self.tools)
-        except InputError as error:
-            raise Failure("no_workspace", str(error)) from None
 
     def jurors_for(self, request: Request) -> Sequence[Profile]:
         """The caller's own, or else those of the decision that is reconsidered, if any."""

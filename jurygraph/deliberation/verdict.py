@@ -8,6 +8,7 @@ from langchain_core.messages import BaseMessage
 from jurygraph.core.errors import Failure, SetupError
 from jurygraph.core.judgment import Usage, spent_on
 from jurygraph.core.values import Json, digest
+from jurygraph.deliberation.checking import invented_in
 from jurygraph.deliberation.forms import WORDING_FORM, Wording
 from jurygraph.deliberation.positions import masker, position_of
 from jurygraph.deliberation.prompts import wording_prompt
@@ -16,6 +17,7 @@ from jurygraph.deliberation.rules import votes_of
 from jurygraph.deliberation.state import State
 from jurygraph.deliberation.step import Step
 from jurygraph.deliberation.tally import Tally, tally
+from jurygraph.runtime.bridge import in_thread
 
 
 async def count(state: State, step: Step) -> State:
@@ -46,6 +48,10 @@ async def verdict(state: State, step: Step) -> State:
         messages = _prompt(record, voters, better_question)
         written, usage, _ = await step.ask_foreman(messages, WORDING_FORM)
         wording |= written
+        if step.checks_quotes(frame):
+            prose = [*written["reasons"], written.get("dissent") or ""]
+            invented = await in_thread(invented_in, prose, frame, jurors)
+            caveats += [f'The write-up quotes words that are in no source: "{x}"' for x in invented]
     except (Failure, SetupError) as error:  # not even a spent quota is worth a finished vote
         usage = spent_on(error)
         caveats.append(f"This is in the jurors' own words, as writing it up failed: {error}")
@@ -86,6 +92,9 @@ def _caveats(record: Record, doubters: int, *, is_pivot: bool) -> list[str]:
         caveats.append(f"{said}, so this is only the least bad option." if is_pivot else f"{said}.")
     if record.frame.reading:
         caveats.append(f"The question was ambiguous, and was read as: {record.frame.reading}")
+    earlier, has_looked = record.frame.earlier, any(juror.lookups for juror in record.jurors)
+    if earlier and earlier.lookups and not has_looked:
+        caveats.append("The earlier decision rested on tools' results, and this one on none.")
     caveats += record.tally.notes
     for juror in record.jurors:
         quotes = [quote for stance in juror.stances for quote in stance.quotes]

@@ -91,6 +91,7 @@ def test_joining_the_majority_for_anything_but_news_is_still_suspect(jurors, res
                 "It is safe.",
             ]
         },
+        {"arguments": ["The test says `B lost none of the writes`.", "It is safe."]},
         {"arguments": ["The test says “B lost none of the writes”.", "It is safe."]},
     ],
 )
@@ -137,6 +138,10 @@ It is _not_ <b>cheap</b> -- see [the bill](https://example.com/bill) for Z\\u00f
         ("[piece 1] lost 17% of its writes", True),
         ('evidence_1: "lost 17% of its writes"', True),
         ("notes.md:1: lost 17% of its writes", True),
+        ("In notes.md: lost 17% of its writes", True),
+        ("[old] cluster lost 17% of its writes and margin", True),
+        ("retries stop\nlost 17% of its writes", True),
+        ("retries stop\nlost 7% of its writes", False),
         ("line 1: lost 17% of its writes", True),
         ("The new one: lost 17% of its writes", False),
         ("the margin … lost 17%", False),
@@ -245,6 +250,8 @@ def test_the_others_are_shown_the_sources_own_words_and_no_secret(quote, shown):
     [
         'The "we can always migrate later" plan is costly.',
         'Nothing in the notes says "B is twice as fast".',
+        'I searched for "connection reset by peer" in vain.',
+        'It is a classic "at least once delivery" problem.',
         'We should run "make load test now" first.',
         'A 27" screen is as good as a 32" one.',
         "Since the '90s it has run our customers' systems.",
@@ -273,3 +280,20 @@ def test_a_judges_pictures_are_not_quoted_from_nor_shown_in_a_private_conversati
 
     assert "invented" not in vote("reference").reasoning
     assert vote("conversation").error.kind == "no_vision"
+
+
+def test_a_quotation_that_the_foreman_invents_is_named():
+    reasons = [f'The logs say "{FACT}".', 'One says "Point one of seat1".']
+    reasons.append('The logs say "nobody has ever complained".')
+    decision = decide(panel(["B", "B", KNOWS], verdict={"reasons": reasons}))
+    assert [each for each in decision.caveats if "write-up" in each] == [
+        'The write-up quotes words that are in no source: "nobody has ever complained"'
+    ]
+
+
+def test_an_inventors_argument_earns_no_flip_because_another_juror_made_it_too():
+    same = ["It is safe.", "It is cheap."]
+    blind = [{"choice": "A", "arguments": same}, "A", {"choice": "B", "arguments": same}]
+    blind[2]["quotes"] = ["B never loses a write"]
+    decision = decide(panel(blind, {2: [flip("B", cites="It is safe.")]}))
+    assert [each.earned for each in decision.record.tally.flips] == [False]

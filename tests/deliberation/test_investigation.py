@@ -1,5 +1,6 @@
 """Jurors with tools."""
 
+import json
 import os
 import re
 import subprocess
@@ -17,6 +18,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 
 from jurygraph import Case, Deliberation, Incomplete, InputError, Jury, SetupError, evaluate, load
+from jurygraph.reports.decision import markdown
 from tests.deliberation.panels import (
     DOWN,
     GIVEN,
@@ -25,6 +27,7 @@ from tests.deliberation.panels import (
     calling,
     citing,
     investigators,
+    panel,
     phase_of,
 )
 from tests.servers import PROVIDERS, Reply
@@ -111,6 +114,30 @@ def test_a_tools_echo_of_the_query_is_never_a_checked_quotation(result, quote, s
     model = investigators(steps, [{"choice": "A", "quotes": [quote]}, "A", "A"])
     decision = Deliberation(model, jurors=JURORS, tools=[logs]).decide("Which?", **GIVEN)
     assert [each.source for each in decision.record.jurors[0].opinion.quotes] == sources
+
+
+def test_no_juror_finds_earlier_votes_or_anothers_evidence_among_the_files(project):
+    memo = "The vendor told us in confidence\nthat the pool will shrink."
+    jurors = [*JURORS[:2], {"persona": "buyer", "evidence": "memo"}]
+    steps = [calling("search_files", text="Point one"), calling("read_file", path="memo.txt")]
+    model = investigators(dict.fromkeys((1, 2, 3), steps))
+    jury = Deliberation(model, jurors=jurors, workspace=project, rounds=0)
+    first = jury.decide("Which?", evidence={"memo": memo}, **GIVEN)
+    (project / "memo.txt").write_bytes(memo.replace("\n", "\r\n").encode())
+    (project / "saved.md").write_text(markdown(first))
+    (project / "saved.json").write_text(json.dumps(first.to_dict(), indent=1))
+    (project / "saved.ipynb").write_text(json.dumps(first._repr_html_().splitlines(), indent=1))
+    for juror in jury.decide("Which?", evidence={"memo": memo}, **GIVEN).record.jurors:
+        searched, read = juror.lookups
+        assert searched.result.startswith("No line")
+        assert ("in confidence" in read.result) == (juror.seat == 3)
+
+
+def test_reconsidering_without_the_tools_gets_a_caveat(project):
+    jury = Deliberation(investigators({1: SEARCH}), jurors=JURORS, workspace=project)
+    first = jury.decide("Which?", **GIVEN)
+    assert "tools' results" in str(Deliberation(panel()).reconsider(first).caveats)
+    assert "tools' results" not in str(jury.reconsider(first).caveats)
 
 
 def counting_tool(calls):

@@ -52,17 +52,24 @@ def workspace_tools(
 
     >>> workspace_tools(".", commands=["pytest -q"])
     """
-    files = _Files(read_workspace(root))
-    allowed = process.read_commands(commands)
-    tools = [_tool(each) for each in (files.list_files, files.read_file, files.search_files)]
-    return [*tools, _command_tool(files.root, allowed, timeout)] if allowed else tools
+    folder, allowed = read_workspace(root), process.read_commands(commands)
+    tools = file_tools(folder)
+    return [*tools, _command_tool(folder, allowed, timeout)] if allowed else tools
+
+
+def file_tools(
+    root: Path, is_withheld: Callable[[str], bool] = lambda text: False
+) -> list[BaseTool]:
+    """Those that list, read and search. `is_withheld` hides a file by its content."""
+    files = _Files(root, is_withheld)
+    return [_tool(each) for each in (files.list_files, files.read_file, files.search_files)]
 
 
 class _Files:
     """The docstrings of the public methods are what the model reads."""
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, is_withheld: Callable[[str], bool]) -> None:
+        self.root, self._is_withheld = root, is_withheld
 
     def list_files(self, path: Annotated[str, "A folder in the workspace."] = ".") -> str:
         """List the files in a folder of the workspace and below it, the nearest first."""
@@ -115,7 +122,7 @@ class _Files:
             except NotText:
                 binary.append(name)
                 continue
-            except Refused:  # a pipe or the like
+            except Refused:  # a pipe, or withheld
                 continue
             except (Failure, OSError):
                 unread += 1
@@ -146,7 +153,10 @@ class _Files:
 
     def _read(self, path: str, inodes: Inodes = private_inodes) -> Decoded:
         self._admit(path)
-        return read_text(self.root, path, inodes)
+        decoded = read_text(self.root, path, inodes)
+        if self._is_withheld(decoded.text):
+            raise Refused(f"{quote(path)} is withheld from you.")
+        return decoded
 
     def _walk(self, path: str) -> Iterator[tuple[str, bool]]:
         """Breadth first, so that one huge folder can't crowd out the files beside it."""
