@@ -84,6 +84,11 @@ class Change(Difference, Displayed):
         self.only_new = [rows[0].id for key, rows in new.cases.items() if key not in old.cases]
         self.unjudged = [rows[0].id for before, rows in self.pairs if lacks_ruling(before + rows)]
         self.changed_cases = [rows[0].id for before, rows in self.pairs if _differ(before, rows)]
+        self.crashed = [
+            rows[0].id
+            for key, rows in new.cases.items()
+            if _crash_rate(rows) > _crash_rate(old.cases.get(key, []))
+        ]
 
     @cached_property
     def judges(self) -> dict[str, Difference]:
@@ -161,23 +166,27 @@ class Change(Difference, Displayed):
 
         None if unjudged, missing or changed cases could tip it either way. Also in place of True
         unless the jury and the cases are known to be the same: a kinder jury would hide a drop.
+        Nor is it True if the task `crashed` on a case more often than in the old run.
         """
         check_drop(max_drop)
         least, most = self.drop()
         is_met = reaches(-Fraction(str(max_drop)), -most, -least)
         is_like_for_like = self.is_same_jury and self.paired_by != "row number"
-        return None if is_met and not is_like_for_like else is_met
+        return None if is_met and (self.crashed or not is_like_for_like) else is_met
 
     def gate(self, max_drop: float) -> Gate:
         least, most = (points(-float(each)) for each in self.drop())
         change = least if least == most else f"{most} to {least}"
-        facts = f"{change} points against {self.old.name}; allowed drop: {max_drop * 100:g}"
+        baseline = self.old.name + ("" if self.old.results.passed else ", which passed nothing")
+        facts = f"{change} points against {baseline}; allowed drop: {max_drop * 100:g}"
         doubt = "unjudged, missing or changed cases could tip it"
         if not self.is_same_jury:
             cause = "the juries differ" if self.juries_differ else "a file doesn't name its jury"
             doubt = f"{cause} (make the baseline again)"
         elif self.paired_by == "row number":
             doubt = "a file doesn't say what its cases were (make the baseline again)"
+        elif self.crashed:
+            doubt = f"the task newly crashed or timed out on {len(self.crashed):,} of the cases"
         return Gate(self.meets(max_drop), facts, doubt)
 
     def summary(self) -> Json:
@@ -186,6 +195,7 @@ class Change(Difference, Displayed):
         return {
             **super().summary(),
             **{name: getattr(self, name) for name in names.split()},
+            "crashed": self.crashed,
             "people": self.people and self.people.summary(),
             "judges": {seat: each.summary() for seat, each in self.judges.items()},
             "old": self.old.summary(),
@@ -204,6 +214,10 @@ def lacks_ruling(rows: list[Row]) -> bool:
 def _range(rows: list[Row]) -> tuple[Fraction, Fraction]:
     passed, judged = tries(map(_status, rows))
     return Fraction(passed, len(rows)), 1 - Fraction(judged - passed, len(rows))
+
+
+def _crash_rate(rows: list[Row]) -> float:
+    return sum(row.task_failed for row in rows) / len(rows) if rows else 0
 
 
 def _vote_of(seat: str) -> Callable[[Row], str | None]:

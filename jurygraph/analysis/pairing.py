@@ -10,6 +10,7 @@ from jurygraph.analysis.results import JudgedCases
 from jurygraph.core.errors import InputError
 from jurygraph.core.judgment import read_judgment
 from jurygraph.core.values import Json
+from jurygraph.datasets.results import Result
 from jurygraph.voting.comparisons import is_tie
 
 Votes = tuple[tuple[str, str], ...]
@@ -31,6 +32,7 @@ class Row(NamedTuple):
     status: str = "error"
     label: str | None = None
     votes: Votes = ()
+    task_failed: bool = False
 
     @classmethod
     def of(cls, at: int, row: Json) -> "Row":
@@ -47,6 +49,7 @@ class Row(NamedTuple):
             status=_counted_as(verdict),
             label=row["label"] and intern(row["label"]),
             votes=_shared(tuple(_votes(verdict))),
+            task_failed=verdict["status"] == "error" and Result.of(row).task_failed,
         )
 
 

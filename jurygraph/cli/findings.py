@@ -18,7 +18,9 @@ By = Annotated[
 ]
 Labels = Annotated[list[str] | None, Option(metavar="FILE", help="A file of people's labels.")]
 Out = Annotated[str | None, Option(metavar="FILE", help="Write the results, as .jsonl or .csv.")]
-Report = Annotated[str | None, Option(metavar="FILE", help="Write an HTML report.")]
+Report = Annotated[
+    str | None, Option(metavar="FILE", help="Write an HTML report, or .md for a pull request.")
+]
 NoCases = Annotated[
     bool, Option("--no-cases", help="Leave the cases' texts out of --out and --json.")
 ]
@@ -72,9 +74,8 @@ def apply_gates(wanted: Wanted, results: "Results", change: "Comparison | None" 
     results.gates = found
 
 
-def is_for_comparison(wanted: Wanted, option: str) -> bool:
-    is_markdown = str(wanted["files"][option]).lower().endswith(".md")
-    return option == "html" and is_markdown and bool(wanted.get("baseline"))
+def is_markdown(option: str, path: str) -> bool:
+    return option == "html" and path.lower().endswith((".md", ".markdown"))
 
 
 def save_files(wanted: Wanted, results: "Results", change: "Comparison | None" = None) -> None:
@@ -84,11 +85,21 @@ def save_files(wanted: Wanted, results: "Results", change: "Comparison | None" =
             continue
         if option == "out":
             results.save(path, cases=not wanted.get("no_cases"), by=by)
-        elif not is_for_comparison(wanted, option):
+        elif not is_markdown(option, path):
             results.save_as(path, option, by=by)
         elif change:
             change.gates = results.gates
             change.save(path, by=by)
+        else:
+            _save_summary(results, path, by)
+
+
+def _save_summary(results: "Results", path: str, by: str | None) -> None:
+    from jurygraph.datasets.writing import replacing
+    from jurygraph.reports.account import run_as_markdown
+
+    with replacing(path) as file:
+        file.write(run_as_markdown(results, by))
 
 
 def print_results(

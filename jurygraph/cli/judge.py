@@ -1,7 +1,7 @@
 """`jurygraph judge`."""
 
 import sys
-from contextlib import chdir, redirect_stdout
+from contextlib import ExitStack, chdir, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
@@ -56,7 +56,7 @@ def judge(
     out: Out = None,
     report: Annotated[
         str | None,
-        Option(metavar="FILE", help="Write an HTML report, or the --baseline comparison as .md."),
+        Option(metavar="FILE", help="Write an HTML report, or .md for a pull request."),
     ] = None,
     junit: Annotated[str | None, Option(metavar="FILE", help="Write JUnit XML.")] = None,
     as_json: JsonOption = False,
@@ -191,7 +191,7 @@ def _run(
 
     from jurygraph.cli.progress import RunProgress
     from jurygraph.core.errors import InputError
-    from jurygraph.jury_files.importing import import_object
+    from jurygraph.jury_files.importing import importing_app
     from jurygraph.jury_files.jury import open_jury
     from jurygraph.runs.evaluate import RefusedLabels, aevaluate
     from jurygraph.runs.stored import check_resumable
@@ -215,14 +215,15 @@ def _run(
 
     options = {**command["evaluate"], **budget, "run_id": run_id, "fresh": fresh}
     options["on_change"] = on_change
-    if task := command.get("task"):
-        if ":" not in task:
-            raise InputError(f"--task needs the function's name too, as in {task}:answer.")
-        with redirect_stdout(sys.stderr):
-            options["task"] = import_object(task)
+    if (task := command.get("task")) and ":" not in task:
+        raise InputError(f"--task needs the function's name too, as in {task}:answer.")
     try:
-        # What an app prints is no part of the result.
-        with redirect_stdout(sys.stderr if task else sys.stdout), RunProgress() as progress:
+        with ExitStack() as stack:
+            if task:
+                # What an app prints is no part of the result.
+                stack.enter_context(redirect_stdout(sys.stderr))
+                options["task"] = stack.enter_context(importing_app(task))
+            progress = stack.enter_context(RunProgress())
             return asyncio.run(
                 aevaluate(jury, command["cases"], store=store, on_event=on_event, **options)
             )
@@ -288,6 +289,9 @@ def _finish(
         say(f"Stopped, as {results.stopped}. To go on: {hint}", style="yellow")
     elif results.waiting:
         say(f"To answer the cases that wait for a person: {hint}", style="yellow")
+    elif results.task_errors:
+        again = "Fix the app, and run this command again. To retry it unchanged"
+        say(f"{again}: {hint}", style="yellow")
     elif results.errors and set(results.error_kinds) != {"missing_field"}:
         say(f"To retry the errors: {hint}", style="yellow")
     if change and command.get("max_drop") is None:

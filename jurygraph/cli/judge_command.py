@@ -1,5 +1,7 @@
 """A `jurygraph judge` command as it is stored, and what is checked before it spends anything."""
 
+from contextlib import closing
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NotRequired
 
 from jurygraph.cli import findings
@@ -32,6 +34,7 @@ def check_options(command: Command, store: str) -> "Results | None":
     from jurygraph.runs.results import Results, file_kind, read_file
 
     findings.check_gates(command)
+    _refuse_results(command)
     baseline, labels = command.get("baseline"), command["evaluate"].get("labels") or []
     taken: tuple[object, ...] = (command["jury"], command["cases"], store, baseline, *labels)
     for option, path in command["files"].items():
@@ -39,10 +42,29 @@ def check_options(command: Command, store: str) -> "Results | None":
             continue
         kind = file_kind(path) if option == "out" else option
         check_writable(path, inputs=taken)
-        if not findings.is_for_comparison(command, option):
+        if not findings.is_markdown(option, path):
             check_replaceable(path, kind, read_cases(command["cases"], **reading_of(command)))
         taken += (path,)
     return read_file(Results, baseline, on_disk=True) if baseline else None
+
+
+def _refuse_results(command: Command) -> None:
+    """A results file has no cases to judge, unless --map reaches into it."""
+    from jurygraph.core.errors import InputError
+    from jurygraph.datasets.results import LINE_KEYS
+    from jurygraph.datasets.tables import read_rows
+
+    path = command["cases"]
+    if command["evaluate"].get("columns") or not (path.endswith(".jsonl") and Path(path).is_file()):
+        return
+    with closing(read_rows(path, is_header=bool)) as rows:
+        first = next((row for _, row in rows), {})
+    if "verdict" in first and first.keys() <= set(LINE_KEYS):
+        raise InputError(
+            f"{path} holds a run's results, not cases. To count its votes under other rules, use "
+            f"Python: load({command['jury']!r}).recount(Results.read({path!r})). "
+            "To ask other judges, give the file of cases."
+        )
 
 
 def check_cases(command: Command, jury: "Composite", baseline: "Results | None") -> None:

@@ -1,16 +1,18 @@
-"""A comparison's findings in plain strings, laid out for the terminal, Markdown and HTML."""
+"""A comparison's findings laid out for the terminal, Markdown and HTML, and a run's as Markdown."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from jurygraph.analysis.gates import Gate
+from jurygraph.analysis.gates import WORDS, Gate, all_met
+from jurygraph.analysis.results import JudgedCases
 from jurygraph.datasets.results import Result
 from jurygraph.reports.rendering import render
-from jurygraph.reports.rows import Table
-from jurygraph.reports.terminal import STYLES, figures_view, table
+from jurygraph.reports.rows import Table, preview, slices_table
+from jurygraph.reports.terminal import STYLES, figures_view, table, totals
 from jurygraph.reports.text import both_ends, in_markdown, one_line
 
 _MOST_IN_TEXT = 20
@@ -68,8 +70,7 @@ def as_view(account: Account) -> RenderableType:
 
 
 def as_markdown(account: Account) -> str:
-    lines = [f"## {_text(account.finding)}", "", *(f"- {_text(each)}" for each in account.facts)]
-    lines += [f"- **{_text(str(gate))}**" for gate in account.gates]
+    lines = _opening(account.gates, account.finding, account.facts)
     lines += [f"- **Caution:** {_text(each)}" for each in account.cautions]
     for each in account.examples:
         shown = [(case.id, case.change, both_ends(case.why)) for case in each.cases[:_MOST_IN_TEXT]]
@@ -78,6 +79,29 @@ def as_markdown(account: Account) -> str:
     for figures in account.tables:
         lines += _table(figures, align="--:")
     return "\n".join([*lines, ""])
+
+
+def run_as_markdown(results: JudgedCases, by: str | None) -> str:
+    """A short summary of one run, for a pull request."""
+    headline, *facts = totals(results)
+    lines = _opening(results.gates, headline.removesuffix("."), facts)
+    if others := results.total - results.passed:
+        first = islice((row for row in results if row.outcome != "pass"), _MOST_IN_TEXT)
+        shown = [(row.title, row.outcome, both_ends(preview(row))) for row in first]
+        note = f"{others - len(shown):,} more not shown." if others > len(shown) else ""
+        lines += _table(Table(f"Not passed ({others:,})", ["case", "verdict", "why"], shown, note))
+    if by:
+        lines += _table(slices_table(by, results.by(by)), align="--:")
+    return "\n".join([*lines, ""])
+
+
+def _opening(gates: Sequence[Gate], finding: str, facts: Sequence[str]) -> list[str]:
+    """The gates come first, as they decide the build."""
+    lines = [f"## {_text(finding)}", "", *(f"- {_text(each)}" for each in facts)]
+    if not gates:
+        return lines
+    outcomes = (f"- **{_text(str(gate))}**" for gate in gates)
+    return [f"## Gate {WORDS[all_met(gates)]}", "", *outcomes, "", *lines]
 
 
 def _table(given: Table, align: str = "---") -> Iterator[str]:

@@ -79,8 +79,12 @@ def _way(found: Difference) -> int:
 
 
 def _facts(change: Change) -> Iterator[str]:
+    where = ""
+    if change.unjudged or change.only_old or change.only_new:
+        yield f"Of all their cases, {_passes(change.old)} and {_passes(change.new)}."
+        where = f", on the {count(change.cases, 'case')} that both judged"
     if change.cases:
-        yield f"The jury's pass rate: {change.in_words()}."
+        yield f"The jury's pass rate{where}: {change.in_words()}."
         yield (
             f"{len(change.fixed):,} fixed and {len(change.regressed):,} regressed, of "
             f"{count(change.cases, 'case')} paired by {change.paired_by}."
@@ -92,6 +96,11 @@ def _facts(change: Change) -> Iterator[str]:
     yield from _of_each([change.old, change.new])
 
 
+def _passes(side: Side) -> str:
+    passed, total = side.results.passed, side.results.total
+    return f"{side.name} passed {percent(passed / total)} ({passed:,} of {total:,})"
+
+
 def _of_each(sides: Sequence[Side]) -> Iterator[str]:
     if any(side.results.ties for side in sides):
         yield "Between runs, a tie with the reference counts as not passed."
@@ -100,6 +109,10 @@ def _of_each(sides: Sequence[Side]) -> Iterator[str]:
 
 def cautions(change: Change) -> Iterator[str]:
     """Why the difference may not be one between the two versions alone."""
+    if not change.old.results.passed:
+        yield f"{change.old.name} passed nothing, so no run can be worse. Check how it was made."
+    if change.crashed:
+        yield f"{_some(change.crashed, 'on which the task newly crashed or timed out')}."
     yield from _unlike(change)
     if change.unjudged:
         yield (
@@ -109,6 +122,15 @@ def cautions(change: Change) -> Iterator[str]:
     for side, ids in ((change.old, change.only_old), (change.new, change.only_new)):
         if ids:
             yield f"The cases differ: {_some(ids, f'only in {side.name}')}."
+    if change.only_new:
+        added = [rows for key, rows in change.new.cases.items() if key not in change.old.cases]
+        statuses = [row.status for rows in added for row in rows]
+        passed, judged = tries(statuses)
+        yield (
+            "New cases are not compared, and --max-drop doesn't gate their verdicts: "
+            f"{passed:,} passed, {judged - passed:,} failed and "
+            f"{len(statuses) - judged:,} had no pass or fail."
+        )
     yield from _degraded([change.old, change.new])
 
 

@@ -50,7 +50,7 @@ def results_view(
     parts = [*_cases(results), "", _judges(results), ""]
     if by:
         parts += [figures_view(rows.slices_table(by, slices)), ""]
-    return Group(*parts, *map(Text, _totals(results)))
+    return Group(*parts, *map(Text, totals(results)))
 
 
 def _cases(results: JudgedCases) -> Iterator[RenderableType]:
@@ -107,7 +107,7 @@ def _judges(results: JudgedCases) -> Table:
     return judges
 
 
-def _totals(results: JudgedCases) -> Iterator[str]:
+def totals(results: JudgedCases) -> Iterator[str]:
     yield f"{results.counts_in_words()}."
     if compared := rows.comparisons(results):
         yield compared

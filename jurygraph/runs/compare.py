@@ -23,8 +23,8 @@ class Comparison(Change):
     """What `compare` gives for two runs: new minus old, on the `cases` that both judged.
 
     `difference`, `interval` and `p_value` are for the pass rate, and `fixed` and `regressed` are
-    ids. So are `unjudged`, `only_old`, `only_new` and `changed_cases`, which say what to doubt.
-    `judges`, `by(column)` and `people` give the same figures for seats, slices and labels.
+    ids. So are `unjudged`, `only_old`, `only_new`, `changed_cases` and `crashed`, which say what
+    to doubt. `judges`, `by(column)` and `people` give the figures for seats, slices and labels.
     """
 
     def save(self, path: PathLike, *, by: str | None = None) -> None:

@@ -1,8 +1,11 @@
 """Running the user's app on a case, and making the case to judge from what it gives."""
 
 import asyncio
+import sysconfig
+import traceback
 import uuid
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from langchain_core.messages import BaseMessage, convert_to_messages
@@ -76,7 +79,7 @@ class Task(Author):
                 late = f"The task gave no answer within {self._seconds:g} s. Raise `task_timeout`."
                 raise Failure("task_timeout", late) from None
             cause = redact(f"{type(error).__name__}: {error}")
-            raise Failure("task_error", f"The task raised {cause:.2000}") from None
+            raise Failure("task_error", f"The task raised {cause:.2000}{_place(error)}") from None
 
     def _draft_in(self, reply: BaseMessage) -> Draft:
         draft = super()._draft_in(reply)
@@ -105,6 +108,18 @@ class Task(Author):
         if last_request_at(messages) == len(messages) - 1 or not messages:
             raise Failure("bad_result", "The task's messages end without a reply.")
         return Draft("", fields=fields | {"output": super()._read(given).answer})
+
+
+def _place(error: BaseException) -> str:
+    """The last line of the user's own code that the error came through, if any."""
+    libraries = (sysconfig.get_path("stdlib"), Path(__file__).parents[1])
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        file = Path(frame.filename)
+        is_installed = {"site-packages", "dist-packages"} & set(file.parts)
+        if file.suffix == ".py" and not (is_installed or any(map(file.is_relative_to, libraries))):
+            shown = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
+            return f" ({shown}, line {frame.lineno})"
+    return ""
 
 
 def _request(case: Case) -> Request:
