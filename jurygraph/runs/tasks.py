@@ -112,7 +112,7 @@ class Task(Author):
 
 def _place(error: BaseException) -> str:
     """The last line of the user's own code that the error came through, if any."""
-    libraries = (sysconfig.get_path("stdlib"), Path(__file__).parents[1])
+    libraries = (Path(sysconfig.get_path("stdlib")), Path(__file__).parents[1])
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         file = Path(frame.filename)
         is_installed = {"site-packages", "dist-packages"} & set(file.parts)
