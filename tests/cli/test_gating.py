@@ -172,3 +172,13 @@ echo "A = 'wrong'" > kb.py
     env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
     subprocess.run(["sh", "-ec", setup + "".join(recipe)], cwd=pr, env=env)
     assert "Gate failed: -100.0 points" in (pr / "pr.md").read_text()
+
+
+@pytest.mark.usefixtures("judge")
+def test_an_app_imports_from_its_own_checkout_on_ray():
+    pytest.importorskip("ray")
+    two_checkouts(LAZY)
+    write("q.csv", "question,reference\n1,ok\n")
+    command = [Path(sys.executable).with_name("jurygraph"), "judge", "jury.yaml", "q.csv"]
+    command += ["--task", "main/own_bot/own_entry.py:answer", "--min-pass-rate", "1"]
+    assert subprocess.run([*command, "--engine", "ray", "--workers", "1"]).returncode == 0

@@ -81,7 +81,8 @@ def unpack(assignment: Assignment) -> tuple[Composite, RunnableConfig, Task | No
     """What is to be run. This changes the path and the folder of the worker's own process."""
     folders.adopt(assignment.jury_modules)
     if socket.gethostname() == assignment.host:  # relative paths and imports mean what they did
-        sys.path += assignment.path
+        # In the driver's order: Ray puts the current folder first, ahead of the app's own.
+        sys.path[:] = [each for each in sys.path if each not in assignment.path] + assignment.path
         with suppress(OSError):
             os.chdir(assignment.folder)
     try:
