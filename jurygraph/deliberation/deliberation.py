@@ -232,7 +232,7 @@ class Deliberation(Job[Decision]):
         """A judge that deliberates on whether a case's output meets `criteria`.
 
         `sees` names the fields that the jurors see beside the output. It is sure, for a cascade,
-        at HIGH confidence, and abstains at PIVOT.
+        at HIGH confidence, and abstains at PIVOT and on an exact tie.
         """
         if name is None and self._name != "deliberation":
             name = self._name

@@ -19,6 +19,7 @@ from jurygraph.deliberation.request import MAX_CHARACTERS
 from jurygraph.deliberation.seating import SIZES, private_evidence
 from jurygraph.deliberation.setup import JurySeat, Setup
 from jurygraph.deliberation.state import JudgeInput
+from jurygraph.deliberation.tally import BY_ORDER
 from jurygraph.judges.agent.toolbox import for_judgment
 from jurygraph.judges.base import Judge
 from jurygraph.judges.llm.criteria import read_criteria
@@ -172,8 +173,12 @@ def _judgment_in(output: Json) -> Json:
     stances = (stance for juror in jurors for stance in juror.stances)
     if any(quote.source is None for stance in stances for quote in stance.quotes):
         losses += "; a quotation was invented"
+    # "pass" is the first option, and so would win a dead heat.
+    is_even = any(BY_ORDER in note for note in decision.record.tally.notes)
     return Judgment(
-        status="abstain" if decision.confidence == "PIVOT" else cast(Status, decision.choice),
+        status="abstain"
+        if is_even or decision.confidence == "PIVOT"
+        else cast(Status, decision.choice),
         reasoning=" ".join([*decision.reasons, f"({decision.confidence}{losses})"]),
         usage=decision.usage,
         metadata={"confidence": decision.confidence, "decision": kept},

@@ -6,28 +6,34 @@ from itertools import islice
 
 import regex
 
+from jurygraph.core.values import fix_surrogates
 from jurygraph.judges.text.lengths import UNSPACED
 from jurygraph.judges.text.matching import canonical
 
 # Spacing, quotation marks, emphasis, sentence punctuation and "the" are no tokens. Signs and other
 # symbols are, and a match never begins or ends inside a word or a number: 7% is not in 17%.
 _TOKEN = regex.compile(
-    r"(?V1)\b(?i:the)\b(*SKIP)(*FAIL)|(?:(?<!\w)[-+]?\.?)?\d+(?:[.:]\d+|,\d{3}\b)*"
+    r"(?V1)\b(?i:the)\b(*SKIP)(*FAIL)|(?:(?<![\w.])[-+]?\.?)?\d+(?:[.:]\d+)*"
     rf"|{UNSPACED}|[\w--\d--{UNSPACED}]+(?:'\p{{L}}+)*"
     r"|[^\s\p{Quotation_Mark}\p{Cf}`*#|\[\]\\.,:;•、。\uff0c]"
 )
 _ALIKE = str.maketrans({"\u2019": "'"} | dict.fromkeys("\u2010\u2011\u2013\u2014\u2212", "-"))
-_LAYOUT = re.compile(
-    r"(?m)^(?:\d+: )?[ \t]*(?:(?://+|>|--?) )?"  # a line's number, and its bullet or comment mark
-    r"|</?\w{1,10}>|\[(?=[^\[\]]{1,200}\]\()|\]\([^()\s]{0,500}\)|\b_|_\b|(?<=-)-|(?<=\w)-\n"
+_LINE_NUMBER = re.compile(r"(?m)^\d+: ")
+_BREAK = re.compile(r"(?m)^[ \t]*(?://+|>|--?) |</?(?:t[dhr]|br|p|li) ?/?>")
+_MARKUP = re.compile(
+    r"</?\w{1,10}>|\[(?=[^\[\]]{1,200}\]\()|\]\([^()\s]{0,500}\)|\b_|_\b|(?<=-)-|(?<=\w)-\n"
 )
 _ELLIPSIS = re.compile(r"[\[(]?(?:…|\.{3,}|\. \. \.)[\])]?")
 _LONGEST_GAP = 600
-# What an excerpt may not leave out, as it would turn the meaning.
+
+# What an excerpt may not leave out, as it would turn the meaning: a negation, or a part of a word
+# or a number. A negation on the line above counts only if it ends that line.
+_NOT = r"(?:\b(?:not|never|cannot)|\b\w+n't)[*_]*"
 _BEFORE = re.compile(
-    r"(?i)(?:(?:\b(?:no|not|never)|\w+n't)\s+(?:\w+\s+){0,2}|\bthe\s+)?(?:\w+[-,])*\[?\Z"
+    rf"(?i)(?:{_NOT}\s+(?:\d+: )?[#*/ \t]*|(?:{_NOT}|\bno)[ \t]+(?:\w+[ \t]+){{0,2}}|\bthe\s+)?"
+    r"(?:\b\w+-|\b\d+,)*\[?\Z"
 )
-_AFTER = re.compile(r"(?:-\w+|,\d+)*\]*")
+_AFTER = re.compile(r"(?:-\w+|(?<=\d),\d{3}\b){0,20}\]*")
 
 
 def tokens_of(text: str) -> list[str]:
@@ -40,9 +46,12 @@ class Searchable:
 
     @cached_property
     def _versions(self) -> dict[str, str]:
-        """The text with and without its layout, each with its tokens."""
+        """The text with less and less of its layout, each with its tokens."""
         plain = _plain(self._text)
-        return {each: _spaced(each) for each in dict.fromkeys([plain, _LAYOUT.sub("", plain)])}
+        unnumbered = _LINE_NUMBER.sub("", plain)
+        unescaped = _unescaped(unnumbered)
+        bare = _MARKUP.sub("", _BREAK.sub(" ", unescaped))
+        return {each: _spaced(each) for each in dict.fromkeys([unnumbered, plain, unescaped, bare])}
 
     def find(self, passage: str) -> str | None:
         """The text's own words for the passage, with all that an ellipsis leaves out."""
@@ -53,8 +62,8 @@ class Searchable:
                 first, end = (spaced.count(" ", 0, at) for at in span)
                 tokens = list(islice(_TOKEN.finditer(text), first, end))
                 start, stop = tokens[0].start(), tokens[-1].end()
-                before = _BEFORE.findall(text[max(start - 40, 0) : start])[0]
-                after = _AFTER.findall(text[stop : stop + 40])[0]
+                before = _BEFORE.findall(text, max(start - 80, 0), start)[0]
+                after = next(_AFTER.finditer(text, stop))[0]
                 return " ".join(f"{before}{text[start:stop]}{after}".split())
         return None
 
@@ -79,6 +88,10 @@ def _spaced(text: str) -> str:
 
 
 def _plain(text: str) -> str:
+    return canonical(text).translate(_ALIKE)
+
+
+def _unescaped(text: str) -> str:
     """Without JSON's escapes, which a tool's result may have."""
-    text = re.sub(r"\\u(?![dD][89a-fA-F])([0-9a-fA-F]{4})", lambda hit: chr(int(hit[1], 16)), text)
-    return re.sub(r"\\[nrt]", " ", canonical(text).translate(_ALIKE))
+    text = re.sub(r"\\u([0-9a-fA-F]{4})", lambda hit: chr(int(hit[1], 16)), text)
+    return _plain(fix_surrogates(re.sub(r"\\[nrt]", " ", text)))

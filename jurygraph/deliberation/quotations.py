@@ -11,10 +11,11 @@ from jurygraph.deliberation.record import Frame, Juror, Lookup, Quote
 from jurygraph.judges.text.lengths import measure
 
 _IN_MARKS = re.compile(
-    r'(?<!\w)"([^"]+)"(?!\w)|[“„]([^“”„]+)[”“]|«([^«»]+)»|「([^「」]+)」'
+    r'(?<![\w"])"(?!\s)([^"]+)(?<!\s)"(?!\w)|[“„]([^“”„]+)[”“]|«([^«»]+)»|「([^「」]+)」'
     r"|(?<!\w)['\u2018](?!\d\ds)((?:[^'\u2018\u2019]|(?<=\w)['\u2019](?=\w))+)['\u2019](?!\w)"
     r"|(?i:says|said|reads|shows|states):? `([^`]+)`"
-    r"|(?i:checked quot\w+[^:]{0,10}from) [^:]{1,80}: (.+)"  # which is how we show a real one
+    # This is how we show a real one.
+    r"|(?i:checked quot\w+[^:]{0,10}from) [^\s:]+(?: [^\s:]+)?: (?![\"“'\u2018`])(.+)"
 )
 _MOST_LINES = 10
 _FEWEST_WORDS_IN_MARKS = 4
@@ -27,7 +28,7 @@ _NO_CLAIM = re.compile(
 )
 _PLACE = r"evidence_\d+|lines? \d+(?:-\d+)?|[\w/.-]{1,200}\.\w+(?::\d+)?"
 _HIT = re.compile(r"(?m)^(?!No line )(.+?):\d+: (.*)")
-_DENIAL = re.compile(r"(?i)\W*(?:no|not|nothing|0)\b")
+_DENIAL = re.compile(r"(?i)\W*(?:(?:no|0) (?:results?|match\w*|hits?|lines?)|nothing|not found)\b")
 
 
 class Source(NamedTuple):

@@ -64,12 +64,13 @@ class _Standing(NamedTuple):
     supporters: int
 
 
+BY_ORDER = "the order of the options"
 _TIE_BREAKS = (
     "the better evidence",
     "the most jurors who held it in both rounds",
     "the rubric scores",
     "the higher score",
-    "the order of the options",
+    BY_ORDER,
 )
 
 

@@ -194,3 +194,8 @@ def test_a_revoked_key_lets_the_other_jurors_calls_finish_and_be_stored(way):
         asyncio.run(run())
     asyncio.run(run())
     assert len(asked_slow) == 1
+
+
+def test_an_exact_tie_is_no_pass():
+    judge = Deliberation(panel(["fail", "pass", "fail", "pass"]), size=4).as_judge("It is kind.")
+    assert judge.vote({"output": "Hello."}).status == "abstain"

@@ -252,6 +252,8 @@ def test_the_others_are_shown_the_sources_own_words_and_no_secret(quote, shown):
         'Nothing in the notes says "B is twice as fast".',
         'I searched for "connection reset by peer" in vain.',
         'It is a classic "at least once delivery" problem.',
+        'It returns "" when the file is missing and "" when it is empty.',
+        "Checked quotation 1c from logs shows the risk: we would miss our target.",
         'We should run "make load test now" first.',
         'A 27" screen is as good as a 32" one.',
         "Since the '90s it has run our customers' systems.",
@@ -297,3 +299,25 @@ def test_an_inventors_argument_earns_no_flip_because_another_juror_made_it_too()
     blind[2]["quotes"] = ["B never loses a write"]
     decision = decide(panel(blind, {2: [flip("B", cites="It is safe.")]}))
     assert [each.earned for each in decision.record.tally.flips] == [False]
+
+
+@pytest.mark.parametrize(
+    ("source", "quote", "shown"),
+    [
+        ("1: Run it with\n2: the --force flag", "with the --force flag", None),
+        ("encrypted: no\nbackups run nightly", "backups run nightly", None),
+        ("Saved to C:\\temp\\new.csv today", "C:\\temp\\new.csv", None),
+        ("loading...5 files done", "5 files done", None),
+        ("<td>12</td><td>340</td>", "12 340", None),
+        ('"Shipped \\ud83d\\ude80 today"', "Shipped 🚀 today", None),
+        ("2024-03-01,500,120,timeout", "500,120,timeout", "2024-03-01,500,120,timeout"),
+        ("It costs 1,950 euros", "950 euros", "1,950 euros"),
+        ("It is **not** safe to ship", "safe to ship", "not** safe to ship"),
+        ("# We cannot\n# restore it", "restore it", "cannot # restore it"),
+        ("1" * 200 + ",it failed twice", "it failed twice", None),
+    ],
+)
+def test_a_checked_quotation_is_shown_as_its_source_has_it(source, quote, shown):
+    decision = decide(panel([{"choice": "A", "quotes": [quote]}] * 3), JURORS, source, rounds=0)
+    (found,) = decision.record.jurors[0].opinion.quotes
+    assert (found.text, found.source) == (shown or quote, "piece 1")

@@ -102,6 +102,7 @@ def test_a_line_that_a_juror_read_itself_is_no_news_to_it(project):
         ("9:04 ERROR the pool ran dry", "9:04 ERROR the pool ran dry", ["logs"]),
         ("9:04 ERROR the pool ran dry", "the pool ran dry", []),
         ("Results for the pool ran dry: none", "for the pool ran dry", []),
+        ("No alerts. Then the pool ran dry", "the pool ran dry", []),
         ("Nothing found for the pool ran dry", "for the pool ran dry", [None]),
     ],
 )
