@@ -6,7 +6,7 @@
     python benchmarks/calibration.py simulations
     python benchmarks/calibration.py speed
 
-docs/calibration.md has the method, the figures and the sources of the files.
+docs/reference/accuracy.md has the method, the figures and the sources of the files.
 """
 
 import argparse

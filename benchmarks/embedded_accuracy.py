@@ -1,6 +1,6 @@
 """How often the ready-made groundedness judge agrees with the labels in embedded_cases.jsonl.
 
-    python benchmarks/embedded_accuracy.py [--split tuning] [--model provider:name]
+    python benchmarks/embedded_accuracy.py [--split tuning] [--model provider:name] [--cases N]
 
 The cases are model-written and model-labelled. Tune a prompt on the tuning split only.
 """
@@ -26,14 +26,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--split", choices=["held-out", "tuning"], default="held-out")
     parser.add_argument("--model", default="local:")
+    parser.add_argument("--cases", type=int, help="only the first few, to time a model")
     options = parser.parse_args()
 
     lines = Path(__file__).with_name("embedded_cases.jsonl").read_text("utf-8").splitlines()
     cases = map(Case.model_validate_json, lines)
+    chosen = [case for case in cases if case.metadata["split"] == options.split]
     jury = Jury([LLMJudge("groundedness", model=options.model)])
     hits: dict[str, list[bool]] = defaultdict(list)
     seconds = []
-    for case in (case for case in cases if case.metadata["split"] == options.split):
+    for case in chosen[: options.cases]:
         start = time.perf_counter()
         [judgment] = jury.vote(case).individual
         seconds.append(time.perf_counter() - start)

@@ -2,9 +2,9 @@
 
     python benchmarks/experiments.py corrected llmbar.csv trec_rag24.csv realmistake.csv
     python benchmarks/experiments.py twins
-    python benchmarks/experiments.py scale
+    python benchmarks/experiments.py scale [CASES ...]
 
-docs/experiment-statistics.md has the method and the figures.
+The methods and figures are in docs/reference/accuracy.md and performance.md.
 """
 
 import json
@@ -94,13 +94,13 @@ def one_pair(cases, trials, shape, draws):
     return found.significant, low <= 0 <= high, least <= truth <= most
 
 
-def scale():
+def scale(*sizes):
     """Two real results, a pass and a fail, are copied to any length."""
     jury = Jury([Contains("refund"), Length(max=2000), Regex("^A")], strategy="all_must_pass")
     cases = [{"input": "Q", "output": f"A {word}. " * 50} for word in ("refund", "voucher")]
     lines = [row.to_line() for row in evaluate(jury, cases)]
     draws = random.Random(0)
-    for size in (10_000, 100_000):
+    for size in map(int, sizes or [10_000, 100_000]):
         with tempfile.TemporaryDirectory() as folder:
             for name in ("old", "new"):
                 with Path(folder, f"{name}.jsonl").open("w") as file:
