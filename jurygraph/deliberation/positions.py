@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from itertools import repeat
 from string import ascii_lowercase
 from typing import NamedTuple
 
 from jurygraph.deliberation.ballots import is_filler
-from jurygraph.deliberation.record import Frame, Juror
+from jurygraph.deliberation.record import Frame, Juror, Quote
 
 Mask = Callable[[str], str]
 
@@ -22,34 +23,60 @@ class Position(NamedTuple):
     choice: str
     arguments: list[str]
     assumptions: list[str]
+    quotes: list[Quote]
+
+    @property
+    def without_quotes(self) -> tuple[str, list[str], list[str]]:
+        return self.choice, self.arguments, self.assumptions
+
+    @property
+    def invented(self) -> list[str]:
+        return [quote.text for quote in self.quotes if quote.source is None]
+
+    @property
+    def checked(self) -> list[Quote]:
+        return [quote for quote in self.quotes if quote.source is not None]
+
+    @property
+    def points(self) -> list[str]:
+        return [*self.arguments, *(quote.text for quote in self.checked)]
 
     def labelled(self, number: int) -> dict[str, str]:
-        """Its arguments as `1a`, `1b` and so on."""
-        pairs = zip(ascii_lowercase, self.arguments, strict=False)
-        return {f"{number}{letter}": argument for letter, argument in pairs}
+        """Its points as `1a`, `1b` and so on."""
+        pairs = zip(ascii_lowercase, self.points, strict=False)
+        return {f"{number}{letter}": point for letter, point in pairs}
 
     def show(self, number: int | None = None) -> str:
-        if number is None:
-            lines = [f"- {text}" for text in self.arguments]
-        else:
-            lines = [f"{label}. {text}" for label, text in self.labelled(number).items()]
-        assumed = [f"Assumes: {text}" for text in self.assumptions]
-        return "\n".join([f"Choice: {self.choice}", *lines, *assumed])
+        """A juror's own words never start a line, so they can't pose as a checked quotation."""
+        labels = repeat("-") if number is None else (f"{number}{each}." for each in ascii_lowercase)
+        lines = [f"{next(labels, '-')} {text}" for text in self.arguments]
+        for quote in self.checked:
+            source = " ".join(str(quote.source).split())
+            lines.append(f"Checked quotation {next(labels, '-')} From {source}: {quote.text}")
+        lines += [f"Invented, as no source has these words: {text}" for text in self.invented]
+        lines += [f"Assumes: {text}" for text in self.assumptions]
+        return "\n".join([f"Choice: {self.choice}", *lines])
 
 
 def position_of(juror: Juror, mask: Mask = str, *, blind: bool = False) -> Position:
     """Where a juror stands now, or with `blind` at first. Confidence is left out: it anchors."""
     assert juror.opinion is not None
     choice, arguments = juror.opinion.choice, list(juror.opinion.arguments)
-    assumptions = juror.opinion.assumptions
+    assumptions, quotes = juror.opinion.assumptions, juror.opinion.quotes
     for response in [] if blind else juror.responses:
         if response.choice == choice:
             arguments.append(response.rebuttal)
         else:  # what it argued before was for another option
-            choice, assumptions = response.choice, []
+            choice, assumptions, quotes = response.choice, [], []
             arguments = [response.steelman if is_filler(response.reason) else response.reason]
+        quotes = [*quotes, *response.quotes]
+    # A checked quotation is its source's words, and is shown as it is.
+    quotes = [
+        each if each.source is not None else Quote(text=mask(each.text))
+        for each in dict.fromkeys(quotes)
+    ]
     arguments = list(dict.fromkeys(arguments))
-    return Position(choice, list(map(mask, arguments)), list(map(mask, assumptions)))
+    return Position(choice, list(map(mask, arguments)), list(map(mask, assumptions)), quotes)
 
 
 def masker(frame: Frame, jurors: Sequence[Juror]) -> Mask:

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.constants import START
+from langgraph.types import StateUpdate
 
 from jurygraph.core import identity
 from jurygraph.core.case import Case
@@ -55,8 +56,15 @@ class Stamp:
     """For a jury that goes on after a change: which of the votes in its checkpoints stand."""
     adapts: bool = False
     """For a review that goes on after a change: its drafts stand, and its panel rejudges."""
+    after_edits: Callable[[Sequence[Json]], Json | None] = lambda states: None
+    """For a graph whose state doesn't keep its input: the input for a new start, if it was edited.
+    It is given the state before any edit, and then each edit."""
     can_rejudge: bool = True
     """False for a pick, which no changed jury can take over."""
+    blank: tuple[str, Json] | None = None
+    """The last node, and the values that take back its result once the input has been edited."""
+    redo: Callable[[Json, Json], StateUpdate | None] = lambda state, edits: None
+    """For edits to something else that is judged: the update that has it judged again."""
 
     def record(self, config: RunnableConfig | None = None) -> Json:
         """The settings as they are kept, with the models that the config chooses, if any."""
