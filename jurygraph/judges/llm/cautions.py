@@ -18,7 +18,7 @@ from jurygraph.models.single import SingleModel
 
 _log = logging.getLogger("jurygraph.judges")
 
-_FINDING = "it passed all 10 wrong answers among 20 cases"
+_FINDING = "it passed 17 of 20 wrong answers"
 _FIX = (
     "Name a stronger model with --model or model=. Or use an LLMJudge with ready-made criteria "
     "and no scale, or with three to five `examples`, and check it on labelled cases."
