@@ -12,6 +12,7 @@ from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 
 from jurygraph.core.case import Case
+from jurygraph.core.closures import is_ours
 from jurygraph.core.errors import Incomplete, SetupError, StoreFault
 from jurygraph.core.identity import case_fields, inner_case_key
 from jurygraph.core.judgment import Judgment, errored
@@ -150,7 +151,7 @@ class Seat:
             if in_flight is None or outer.seat:  # a judge may catch its own jury's fault
                 raise
             raise await in_flight.drain(error) from None
-        if "individual" in vote:
+        if "individual" in vote and (self.judge.volatile or not is_ours(type(self.judge))):
             vote["metadata"] = {**vote["metadata"], RELAYED: True}
         return {**vote, "judge": self.name}
 
