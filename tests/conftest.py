@@ -74,9 +74,10 @@ def cli(tmp_path, monkeypatch, capsys):
     import io
     import sys
 
-    from jurygraph.cli import main
+    from jurygraph.cli import common, main
 
     def run(*arguments, stdin=""):
+        common.console.cache_clear()  # as in a new process, it takes the width that is set now
         monkeypatch.setattr(sys, "argv", ["jurygraph", *map(str, arguments)])
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
         with pytest.raises(SystemExit) as ended:
@@ -84,4 +85,5 @@ def cli(tmp_path, monkeypatch, capsys):
         return ended.value.code, *capsys.readouterr()
 
     monkeypatch.chdir(tmp_path)
-    return run
+    yield run
+    common.console.cache_clear()
